@@ -1,0 +1,1 @@
+"""Compiles each schema to an XGrammar automaton once, and stores it for the fleet."""
