@@ -1,0 +1,39 @@
+"""Everything that an operator chooses about a deployment."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
+
+from serve.request import OnTruncation
+
+
+class TruncationPolicy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    default: OnTruncation = "close"
+    never_close: tuple[str, ...] = ()
+
+    def resolve(self, tool: str | None, wanted: OnTruncation | None) -> OnTruncation:
+        policy = wanted or self.default
+        guarded = tool is not None and any(fnmatchcase(tool, glob) for glob in self.never_close)
+        return "drop" if guarded and policy == "close" else policy
+
+
+class ServerConfig(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    model: str
+    """What vLLM loads: a folder, or a name on the Hugging Face hub."""
+    served_names: tuple[str, ...]
+    """What clients may call it. Replies carry the first."""
+    store_directory: Path
+    redis_url: SecretStr | None = None
+    api_key: SecretStr | None = None
+    replicas: PositiveInt = 1
+    tensor_parallel_size: PositiveInt = 1
+    dialect: str | None = None
+    truncation: TruncationPolicy = TruncationPolicy()
+    jump: Literal["auto", "off"] = "auto"
+    engine_flags: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The vLLM adapter, and the hook that runs inside the engine."""

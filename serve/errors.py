@@ -1,0 +1,25 @@
+"""Errors that a client or an operator is meant to read."""
+
+
+class ApiError(Exception):
+    """Ends one request. Each wire format renders it in its own error body."""
+
+    def __init__(
+        self, message: str, param: str | None = None, code: str | None = None, status: int = 400
+    ) -> None:
+        super().__init__(message, param, code, status)
+        self.message = message
+        self.param = param
+        self.code = code
+        self.status = status
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def server_error(message: str) -> ApiError:
+    return ApiError(message, code="server_error", status=500)
+
+
+class StartupError(Exception):
+    """The server cannot start as configured."""

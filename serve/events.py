@@ -1,0 +1,86 @@
+"""What the decode loop reports. Every wire format renders this one stream."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from serve.errors import ApiError
+
+ClosureReason = Literal["max_tokens", "context"]
+RepairKind = Literal["cut", "filled", "chosen", "dropped"]
+
+
+@dataclass(frozen=True)
+class Started:
+    """The request passed every check, so a stream may send its headers."""
+
+    prompt_tokens: int
+
+
+@dataclass(frozen=True)
+class Text:
+    choice: int
+    text: str
+
+
+@dataclass(frozen=True)
+class CallOpened:
+    choice: int
+    call: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Arguments:
+    choice: int
+    call: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Logprob:
+    choice: int
+    token: bytes
+    logprob: float
+    top: tuple[tuple[bytes, float], ...]
+
+
+@dataclass(frozen=True)
+class Repair:
+    call: int | None
+    pointer: str | None
+    kind: RepairKind
+    tool: str | None = None
+    """Names a dropped call, which has no index."""
+
+
+@dataclass(frozen=True)
+class Closure:
+    reason: ClosureReason
+    repairs: tuple[Repair, ...] = ()
+
+
+@dataclass
+class Usage:
+    chosen_tokens: int = 0
+    forced_tokens: int = 0
+    sampled_tokens: int = 0
+    """Decode steps that the engine spent, whatever became of their tokens."""
+    rejected_tokens: int = 0
+    scoring_passes: int = 0
+    cached_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Finished:
+    choice: int
+    reason: Literal["stop", "tool_calls", "length"]
+    closure: Closure | None
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: ApiError
+
+
+Event = Started | Text | CallOpened | Arguments | Logprob | Finished | Failed

@@ -1,0 +1,49 @@
+"""Finds a model's files, asking the Hugging Face hub only if they are not on disk."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from serve.errors import StartupError
+
+_WANTED = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.py"]
+_IN_SUBFOLDERS = ["*/*"]
+
+
+def find_model(model: str, revision: str | None = None) -> Path:
+    if Path(model).is_dir():
+        if not Path(model, "config.json").exists():
+            raise StartupError(f"{model} is not a model's folder: it has no config.json")
+        return Path(model).resolve()
+    from huggingface_hub import snapshot_download
+
+    def snapshot(offline: bool) -> Path:
+        folder = snapshot_download(
+            model,
+            revision=revision,
+            allow_patterns=_WANTED,
+            ignore_patterns=_IN_SUBFOLDERS,
+            local_files_only=offline,
+        )
+        return Path(folder)
+
+    with suppress(OSError, ValueError):
+        if _has_weights(on_disk := snapshot(offline=True)):
+            return on_disk
+    try:
+        downloaded = snapshot(offline=False)
+    except Exception as error:  # The hub's client raises its HTTP library's errors too.
+        raise StartupError(
+            f"{model} is neither a folder nor a model that the Hugging Face hub gave us: {error}"
+        ) from None
+    if not _has_weights(downloaded):
+        raise StartupError(f"{model} has no safetensors weights; download it and pass its folder")
+    return downloaded
+
+
+def _has_weights(folder: Path) -> bool:
+    index = folder / "model.safetensors.index.json"
+    if not index.exists():
+        return (folder / "model.safetensors").exists()
+    shards = set(json.loads(index.read_bytes())["weight_map"].values())
+    return all((folder / shard).exists() for shard in shards)

@@ -1,0 +1,74 @@
+"""A request as the rest of the server sees it, whichever API it came through."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+OnTruncation = Literal["close", "drop", "error"]
+OnUnsupported = Literal["error", "report"]
+Schema = dict[str, Any] | bool
+
+
+@dataclass(frozen=True)
+class PastCall:
+    id: str
+    name: str
+    arguments: str
+    """As the client sent them, which may not be JSON."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    name: str | None = None
+    calls: tuple[PastCall, ...] = ()
+    answers_call: str | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str | None = None
+    parameters: Schema | None = None
+    on_truncation: OnTruncation | None = None
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """None leaves a setting to the model's generation config."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    seed: int | None = None
+    top_logprobs: int | None = None
+    """None asks for no logprobs at all."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    named_tool: str | None = None
+    parallel_calls: bool = True
+    answer_schema: Schema | None = None
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
+    choices: int = 1
+    sampling: Sampling = field(default_factory=Sampling)
+    cache_salt: str | None = None
+    on_truncation: OnTruncation | None = None
+    on_unsupported: OnUnsupported = "error"
+
+    @property
+    def callable_tools(self) -> tuple[Tool, ...]:
+        if self.tool_choice == "none":
+            return ()
+        return tuple(tool for tool in self.tools if self.named_tool in (None, tool.name))

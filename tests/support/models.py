@@ -1,0 +1,41 @@
+"""The models that tests use. Run as a script, it downloads them."""
+
+import json
+import shutil
+from pathlib import Path
+
+from serve.model.hub import find_model
+
+GRANITE = "ibm-granite/granite-4.0-350m"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CONTEXT = 2048
+
+
+def build_random_model(folder: Path, tokenizer_of: str) -> Path:
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    source = find_model(tokenizer_of)
+    original = json.loads((source / "config.json").read_bytes())
+    config = LlamaConfig(
+        vocab_size=original["vocab_size"],
+        bos_token_id=original["bos_token_id"],
+        eos_token_id=original["eos_token_id"],
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=CONTEXT,
+        initializer_range=0.2,
+    )
+    torch.manual_seed(0)
+    LlamaForCausalLM(config).save_pretrained(folder)
+    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        if (source / name).exists():
+            shutil.copyfile(source / name, folder / name)
+    return folder
+
+
+if __name__ == "__main__":
+    for model in (GRANITE, SMOLLM):
+        find_model(model)
