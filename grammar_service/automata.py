@@ -5,7 +5,7 @@ import xgrammar
 from grammar_service.entry import Entry, automaton_key
 from grammar_service.vocabulary import Vocabulary
 
-_RULE_CACHE_BYTES = 256 * 2**20
+_RULE_CACHE_BYTES = 64 * 2**20
 
 
 class Automata:

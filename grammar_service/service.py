@@ -1,56 +1,78 @@
-"""Answers a request for an automaton from the store, or by compiling it."""
+"""Answers a request for an automaton from the store, or by compiling it once for the fleet."""
 
 import asyncio
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 
-from grammar_service.automata import Automata
+from cachetools import TTLCache
+
+from grammar_service import metrics
 from grammar_service.entry import Entry, automaton_key
-from grammar_service.store import Store, StoreError
+from grammar_service.flights import Flights
+from grammar_service.shared import FAILURE_TTL_S, SharedCache
+from grammar_service.store import Store
 from grammar_service.vocabulary import Vocabulary
+from grammar_service.workers import Caps, CompileError, CompilePool
 
-logger = logging.getLogger(__name__)
-
-ENTRY_TTL_S = 7 * 24 * 3600
+_FIRST_POLL_S, _SLOWEST_POLL_S = 0.005, 0.1
 
 
 class GrammarService:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._automata: dict[str, Automata] = {}
-        self._in_flight: dict[str, asyncio.Task[Entry]] = {}
+    def __init__(self, store: Store, meter: metrics.Meter, caps: Caps) -> None:
+        self._shared = SharedCache(store, meter)
+        self._meter = meter
+        self._pool = CompilePool(caps)
+        self._vocabularies: dict[str, Vocabulary] = {}
+        self._flights: Flights[Entry] = Flights()
+        self._failures: TTLCache[str, str] = TTLCache(4096, FAILURE_TTL_S)
 
     async def automaton(
         self, ebnf: str, fingerprint: str, vocabulary: Vocabulary | None = None
     ) -> Entry | None:
-        """None asks the caller to call again with the vocabulary, which is too large to
-        send every time."""
-        if fingerprint not in self._automata:
-            if vocabulary is None:
-                return None
-            self._automata[fingerprint] = await asyncio.to_thread(Automata, vocabulary)
+        """None asks for the vocabulary, which is too large to send with every call."""
         key = automaton_key(ebnf, fingerprint)
-        if key not in self._in_flight:
-            task = asyncio.create_task(self._find_or_compile(key, ebnf, fingerprint))
-            task.add_done_callback(lambda _: self._in_flight.pop(key))
-            self._in_flight[key] = task
-        return await asyncio.shield(self._in_flight[key])
+        if vocabulary:
+            self._vocabularies.setdefault(fingerprint, vocabulary)
+        if key not in self._flights and (entry := await self._shared.entry(key)):
+            self._meter(metrics.STORE_HITS, 1)
+            return entry
+        if (known := self._vocabularies.get(fingerprint)) is None:
+            return None
+        if key in self._flights:
+            self._meter(metrics.IN_FLIGHT_HITS, 1)
+        return await self._flights.join(key, lambda: self._produce(key, ebnf, known))
 
-    async def _find_or_compile(self, key: str, ebnf: str, fingerprint: str) -> Entry:
-        with _store_optional():
-            stored = await self._store.get(key)
-            if stored and (entry := Entry.unpack(key, stored)):
-                return entry
-        entry = await asyncio.to_thread(self._automata[fingerprint].compile, ebnf)
-        with _store_optional():
-            await self._store.put(key, entry.pack(), ENTRY_TTL_S)
+    async def start(self) -> None:
+        """Starts the workers, which would otherwise hold up the first compile by seconds."""
+        await self._pool.start()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    async def _produce(self, key: str, ebnf: str, vocabulary: Vocabulary) -> Entry:
+        pause = _FIRST_POLL_S
+        while True:
+            async with self._shared.lease(key) as held:
+                # Looked up under the lease, since its last holder may only just have finished.
+                if entry := await self._shared.entry(key):
+                    self._meter(metrics.IN_FLIGHT_HITS, 1)
+                    return entry
+                if reason := self._failures.get(key) or await self._shared.failure(key):
+                    raise CompileError(reason)
+                if held:
+                    return await self._compile(key, ebnf, vocabulary)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _SLOWEST_POLL_S)
+
+    async def _compile(self, key: str, ebnf: str, vocabulary: Vocabulary) -> Entry:
+        self._meter(metrics.COMPILES, 1)
+        started = time.monotonic()
+        try:
+            entry = await self._pool.compile(ebnf, vocabulary)
+        except CompileError as error:
+            self._meter(metrics.FAILURES, 1)
+            self._failures[key] = error.reason
+            await self._shared.put_failure(key, error.reason)
+            raise
+        self._meter(metrics.COMPILE_TIME, time.monotonic() - started)
+        await self._shared.put_entry(entry)
         return entry
-
-
-@contextmanager
-def _store_optional() -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        logger.warning("Carrying on without the grammar store. %s", error)
