@@ -1,0 +1,1 @@
+"""`callseal bench calls`: are calls valid and right, and what does each cost?"""

@@ -1,0 +1,64 @@
+"""How every benchmark begins and ends at a terminal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from loadtest.errors import BenchError
+from loadtest.report import Report
+from loadtest.results import Run, check_writable
+
+SomeRun = TypeVar("SomeRun", bound=Run)
+
+_WIDTH_WHEN_PIPED = 160
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files that a benchmark writes, and the earlier runs that it stands beside."""
+
+    json: Path | None = None
+    html: Path | None = None
+    against: Sequence[Path] = ()
+    label: str | None = None
+
+    def earlier_runs(self, kind: type[SomeRun]) -> list[SomeRun]:
+        """Also checks the outputs, so that no fault in a path waits for the end of a long run."""
+        check_writable(self.json, self.html)
+        outputs = [path.resolve() for path in (self.json, self.html) if path]
+        for path in self.against:
+            if path.resolve() in outputs:
+                raise BenchError(f"{path} is an earlier run; write this one to another file")
+        if len(set(outputs)) < len(outputs):
+            raise BenchError("--json and --html name the same file")
+        runs = [kind.read(path) for path in self.against]
+        taken = {self.own_label}
+        for run in runs:
+            while run.label in taken:
+                run.label += " (earlier)"
+            taken.add(run.label)
+        return runs
+
+    @property
+    def own_label(self) -> str:
+        return self.label or (self.json.stem if self.json else "this run")
+
+    def publish(self, run: Run, report: Report) -> None:
+        if self.json:
+            run.write(self.json)
+        terminal = Console()
+        report.print(terminal if terminal.is_terminal else Console(width=_WIDTH_WHEN_PIPED))
+        if self.html:
+            report.write_html(self.html)
+
+
+def progress_bar() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    # Seldom redrawn: the server may share this CPU.
+    return Progress(
+        *columns, TimeElapsedColumn(), console=Console(stderr=True), refresh_per_second=1
+    )

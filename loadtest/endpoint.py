@@ -1,0 +1,136 @@
+"""The client of an OpenAI-compatible server."""
+
+import json
+import textwrap
+import time
+from collections.abc import Iterator
+from typing import Self
+
+import httpx
+from pydantic import BaseModel, Field
+
+from loadtest.errors import BenchError
+from loadtest.reply import Json, Reply
+
+
+class Target(BaseModel, frozen=True):
+    """Where to send requests. The key is never written to a file."""
+
+    url: str
+    model: str | None = None
+    timeout: float = 600.0
+    api_key: str | None = Field(default=None, exclude=True, repr=False)
+
+
+class Endpoint:
+    """One keep-alive connection to a server that has been seen to answer."""
+
+    def __init__(self, target: Target) -> None:
+        self._timeout = target.timeout
+        key = target.api_key
+        self._client = httpx.Client(
+            base_url=_base_url(target.url),
+            headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
+            timeout=httpx.Timeout(target.timeout, connect=10),
+        )
+        self.url = str(self._client.base_url.copy_with(userinfo=b"")).rstrip("/")
+        self.model = self._find_model(target.model)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def chat(self, body: Json) -> Reply:
+        """Send one request and time its reply. A failure is a result too: see `Reply.error`."""
+        request = self._client.build_request(
+            "POST", "chat/completions", json={"model": self.model} | body
+        )
+        reply = Reply()
+        began = time.perf_counter()
+        try:
+            for chunk in self._chunks(request):
+                seconds = time.perf_counter() - began
+                if seconds > self._timeout:
+                    raise _Failure(f"no whole reply within {self._timeout:g} s")
+                reply.add(chunk, seconds)
+            if reply.finish_reason is None:
+                raise _Failure("the reply ended without a finish_reason")
+        except _Failure as failure:
+            reply.error = str(failure)
+        except httpx.HTTPError as error:
+            reply.error = f"{type(error).__name__}: {error}"
+        except (ValueError, AttributeError, TypeError):
+            reply.error = "the reply is not a chat completion"
+        reply.seconds = time.perf_counter() - began
+        return reply
+
+    def _chunks(self, request: httpx.Request) -> Iterator[Json]:
+        response = self._client.send(request, stream=True)
+        try:
+            if not response.is_success:
+                raise _Failure(_refusal(response))
+            if "text/event-stream" not in response.headers.get("content-type", ""):
+                yield json.loads(response.read())
+                return
+            for data in _event_data(response):
+                chunk = json.loads(data)
+                if "error" in chunk:
+                    raise _Failure(f"error in the stream: {_message(data)}")
+                yield chunk
+        finally:
+            response.close()
+
+    def _find_model(self, asked: str | None) -> str:
+        try:
+            response = self._client.get("models", timeout=min(self._timeout, 30))
+        except httpx.HTTPError as error:
+            raise BenchError(f"cannot reach {self.url}: {error}; is the server up?") from None
+        if response.status_code in (401, 403):
+            raise BenchError(f"{self.url} answered {_refusal(response)}; check --api-key")
+        if asked:
+            return asked
+        try:
+            return str(response.json()["data"][0]["id"])
+        except (ValueError, LookupError, TypeError):
+            raise BenchError(
+                f"{self.url}/models lists no model (HTTP {response.status_code}); "
+                "check --url, or name one with --model"
+            ) from None
+
+
+class _Failure(Exception):
+    """Ends one request."""
+
+
+def _base_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise BenchError(f"{text!r} is not a URL such as http://127.0.0.1:8000")
+    return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
+
+
+def _event_data(response: httpx.Response) -> Iterator[bytes]:
+    # Not `iter_lines`: it also splits at U+2028 and its kin, which JSON strings hold raw.
+    pending = b""
+    for block in response.iter_bytes():
+        *lines, pending = (pending + block).split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
+                yield data
+
+
+def _refusal(response: httpx.Response) -> str:
+    return f"HTTP {response.status_code}: {_message(response.read())}"
+
+
+def _message(body: bytes) -> str:
+    try:
+        text = str(json.loads(body)["error"]["message"])
+    except (ValueError, LookupError, TypeError):
+        text = body.decode(errors="replace")
+    return textwrap.shorten(text, 300)

@@ -1,0 +1,72 @@
+"""A chat completion, put together from its stream."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+Json = dict[str, Any]
+
+
+class Usage(BaseModel):
+    """Token counts. Each is None where the server does not report it."""
+
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    completion_tokens: int | None = None
+    forced_tokens: int | None = None
+    sampled_tokens: int | None = None
+
+    @classmethod
+    def from_wire(cls, usage: Json) -> Self:
+        prompt = usage.get("prompt_tokens_details") or {}
+        completion = usage.get("completion_tokens_details") or {}
+        return cls.model_validate(completion | prompt | usage)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Text, and how many seconds after the request began it arrived."""
+
+    seconds: float
+    text: str
+
+
+@dataclass
+class Call:
+    name: str = ""
+    pieces: list[Piece] = field(default_factory=list)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+
+@dataclass
+class Reply:
+    pieces: list[Piece] = field(default_factory=list)
+    calls: dict[int, Call] = field(default_factory=dict)
+    finish_reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    error: str | None = None
+    seconds: float = 0.0
+
+    @property
+    def content(self) -> str:
+        return "".join(piece.text for piece in self.pieces)
+
+    def add(self, chunk: Json, seconds: float) -> None:
+        """Take in a streamed chunk, or a buffered reply as the only chunk."""
+        if usage := chunk.get("usage"):
+            self.usage = Usage.from_wire(usage)
+        for choice in chunk.get("choices") or ():
+            self.finish_reason = choice.get("finish_reason") or self.finish_reason
+            delta = choice.get("delta") or choice.get("message") or {}
+            if text := delta.get("content"):
+                self.pieces.append(Piece(seconds, text))
+            for position, entry in enumerate(delta.get("tool_calls") or ()):
+                call = self.calls.setdefault(entry.get("index", position), Call())
+                function = entry.get("function") or {}
+                call.name = function.get("name") or call.name
+                if text := function.get("arguments"):
+                    call.pieces.append(Piece(seconds, text))

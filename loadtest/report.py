@@ -1,0 +1,86 @@
+"""A benchmark's findings, for the terminal and as one self-contained HTML page."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import rich.box
+import rich.console
+import rich.table
+from rich.text import Text
+
+from loadtest.errors import printable
+from loadtest.results import Run
+from loadtest.stats import Rate
+
+UNKNOWN = "–"
+
+_TEMPLATE = Path(__file__).with_name("report.html")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    text_columns: int = 1
+    """This many columns on the left hold words. The rest hold figures."""
+    in_terminal: bool = True
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    runs: Sequence[Run]
+    tables: Sequence[Table]
+    plots: Callable[[], Sequence[str]]
+    """Draws SVG images. Only the page needs them, and drawing is slow."""
+    warnings: Sequence[str] = ()
+
+    def print(self, console: rich.console.Console) -> None:
+        for table in self.tables:
+            if table.in_terminal and table.rows:
+                console.print(_terminal_table(table))
+        for warning in self._all_warnings():
+            console.print(Text(f"warning: {printable(warning)}", "yellow"), soft_wrap=True)
+
+    def write_html(self, path: Path) -> None:
+        template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), autoescape=True)
+        page = template.render(report=self, warnings=self._all_warnings(), plots=self.plots())
+        path.write_text(page, encoding="utf-8", errors="replace")
+
+    def _all_warnings(self) -> list[str]:
+        stops = [
+            f"{r.label} stopped early: {r.stopped_early}" for r in self.runs if r.stopped_early
+        ]
+        return [*stops, *self.warnings]
+
+
+def figure(value: float | None, form: str, unit: str = "") -> str:
+    return UNKNOWN if value is None else f"{value:{form}}{unit}"
+
+
+def rate_with_interval(rate: Rate) -> str:
+    low, high = rate.interval()
+    return f"{rate.hits}/{rate.count} ({low:.0%} to {high:.0%})"
+
+
+def _terminal_table(table: Table) -> rich.table.Table:
+    drawn = rich.table.Table(
+        title=Text(printable(table.title), "bold"),
+        title_justify="left",
+        box=rich.box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for position, heading in enumerate(table.headings):
+        drawn.add_column(
+            Text(printable(heading)),
+            justify="left" if position < table.text_columns else "right",
+            overflow="fold",
+        )
+    for row in table.rows:
+        drawn.add_row(*(Text(printable(cell)) for cell in row))
+    return drawn

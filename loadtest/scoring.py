@@ -1,0 +1,70 @@
+"""Are these the right calls? The rule is the Berkeley Function Calling Leaderboard's."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from loadtest.cases import Accepted, ExpectedCall
+from loadtest.reply import Call
+
+_IGNORED_IN_STRINGS = re.compile(r"[ ,./\-_*^]")
+_MAY_BE_LEFT_OUT = ""
+
+
+def are_correct(calls: Sequence[Call], expected: Sequence[ExpectedCall]) -> bool:
+    """Whether the calls pair off with the expected ones, in any order."""
+    if len(calls) != len(expected):
+        return False
+    fits = [[i for i, wanted in enumerate(expected) if _is_right(call, wanted)] for call in calls]
+    holder: dict[int, int] = {}
+
+    # Bipartite matching: a greedy pairing could give away the only label that a later call fits.
+    def place(call: int, tried: set[int]) -> bool:
+        for label in fits[call]:
+            if label not in tried:
+                tried.add(label)
+                if label not in holder or place(holder[label], tried):
+                    holder[label] = call
+                    return True
+        return False
+
+    return all(place(call, set()) for call in range(len(calls)))
+
+
+def _is_right(call: Call, expected: ExpectedCall) -> bool:
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return False
+    return call.name in expected and _is_accepted(arguments, expected[call.name])
+
+
+def _is_accepted(given: Any, accepted: Accepted) -> bool:
+    if not isinstance(given, dict) or not given.keys() <= accepted.keys():
+        return False
+    return all(
+        any(_equals(given[key], value) for value in values)
+        if key in given
+        else _MAY_BE_LEFT_OUT in values
+        for key, values in accepted.items()
+    )
+
+
+def _equals(given: Any, label: Any) -> bool:
+    match label:
+        case str():
+            return isinstance(given, str) and _plain(given) == _plain(label)
+        case list():
+            same_length = isinstance(given, list) and len(given) == len(label)
+            return same_length and all(map(_equals, given, label))
+        case dict():
+            # A nested object lists accepted values for its keys too, or gives the only one.
+            accepted = {k: v if isinstance(v, list) else [v] for k, v in label.items()}
+            return _is_accepted(given, accepted)
+        case _:
+            return bool(given == label) and isinstance(given, bool) == isinstance(label, bool)
+
+
+def _plain(text: str) -> str:
+    return _IGNORED_IN_STRINGS.sub("", text).lower()
