@@ -1,0 +1,9 @@
+"""Compile a JSON Schema, follow a document byte by byte, and finish it from wherever it stops."""
+
+from closer.compiler import compile
+from closer.cursor.closing import Closed, Repair
+from closer.cursor.cursor import Cursor
+from closer.errors import SchemaError, Unenforced
+from closer.shape import Shape
+
+__all__ = ["Closed", "Cursor", "Repair", "SchemaError", "Shape", "Unenforced", "compile"]

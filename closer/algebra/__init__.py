@@ -1,0 +1,1 @@
+"""Boolean algebra on schemas: every combination of keywords becomes a union of facets."""

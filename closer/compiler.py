@@ -1,0 +1,69 @@
+"""Schema in; out comes a shape, or a refusal."""
+
+from typing import Any, Literal
+
+from closer.algebra.expansion import Expansion
+from closer.algebra.linking import Linker
+from closer.cursor.smallest import solve
+from closer.diagnosis import explain
+from closer.errors import SchemaError, UnsupportedError
+from closer.limits import MAX_DEPTH, Budget
+from closer.schema.forms import TYPES
+from closer.schema.reader import Reader
+from closer.schema.subschema import Subschema
+from closer.shape import Shape
+
+
+def compile(
+    schema: Any,
+    *,
+    extra_keys: bool = True,
+    on_unsupported: Literal["error", "report"] = "error",
+    root_type: str | None = None,
+) -> Shape:
+    """Compile a JSON Schema, or a pydantic model, or raise `SchemaError`.
+
+    With `extra_keys=False`, an object that declares `properties` and says nothing of other keys
+    takes only the declared and required ones. With `on_unsupported="report"`, a keyword that
+    cannot be enforced is listed in `unenforced` instead of being refused. `root_type` narrows
+    the document to one JSON type.
+    """
+    if on_unsupported not in ("error", "report"):
+        raise ValueError(f'on_unsupported must be "error" or "report", not {on_unsupported!r}')
+    if root_type is not None and root_type not in TYPES:
+        raise ValueError(f"root_type must be one of {', '.join(TYPES)}, not {root_type!r}")
+    if hasattr(schema, "model_json_schema"):
+        schema = schema.model_json_schema()
+    budget = Budget()
+    reader = Reader(schema, budget, report=on_unsupported == "report")
+    root = _narrowed(reader, root_type) if root_type else reader.root
+    while True:
+        try:
+            return _build(reader, root, budget, extra_keys)
+        except UnsupportedError as error:
+            if on_unsupported == "error" or not reader.leave_out(error.pointer, error.keyword):
+                raise
+
+
+def _narrowed(reader: Reader, root_type: str) -> Subschema:
+    types = reader.root.keywords.get("type", TYPES)
+    if types == [root_type]:
+        return reader.root
+    if root_type not in types and not {"integer", "number"} <= {root_type, *types}:
+        reason = f"type is {' or '.join(types)}, where {root_type} is needed; wrap the value or change the type"
+        raise SchemaError("", "type", reason)
+    # References to the root must still mean the schema as it was written.
+    return reader.add("", {"type": [root_type], "$ref": reader.root})
+
+
+def _build(reader: Reader, schema: Subschema, budget: Budget, extra_keys: bool) -> Shape:
+    linker = Linker(Expansion(reader, budget), extra_keys=extra_keys)
+    root = linker.link(frozenset({schema.number}))
+    nodes = list(linker.nodes.values())
+    syntax = solve(nodes, None, budget)
+    if syntax.fitting(root, MAX_DEPTH):
+        return Shape(nodes, syntax, schema, tuple(sorted(set(reader.unenforced))))
+    if not extra_keys:
+        # A schema that only undeclared keys can satisfy has said something of them after all.
+        return _build(reader, schema, budget, extra_keys=True)
+    raise explain(linker, syntax, root)

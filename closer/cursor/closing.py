@@ -1,0 +1,112 @@
+"""Finishes a document, and says what that took."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from typing import Literal, NamedTuple
+
+from closer.cursor.frames import Frame, Slot, shortest
+from closer.cursor.search import completions
+from closer.errors import pointer_to
+from closer.limits import MAX_DEPTH, MAX_SMALLEST_BYTES
+
+
+class Repair(NamedTuple):
+    """A value that was `cut` short, or `filled` in without having been begun."""
+
+    pointer: str
+    kind: Literal["cut", "filled"]
+
+
+@dataclass(frozen=True)
+class Closed:
+    """A whole valid document, and the `suffix` that was appended to make it so."""
+
+    text: str
+    suffix: bytes
+    _frame: Frame = field(repr=False, compare=False)
+
+    @cached_property
+    def repairs(self) -> tuple[Repair, ...]:
+        """In writing order, so a container comes after its members and the root comes last."""
+        return tuple(_repairs(self._frame, self.suffix))
+
+
+def with_defaults(frame: Frame) -> bytes:
+    """A completion in which each value not yet begun is its default, where that is valid."""
+    written = bytearray()
+    plan, at = shortest(frame), 0
+    allowance = MAX_SMALLEST_BYTES
+    while at < len(plan):
+        slot = _begun_by(frame, plan[at])
+        for text in _defaults(slot) if slot else ():
+            fed = frame.feed(text) if len(text) <= allowance else None
+            if after := fed and fed.settle():
+                allowance -= len(text) + len(plan) // 64  # Planning again is not free either.
+                written += text
+                frame, plan, at = after, shortest(after), 0
+                break
+        else:
+            written.append(plan[at])
+            frame, at = _step(frame, plan[at]), at + 1
+    return bytes(written)
+
+
+def _defaults(slot: Slot) -> Iterator[bytes]:
+    separators = (slot.syntax.comma.decode(), slot.syntax.colon.decode())
+    for node, _ in slot.options:
+        for default in node.defaults:
+            yield json.dumps(default, ensure_ascii=False, separators=separators).encode()
+
+
+def _repairs(frame: Frame, suffix: bytes) -> Iterator[Repair]:
+    """Replay the suffix. Once one begun value is cut, so is each that holds it."""
+    begun = frame.depth()
+    path = _innermost_path(frame)
+    cut = begun > 0 and _ambiguous(frame, begun)
+    for byte in [*suffix, None]:
+        # A number has ended if the next byte is not its own.
+        if byte is None or byte not in b"0123456789.+-eE":
+            frame = frame.settle() or frame
+        if frame.depth() < begun:
+            if cut:
+                yield Repair(pointer_to(*path[: begun - 1]), "cut")
+            begun -= 1
+            cut = cut or (begun > 0 and _ambiguous(frame, begun))
+        if byte is not None:
+            slot = _begun_by(frame, byte) if frame.depth() == begun else None
+            if slot and _ambiguous_slot(frame, slot):
+                yield Repair(pointer_to(*slot.path), "filled")
+            frame = _step(frame, byte)
+
+
+def _innermost_path(frame: Frame) -> tuple[str | int, ...]:
+    core = frame.inside(MAX_DEPTH + 2)
+    if isinstance(core, Slot):
+        return core.path
+    return core.outer.path if core.outer else ()
+
+
+def _ambiguous(frame: Frame, depth: int) -> bool:
+    """Could the value at `depth` become more than one value?"""
+    return frame.variety() > 1 or len(list(islice(completions(frame, depth), 2))) > 1
+
+
+def _ambiguous_slot(frame: Frame, slot: Slot) -> bool:
+    # Just after `[` the frame is still the array's, and no earlier item can narrow the slot.
+    at_slot = isinstance(frame.inside(MAX_DEPTH + 2), Slot)
+    return _ambiguous(
+        frame if at_slot else Slot(slot.syntax, None, slot.path, slot.options), len(slot.path) + 1
+    )
+
+
+def _begun_by(frame: Frame, byte: int) -> Slot | None:
+    return None if byte == ord("]") else frame.due()
+
+
+def _step(frame: Frame, byte: int) -> Frame:
+    after = frame.step(byte)
+    assert after is not None, "a completion is made of legal bytes"
+    return after

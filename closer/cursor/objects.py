@@ -1,0 +1,272 @@
+"""Frames inside an object. Keys come in any order, and none comes twice."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from rpds import HashTrieSet
+
+from closer.cursor import plans
+from closer.cursor.frames import (
+    CLOSE_OBJECT,
+    Container,
+    Finishes,
+    Frame,
+    Place,
+    Separator,
+    Slot,
+    keep_shorter,
+    separated,
+    variety_of,
+)
+from closer.cursor.scans import BYTE, Choice, Rope, Scan, start_string, unroll
+from closer.rules import Node, ObjectRule, Options
+from closer.strings.language import PLENTY, Language
+from closer.strings.spelling import QUOTE, spell
+
+Thread = tuple[ObjectRule, int]  # A rule, and a bit for each witness that it still lacks.
+KeyScans = list[tuple[Language | None, Scan]]  # None stands for the named keys.
+
+Keys: TypeAlias = "HashTrieSet[str]"
+
+_NO_KEYS: Keys = HashTrieSet()
+
+
+def open_object(slot: Slot, rules: Sequence[ObjectRule]) -> Frame:
+    return Object(slot, [(rule, rule.witnesses) for rule in rules], _NO_KEYS, "value")
+
+
+class Object(Container):
+    """After the brace (place "value"), a member ("after") or a comma ("gap")."""
+
+    __slots__ = ("_scans", "outer", "place", "seen", "syntax", "threads")
+    outer: Slot
+
+    def __init__(
+        self,
+        outer: Slot,
+        threads: Sequence[Thread],
+        seen: Keys,
+        place: Place,
+        scans: KeyScans | None = None,
+    ) -> None:
+        self.outer = outer
+        self.syntax = outer.syntax
+        self.threads = threads
+        self.seen = seen
+        self.place = place
+        self._scans = scans
+
+    def step(self, byte: int) -> Frame | None:
+        syntax = self.syntax
+        if byte == CLOSE_OBJECT:
+            rules = self._closable()
+            return self.outer.filled(rules) if rules else None
+        if self.place != "after":
+            if byte == QUOTE:
+                return Key(self, self._key_scans(), None).step(byte)
+        elif byte == syntax.comma[0] and self._key_scans():
+            due = Object(self.outer, self.threads, self.seen, "gap", self._scans)
+            return separated(syntax, syntax.comma[1:], due)
+        return self if byte in syntax.blanks else None
+
+    def mask(self) -> int:
+        onward = self.syntax.comma[0] if self.place == "after" else QUOTE
+        closes = bool(self._closable()) << CLOSE_OBJECT
+        return self.syntax.blank_mask | closes | bool(self._key_scans()) << onward
+
+    def open_ended(self) -> bool:
+        return self.place != "after" and any(language for language, _ in self._key_scans())
+
+    def after(self, key: Any, threads: Sequence[Any]) -> Frame:
+        return Object(self.outer, threads, self.seen.insert(key), "after")
+
+    def rest(self, key: Any, thread: Any) -> bytes | None:
+        plan = self._plan(thread, self.seen.insert(key))
+        return None if plan is None else plans.write(self.syntax, plan, follows=True) + b"}"
+
+    def finishes(self) -> Finishes:
+        finishes: Finishes = {}
+        for thread in self.threads:
+            plan = self._plan(thread, self.seen)
+            if not plan and self.place == "gap":
+                return Key(self, self._key_scans(), None).finishes()
+            if plan is not None:
+                text = plans.write(self.syntax, plan, follows=self.place == "after")
+                keep_shorter(finishes, thread[0], text + b"}")
+        return finishes
+
+    def moves(self, last_key: str | None) -> Iterator[Iterable[bytes]]:
+        if self._closable():
+            yield [b"}"]
+        lead = self.syntax.comma if self.place == "after" else b""
+        for thread in self.threads:
+            for keys in self._keys_in_order(thread, last_key):
+                yield (lead + key + self.syntax.colon for key in keys)
+
+    def variety(self) -> int:
+        variety, room = 1, self.outer.room - 1
+        for rule, _ in self.threads:
+            if rule.most is not None or rule.witnesses:
+                continue
+            for language, options in rule.others:
+                if language.variety(0, 0) >= PLENTY and self._usable(options):
+                    return PLENTY
+            for _, name in self.syntax.keys(rule, room):
+                if name not in self.seen:
+                    rules = self.syntax.fitting(rule.named[name][0].node, room)
+                    variety = max(variety, variety_of(self.syntax, rules))
+                    if variety >= PLENTY:
+                        return variety
+        return variety
+
+    def slot(self, key: str, kinds: Sequence[Language | None]) -> Slot | None:
+        """Where the value of `key` goes. `kinds` says which scans took the key."""
+        found: list[tuple[Node, Thread]] = []
+        for thread in self.threads:
+            rule = thread[0]
+            if key in rule.named:
+                found += self._ways(thread, key, rule.named[key] if None in kinds else ())
+            else:
+                for language, options in rule.others:
+                    found += self._ways(thread, key, options if language in kinds else ())
+        return Slot(self.syntax, self, (*self.outer.path, key), found) if found else None
+
+    def _ways(self, thread: Thread, key: str, options: Options) -> list[tuple[Node, Thread]]:
+        rule, owed = thread
+        ways = [
+            (node, (rule, owed & ~hits))
+            for hits, node in options
+            if self.syntax.fitting(node, self.outer.room - 1)
+        ]
+        if rule.most is None and not owed:
+            return ways
+        return [way for way in ways if self._plan(way[1], self.seen.insert(key)) is not None]
+
+    def _plan(self, thread: Thread, seen: Keys) -> plans.Plan | None:
+        return plans.object_plan(self.syntax, thread[0], seen, thread[1], self.outer.room - 1)
+
+    def _closable(self) -> list[ObjectRule]:
+        if self.place == "gap":
+            return []
+        seen = self.seen
+        return [
+            rule
+            for rule, owed in self.threads
+            if not owed and len(seen) >= rule.least and all(map(seen.__contains__, rule.required))
+        ]
+
+    def _usable(self, options: Options) -> bool:
+        return any(self.syntax.fitting(node, self.outer.room - 1) for _, node in options)
+
+    def _key_scans(self) -> KeyScans:
+        if self._scans is None:
+            words = self._named_keys(self.threads[0])
+            if len(self.threads) > 1:
+                words = sorted(
+                    {word for thread in self.threads for word in self._named_keys(thread)}
+                )
+            scans: KeyScans = (
+                [(None, Choice(tuple(words), not self.syntax.generated))] if words else []
+            )
+            for thread in self.threads:
+                scans += self._other_keys(thread)
+            self._scans = scans
+        return self._scans
+
+    def _named_keys(self, thread: Thread) -> list[bytes]:
+        rule, seen = thread[0], self.seen
+        keys = self.syntax.keys(rule, self.outer.room - 1)
+        # One more key can only be a mistake where there is a most.
+        if self._crowded(rule):
+            keys = [
+                k for k in keys if k[1] not in seen and self._ways(thread, k[1], rule.named[k[1]])
+            ]
+        return [word for word, name in keys if name not in seen]
+
+    def _other_keys(self, thread: Thread) -> Iterator[tuple[Language, Scan]]:
+        rule = thread[0]
+        for language, options in rule.others:
+            scan = start_string(language, self.syntax.generated, rule.named, self.seen)
+            if scan is None or not self._usable(options):
+                continue
+            if not self._crowded(rule) or self._ways(thread, _text(scan.ending()), options):
+                yield language, scan
+
+    def _crowded(self, rule: ObjectRule) -> bool:
+        needed = len(rule.required) + rule.witnesses.bit_count()
+        return rule.most is not None and len(self.seen) + needed >= rule.most
+
+    def _keys_in_order(self, thread: Thread, last: str | None) -> Iterator[Iterable[bytes]]:
+        """Named keys by spelling and then the others by length, never passing a required one."""
+        rule = thread[0]
+        floor = b"" if last is None else spell(last)
+        among_named = last is None or last in rule.named
+        words = self._named_keys(thread)
+        missing = [rule.spelled[name] for name in rule.required if name not in self.seen]
+        if among_named:
+            words = [word for word in words if word > floor]
+            if rule.others or len(self.seen) + len(words) >= rule.least:
+                ceiling = min(missing, default=b"\xff")
+                yield from ([word] for word in words if word <= ceiling)
+            floor = b""
+        if not missing:
+            for _, scan in self._other_keys(thread):
+                yield (key for key in scan.endings() if (len(key), key) > (len(floor), floor))
+
+
+class Key(Frame):
+    __slots__ = ("outer", "owner", "scans", "text")
+    place: Place = "gap"
+
+    def __init__(self, owner: Object, scans: KeyScans, text: Rope) -> None:
+        self.owner = owner
+        self.outer = owner.outer
+        self.scans = scans
+        self.text = text
+
+    def step(self, byte: int) -> Frame | None:
+        scans = []
+        for kind, scan in self.scans:
+            moved = scan.step(byte)
+            if moved is not None:
+                scans.append((kind, moved))
+        if not scans:
+            return None
+        text = (self.text, BYTE[byte])
+        if byte != QUOTE or not scans[0][1].done():
+            return Key(self.owner, scans, text)
+        slot = self.owner.slot(_text(unroll(text)), [kind for kind, _ in scans])
+        return slot and Separator(slot.syntax, slot.syntax.colon, slot)
+
+    def mask(self) -> int:
+        mask = 0
+        for _, scan in self.scans:
+            mask |= scan.mask()
+        return mask
+
+    def open_ended(self) -> bool:
+        return any(kind for kind, _ in self.scans)
+
+    def finishes(self) -> Finishes:
+        finishes: Finishes = {}
+        text, colon = unroll(self.text), self.owner.syntax.colon
+        for kind, scan in self.scans:
+            for ending in [scan.ending()] if kind else scan.endings():
+                slot = self.owner.slot(_text(text + ending), [kind])
+                for rule, rest in (slot.finishes() if slot else {}).items():
+                    keep_shorter(finishes, rule, ending + colon + rest)
+        return finishes
+
+    def moves(self, last_key: str | None) -> Iterator[Iterable[bytes]]:
+        return (scan.endings() for _, scan in self.scans)
+
+    def variety(self) -> int:
+        return max((scan.variety() for kind, scan in self.scans if kind), default=1)
+
+    def roomy(self) -> int:
+        return max(scan.roomy() for _, scan in self.scans)
+
+
+def _text(spelled: bytes) -> str:
+    return str(json.loads(spelled.decode())) if b"\\" in spelled else spelled[1:-1].decode()

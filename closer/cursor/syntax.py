@@ -1,0 +1,69 @@
+"""One way of writing a shape's documents, and each rule's smallest value when written so."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from closer.cursor.scans import Scan
+from closer.rules import Node, ObjectRule, Rule
+
+WHITESPACE = b" \t\n\r"
+
+
+class Sample(NamedTuple):
+    text: bytes
+    height: int  # How many containers deep it goes.
+
+
+class Syntax:
+    """With `separators`, the generation syntax; without, all of JSON.
+
+    `smallest` and `scans` hold only the rules that some value fits. `room` is always the number
+    of containers that may still be opened: a rule is on offer where its smallest value has room,
+    so the depth limit cannot lead to a dead end. `containers` maps a bracket to the frame it opens.
+    """
+
+    def __init__(
+        self, separators: tuple[str, str] | None, containers: Mapping[int, Callable[..., Any]]
+    ) -> None:
+        comma, colon = separators or (",", ":")
+        if (comma.strip(" \t\n\r"), colon.strip(" \t\n\r")) != (",", ":"):
+            raise ValueError(f"separators must be a comma and a colon with spacing: {separators!r}")
+        self.generated = separators is not None
+        self.comma, self.colon = comma.encode(), colon.encode()
+        self.blanks = b"" if self.generated else WHITESPACE
+        self.blank_mask = sum(1 << byte for byte in self.blanks)
+        self.containers = containers
+        self.smallest: dict[Rule, Sample] = {}
+        self.scans: dict[Rule, Scan] = {}
+        self._fitting: dict[tuple[Node, int], tuple[Rule, ...]] = {}
+        self._keys: dict[tuple[ObjectRule, int], list[tuple[bytes, str]]] = {}
+
+    def record(self, rule: Rule, sample: Sample) -> None:
+        self.smallest[rule] = sample
+        self._fitting.clear()
+        self._keys.clear()
+
+    def fitting(self, node: Node, room: int) -> tuple[Rule, ...]:
+        """The node's rules that are on offer, smallest value first."""
+        rules = self._fitting.get((node, room))
+        if rules is None:
+            smallest = self.smallest
+            live = [r for r in node.rules if r in smallest and smallest[r].height <= room]
+            live.sort(key=lambda rule: (len(smallest[rule].text), smallest[rule].height))
+            rules = self._fitting[node, room] = tuple(live)
+        return rules
+
+    def best(self, node: Node, room: int) -> Sample | None:
+        rules = self.fitting(node, room)
+        return self.smallest[rules[0]] if rules else None
+
+    def keys(self, rule: ObjectRule, room: int) -> list[tuple[bytes, str]]:
+        """The spelling and name of each named key that can have a value, sorted."""
+        keys = self._keys.get((rule, room))
+        if keys is None:
+            keys = self._keys[rule, room] = sorted(
+                (rule.spelled[name], name)
+                for name, options in rule.named.items()
+                if any(self.fitting(node, room) for _, node in options)
+            )
+        return keys

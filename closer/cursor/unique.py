@@ -1,0 +1,201 @@
+"""Arrays whose items must differ.
+
+Each item is read as a document of its own. A byte is legal only if the item can still become a
+value that the array does not hold, which usually follows from counting and else takes a search.
+"""
+
+import json
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+from rpds import HashTrieSet
+
+from closer.cursor import plans
+from closer.cursor.arrays import Array, Thread
+from closer.cursor.frames import End, Finishes, Frame, Slot, keep_shorter
+from closer.cursor.scans import BYTE, Rope, bytes_in, unroll
+from closer.cursor.search import completions
+from closer.cursor.syntax import Sample
+from closer.rules import ArrayRule, Node
+
+Values: TypeAlias = "HashTrieSet[Hashable]"
+
+_NO_VALUES: Values = HashTrieSet()
+# How many values of an item to weigh, when a longer one might leave less to write after it.
+_RIVALS = 64
+
+
+def open_array(slot: Slot, rules: Sequence[ArrayRule]) -> Frame:
+    return (UniqueArray if any(rule.unique for rule in rules) else Array).open(slot, rules)
+
+
+class UniqueArray(Array):
+    __slots__ = ("seen",)
+
+    def __init__(
+        self,
+        outer: Slot,
+        threads: Sequence[Thread],
+        index: int = 0,
+        seen: Values = _NO_VALUES,
+    ) -> None:
+        super().__init__(outer, threads, index)
+        self.seen = seen
+
+    def item(self) -> Frame | None:
+        slot = self.slot()
+        if slot is None:
+            return None
+        item = UniqueItem(self, slot, Slot(self.syntax, None, slot.path, slot.options), None)
+        return item if item.viable() else None
+
+    def plan(self, thread: Thread, index: int) -> plans.Plan | None:
+        rule, tally = thread
+        if not rule.unique or plans.satisfied(rule, index, tally):
+            return super().plan(thread, index)
+        needed = max(rule.least - index, 1)
+        plan = list(islice(self.fill(thread), needed))
+        return plan if len(plan) == needed else None
+
+    def fill(self, thread: Thread) -> Iterator[Sample]:
+        """Items that the array lacks, smallest first, after any witness that it is owed."""
+        rule, tally = thread
+        taken = self.seen
+        options = rule.options(self.index)
+        if tally == (0,):
+            witnesses = self._unused([node for hits, node in options if hits], taken)
+            if (witness := next(witnesses, None)) is None:
+                return
+            yield witness
+            taken = taken.insert(_identity(witness.text))
+        yield from self._unused([node for _, node in options], taken)
+
+    def _unused(self, nodes: list[Node], taken: Values) -> Iterator[Sample]:
+        if nodes:
+            path = (*self.outer.path, self.index)
+            slot = Slot(self.syntax, None, path, [(node, None) for node in nodes])
+            for text, _ in completions(slot, len(path) + 1):
+                if (value := _identity(text)) not in taken:
+                    taken = taken.insert(value)
+                    yield Sample(text, _height(json.loads(text)))
+
+
+class UniqueItem(Frame):
+    """Inside one item of `array`: `inner` is the position in it, and `text` its bytes."""
+
+    __slots__ = ("array", "inner", "outer", "place", "slot", "text")
+
+    def __init__(self, array: UniqueArray, slot: Slot, inner: Frame, text: Rope) -> None:
+        self.array = array
+        self.slot = slot
+        self.outer = array.outer
+        self.inner = inner
+        self.place = inner.place
+        self.text = text
+
+    def viable(self) -> bool:
+        seen = len(self.array.seen)
+        return not seen or self._at_least(seen + 1) or any(self._fresh())
+
+    def step(self, byte: int) -> Frame | None:
+        inner = self.inner.step(byte)
+        if inner is None:
+            after = self.settle()
+            return None if after is None or isinstance(after, UniqueItem) else after.step(byte)
+        text = (self.text, BYTE[byte])
+        if isinstance(inner, End):
+            return self._after(inner, unroll(text))
+        item = UniqueItem(self.array, self.slot, inner, text)
+        return item if item.viable() else None
+
+    def mask(self) -> int:
+        mask, after = self.inner.mask(), self.settle()
+        if self.array.seen:
+            sure = self.inner.roomy()
+            mask = sure | sum(1 << byte for byte in bytes_in(mask & ~sure) if self.step(byte))
+        return mask if after is None or isinstance(after, UniqueItem) else mask | after.mask()
+
+    def settle(self) -> Frame | None:
+        inner = self.inner.settle()
+        if inner is None or inner is self.inner:
+            return inner and self
+        if isinstance(inner, End):
+            return self._after(inner, unroll(self.text))
+        item = UniqueItem(self.array, self.slot, inner, self.text)
+        return item if item.viable() else None
+
+    def finishes(self) -> Finishes:
+        finishes: Finishes = {}
+        alone = len(self.slot.options) == 1
+        for ending, after in islice(self._fresh(), 1 if alone else _RIVALS):
+            for rule, rest in after.finishes().items():
+                keep_shorter(finishes, rule, ending + rest)
+        return finishes
+
+    def moves(self, last_key: str | None) -> Iterable[Iterable[bytes]]:
+        return self.inner.moves(last_key)
+
+    def depth(self) -> int:
+        return self.inner.depth()
+
+    def open_ended(self) -> bool:
+        return self.inner.open_ended()
+
+    def due(self) -> Slot | None:
+        return self.inner.due()
+
+    def inside(self, depth: int) -> Frame:
+        return self.inner.inside(depth) if len(self.slot.path) < depth else self
+
+    def variety(self) -> int:
+        return max(self.inner.variety() - len(self.array.seen), 1)
+
+    def _at_least(self, count: int) -> bool:
+        """Is it plain that the item can become `count` values?"""
+        if self.inner.variety() >= count:
+            return True
+        slot = self.inner.due() if isinstance(self.inner, Slot) else self.inner.outer
+        while slot is not None and slot.owner is not None and len(slot.options) == 1:
+            if (
+                not isinstance(slot.owner, UniqueArray)
+                and slot.filled(slot.rules).variety() >= count
+            ):
+                return True
+            slot = slot.outer
+        return False
+
+    def _fresh(self) -> Iterator[tuple[bytes, Frame]]:
+        """The endings that the array takes, shortest first, and the array after each."""
+        text = unroll(self.text)
+        for ending, end in completions(self.inner, len(self.slot.path) + 1):
+            assert isinstance(end, End)
+            if after := self._after(end, text + ending):
+                yield ending, after
+
+    def _after(self, end: End, text: bytes) -> Frame | None:
+        array, value = self.array, _identity(text)
+        threads = self.slot.takers(end.rules)
+        if value in array.seen:
+            threads = [thread for thread in threads if not thread[0].unique]
+        seen = array.seen.insert(value)
+        return UniqueArray(array.outer, threads, array.index + 1, seen) if threads else None
+
+
+def _identity(text: bytes) -> Hashable:
+    """Equal for texts that JSON Schema holds equal."""
+
+    def freeze(value: Any) -> Hashable:
+        if isinstance(value, dict):
+            return frozenset((key, freeze(member)) for key, member in value.items())
+        if isinstance(value, list):
+            return tuple(map(freeze, value))
+        return (b"false", b"true")[value] if isinstance(value, bool) else value
+
+    return freeze(json.loads(text.decode()))
+
+
+def _height(value: Any) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_height, value.values() if isinstance(value, dict) else value), default=0)

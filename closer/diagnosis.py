@@ -1,0 +1,97 @@
+"""Explains why no document fits a schema."""
+
+from closer.algebra.containers import FALSE, Term
+from closer.algebra.linking import Linker
+from closer.cursor.syntax import Syntax
+from closer.errors import SchemaError
+from closer.limits import MAX_DEPTH
+from closer.rules import ArrayRule, Node, NumberRule, ObjectRule, Options, Rule, StringRule
+from closer.schema.subschema import Subschema
+
+_CONFLICTS = (
+    ("minLength", "maxLength"),
+    ("minimum", "maximum"),
+    ("minItems", "maxItems"),
+    ("minContains", "maxContains"),
+    ("minProperties", "maxProperties"),
+)
+_SUSPECTS: dict[type, tuple[str, ...]] = {
+    StringRule: ("pattern", "format", "maxLength", "minLength"),
+    NumberRule: ("multipleOf", "exclusiveMaximum", "exclusiveMinimum", "maximum", "minimum"),
+    ArrayRule: ("uniqueItems", "contains", "minItems"),
+    ObjectRule: ("minProperties", "maxProperties", "required"),
+}
+_ANY_SUSPECT = ("enum", "const", *(k for keywords in _SUSPECTS.values() for k in keywords), "type")
+
+
+def explain(linker: Linker, syntax: Syntax, root: Node) -> SchemaError:
+    """Follow required members down to the first place that has no value for a reason of its own."""
+    terms = {node: term for term, node in linker.nodes.items()}
+    node, visited = root, {root}
+    while node.rules:
+        blocked = _blocked_member(syntax, node.rules[-1])
+        if blocked is None:
+            return _conflict(linker, terms[node], _SUSPECTS.get(type(node.rules[-1]), ()))
+        keyword, member, options = blocked
+        if not options:
+            reason = (
+                f"{member} is both required and forbidden, so no call can fit; allow it or drop it"
+            )
+            return SchemaError(node.pointer, keyword, reason)
+        if options[0].node in visited:
+            reason = f"{member} is required at every level of a recursion, so no call can end; make it optional"
+            return SchemaError(node.pointer, keyword, reason)
+        node = options[0].node
+        visited.add(node)
+    return _conflict(linker, terms[node], ())
+
+
+def _blocked_member(syntax: Syntax, rule: Rule) -> tuple[str, str, Options] | None:
+    needed: list[tuple[str, str, Options]] = []
+    if isinstance(rule, ObjectRule):
+        needed = [("required", f"the key {n!r}", rule.named[n]) for n in rule.required]
+    elif isinstance(rule, ArrayRule):
+        indexes = range(min(rule.least, len(rule.items)))
+        needed = [("minItems", f"item {index}", rule.options(index)) for index in indexes]
+    for entry in needed:
+        if not any(syntax.fitting(node, MAX_DEPTH) for _, node in entry[2]):
+            return entry
+    return None
+
+
+def _conflict(linker: Linker, term: Term, suspects: tuple[str, ...]) -> SchemaError:
+    nearby = [
+        near for own in linker.subschemas_of(term) for near in own.in_place(("$ref", "allOf"))
+    ]
+    if FALSE in term or not nearby or any(subschema.never for subschema in nearby):
+        pointer = next((subschema.pointer for subschema in nearby if subschema.never), "")
+        return SchemaError(pointer, "", "the schema is false, so no call can fit; allow some value")
+    for subschema in nearby:
+        if error := _own_conflict(subschema):
+            return error
+    for subschema in reversed(nearby):
+        keyword = linker.expansion.emptied_by.get(subschema.number)
+        if keyword not in (None, "type", "$ref"):
+            return _contradiction(subschema, str(keyword))
+    for keyword in (*suspects, *_ANY_SUSPECT):
+        for subschema in nearby:
+            if keyword in subschema.keywords:
+                return _contradiction(subschema, keyword)
+    return _contradiction(nearby[0], next(iter(nearby[0].keywords), ""))
+
+
+def _own_conflict(subschema: Subschema) -> SchemaError | None:
+    keywords = subschema.keywords
+    if keywords.get("enum") == []:
+        reason = "enum is empty, so no call can fit; list at least one value"
+        return SchemaError(subschema.pointer, "enum", reason)
+    for low, high in _CONFLICTS:
+        if low in keywords and high in keywords and keywords[low] > keywords[high]:
+            reason = f"{low} {keywords[low]} is above {high} {keywords[high]}, so no call can fit; swap or widen them"
+            return SchemaError(subschema.pointer, low, reason)
+    return None
+
+
+def _contradiction(subschema: Subschema, keyword: str) -> SchemaError:
+    reason = f"no value meets both {keyword} and what else applies here, so no call can fit; loosen one of them"
+    return SchemaError(subschema.pointer, keyword, reason)

@@ -1,0 +1,1 @@
+"""Sets of numbers, and the ways to finish a number that has been begun."""

@@ -1,0 +1,94 @@
+"""What a schema compiles to: a graph of nodes, each a union of rules for one type of value.
+
+Nothing here changes once a shape is built.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from closer.numbers.numerals import Range
+from closer.strings.language import Language
+from closer.strings.spelling import spell
+
+
+@dataclass(eq=False)
+class Node:
+    """The values that may stand in one place."""
+
+    pointer: str
+    rules: tuple["Rule", ...] = ()
+    defaults: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class WordRule:
+    """Listed strings, or some of `null`, `true` and `false`, in their usual spelling, sorted."""
+
+    words: tuple[bytes, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class StringRule:
+    language: Language
+    excluded: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class NumberRule:
+    range: Range
+    word: bytes | None = None  # The usual spelling of a listed number.
+
+
+class Option(NamedTuple):
+    """One way to read a member: its value fits `node`, and it counts as the witnesses in `hits`.
+
+    Without `contains` or negation a member has one option, with no hits.
+    """
+
+    hits: int
+    node: Node
+
+
+Options = tuple[Option, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class ObjectRule:
+    named: dict[str, Options]  # In declared order. A key with no options is forbidden.
+    required: tuple[str, ...]
+    others: tuple[tuple[Language, Options], ...]  # For keys that are not in `named`.
+    least: int
+    most: int | None
+    witnesses: int  # A bit for each member that must exist.
+
+    @cached_property
+    def spelled(self) -> dict[str, bytes]:
+        return {name: spell(name) for name in self.named}
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayRule:
+    items: tuple[Options, ...]  # The last entry serves every later index.
+    least: int
+    most: int | None
+    counts: tuple[tuple[int, int | None], ...] = ()  # The least and most hits, for each bit.
+    unique: bool = False
+
+    def options(self, index: int) -> Options:
+        if self.most is not None and index >= self.most:
+            return ()
+        return self.items[min(index, len(self.items) - 1)]
+
+
+Rule = WordRule | StringRule | NumberRule | ObjectRule | ArrayRule
+
+
+def children(rule: Rule) -> list[Node]:
+    if isinstance(rule, ObjectRule):
+        groups = [*rule.named.values(), *(options for _, options in rule.others)]
+    elif isinstance(rule, ArrayRule):
+        groups = list(rule.items)
+    else:
+        return []
+    return [option.node for options in groups for option in options]

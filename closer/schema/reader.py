@@ -1,0 +1,186 @@
+"""Reads the subschemas that can apply to a document, and checks their form."""
+
+from collections import deque
+from typing import Any
+
+from closer.errors import InexactError, SchemaError, Unenforced, UnsupportedError
+from closer.limits import MAX_PATTERN_CHARS, MAX_PATTERN_STEPS, Budget
+from closer.schema import drafts
+from closer.schema.forms import FORMS, brief, is_json, is_names, survey
+from closer.schema.references import Location, References, Scope
+from closer.schema.subschema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Subschema
+from closer.strings.ecma import portable
+from closer.strings.formats import FORMATS
+from closer.strings.pattern import automaton, split_length
+
+_DYNAMIC = ("$dynamicRef", "$recursiveRef")
+_REFERENCES = ("$ref", *_DYNAMIC)
+_ASSERTIONS = {
+    *FORMS,
+    *ONE_SCHEMA,
+    *SCHEMA_LISTS,
+    *SCHEMA_MAPS,
+    *_DYNAMIC,
+    *("additionalItems", "dependencies", "format", "pattern"),
+}
+
+
+class Reader:
+    """After construction, `root` is the schema and `subschemas` holds all of them by number.
+
+    Number 1 is the schema `true`. With `report`, what cannot be enforced goes to `unenforced`
+    instead of being raised.
+    """
+
+    def __init__(self, schema: Any, budget: Budget, *, report: bool) -> None:
+        self._dynamic = not survey(schema).isdisjoint(_DYNAMIC)
+        self._budget = budget
+        self._report = report
+        self.draft = drafts.draft_of(schema)
+        self._references = References(schema, self.draft)
+        self._known: dict[tuple[str, Scope], Subschema] = {}
+        self._unread: deque[tuple[Subschema, Location, Scope]] = deque()
+        self._patterns: dict[str, str] = {}
+        self.subschemas = {1: Subschema(1, "")}
+        self.unenforced: list[Unenforced] = []
+        self.root = self._subschema(self._references.root, frozenset(), "")
+        while self._unread:
+            self._read(*self._unread.popleft())
+
+    def add(self, pointer: str, keywords: dict[str, Any]) -> Subschema:
+        subschema = Subschema(len(self.subschemas) + 1, pointer, keywords)
+        self.subschemas[subschema.number] = subschema
+        return subschema
+
+    def leave_out(self, pointer: str, keyword: str) -> bool:
+        """Stop enforcing a keyword. False if there is no such keyword to leave out."""
+        holders = [
+            subschema
+            for subschema in self.subschemas.values()
+            if subschema.pointer == pointer and keyword in subschema.keywords
+        ]
+        for subschema in holders:
+            held = subschema.keywords.pop(keyword)
+            if keyword == "oneOf" and "anyOf" not in subschema.keywords:
+                subschema.keywords["anyOf"] = held
+            self._give_up(subschema, keyword)
+        return bool(holders)
+
+    def _give_up(self, subschema: Subschema, keyword: str) -> None:
+        self.unenforced.append(Unenforced(subschema.pointer, keyword))
+        # These would start to apply to the members that the missing keyword covered.
+        for dependant in _DEPENDANTS.get(keyword, ()):
+            if subschema.keywords.pop(dependant, None) is not None:
+                self.unenforced.append(Unenforced(subschema.pointer, dependant))
+
+    def _subschema(self, location: Location, scope: Scope, keyword: str) -> Subschema:
+        if not isinstance(location.contents, dict | bool):
+            reason = f"a schema is an object or a boolean, not {brief(location.contents)}"
+            raise SchemaError(
+                location.pointer, keyword, f'{reason}; write one, such as {{"type": "string"}}'
+            )
+        if self._dynamic:
+            scope = self._references.enter(scope, location)
+        key = (location.pointer, scope)
+        if key not in self._known:
+            self._budget.spend(15, location.pointer)
+            self._known[key] = self.add(location.pointer, {})
+            self._unread.append((self._known[key], location, scope))
+        return self._known[key]
+
+    def _read(self, subschema: Subschema, location: Location, scope: Scope) -> None:
+        schema = location.contents
+        if isinstance(schema, bool):
+            subschema.never = not schema
+            return
+        if "default" in schema and is_json(schema["default"]):
+            subschema.default = (schema["default"],)
+        keywords = subschema.keywords
+        refused = []
+        for keyword, value in sorted(drafts.in_force(schema, self.draft).items()):
+            if keyword not in _ASSERTIONS:
+                continue
+            try:
+                held = self._value(keyword, value, location, scope)
+            except InexactError as error:
+                if not self._report:
+                    raise UnsupportedError(
+                        location.pointer, keyword, f"{keyword} {error}"
+                    ) from None
+                refused.append(keyword)
+                continue
+            if keyword in _DYNAMIC:
+                keywords.setdefault("allOf", []).append(held)
+            elif keyword == "allOf":
+                keywords.setdefault("allOf", []).extend(held)
+            elif keyword != "format" or held in FORMATS:
+                keywords[keyword] = held
+        drafts.modernise(keywords)
+        for keyword in refused:
+            self._give_up(subschema, keyword)
+
+    def _value(self, keyword: str, value: Any, location: Location, scope: Scope) -> Any:
+        def require(fits: bool, wanted: str) -> None:
+            if not fits:
+                reason = f"{keyword} is {brief(value)}; make it {wanted}"
+                raise SchemaError(location.pointer, keyword, reason)
+
+        def child(contents: Any, *path: str | int) -> Subschema:
+            place = self._references.child(location, contents, keyword, *path)
+            return self._subschema(place, scope, keyword)
+
+        if form := FORMS.get(keyword):
+            require(form.fits(value), form.wanted)
+            return form.tidy(value)
+        if keyword in (*_REFERENCES, "pattern", "format"):
+            require(isinstance(value, str) and is_json(value), "a string")
+            if keyword == "$ref":
+                return self._subschema(self._references.resolve(location, value), scope, keyword)
+            if keyword in _DYNAMIC:
+                target = self._references.resolve_dynamic(location, value, scope)
+                return self._subschema(target, scope, keyword)
+            return self._pattern(value, location) if keyword == "pattern" else value
+        if keyword in SCHEMA_LISTS or (keyword == "items" and isinstance(value, list)):
+            require(isinstance(value, list), "a list of schemas")
+            require(bool(value) or keyword not in ("anyOf", "oneOf"), "list at least one schema")
+            return [child(item, index) for index, item in enumerate(value)]
+        if keyword not in (*SCHEMA_MAPS, "dependencies"):
+            return child(value)
+        require(isinstance(value, dict) and is_names(list(value)), "an object of schemas")
+        if keyword == "patternProperties":
+            grouped: dict[str, list[Subschema]] = {}
+            for name, item in value.items():
+                grouped.setdefault(self._pattern(name, location), []).append(child(item, name))
+            return {
+                pattern: alike[0]
+                if len(alike) == 1
+                else self.add(alike[0].pointer, {"allOf": alike})
+                for pattern, alike in grouped.items()
+            }
+        lists = keyword == "dependencies"
+        return {
+            name: item if lists and is_names(item) else child(item, name)
+            for name, item in value.items()
+        }
+
+    def _pattern(self, pattern: str, location: Location) -> str:
+        if pattern not in self._patterns:
+            if len(pattern) > MAX_PATTERN_CHARS:
+                raise InexactError(f"is over {MAX_PATTERN_CHARS:,} characters long; use an enum")
+            cost = 10 * len(pattern)
+            try:
+                respelled = portable(pattern)
+                cost += automaton(split_length(respelled)[0]).cost
+            except InexactError as error:
+                cost += MAX_PATTERN_STEPS * ("too large" in str(error))
+                raise InexactError(f"{brief(pattern)} {error}") from None
+            finally:
+                self._budget.spend(cost, location.pointer)
+            self._patterns[pattern] = respelled
+        return self._patterns[pattern]
+
+
+_DEPENDANTS = {
+    "patternProperties": ("additionalProperties", "unevaluatedProperties"),
+    "$ref": ("unevaluatedProperties", "unevaluatedItems"),
+}

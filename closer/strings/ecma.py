@@ -1,0 +1,133 @@
+"""Respells an ECMA-262 pattern in the syntax that Python's parser and Rust's engine share.
+
+Only single tokens change. `.`, `$`, `\\d`, `\\s` and `\\w` stay, and keep their ECMA meaning.
+"""
+
+import re
+from functools import lru_cache
+
+from closer.errors import InexactError
+from closer.strings import charset
+from closer.strings.charset import CharSet
+
+_ESCAPE = r"""\\(?:[pP]\{[^}]*\}|u\{[0-9a-fA-F]{1,6}\}|c[A-Za-z]|x[0-9a-fA-F]{2}
+    |u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{0,2}|.)"""
+_TOKEN = re.compile(
+    rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<[^\W\d]\w*>|\{{[0-9]+(?:,[0-9]*)?\}}|[{{}}\]]",
+    re.VERBOSE | re.DOTALL,
+)
+_CLASS_MEMBER = re.compile(rf"{_ESCAPE}|.", re.VERBOSE | re.DOTALL)
+
+_CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8}
+_SHORTHANDS = {r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"}
+# Rust's own \b knows Unicode letters; ECMA's does not.
+_BOUNDARIES = {
+    r"\b": r"(?:(?<=\w)(?!\w)|(?<!\w)(?=\w))",
+    r"\B": r"(?:(?<=\w)(?=\w)|(?<!\w)(?!\w))",
+}
+
+
+def portable(pattern: str) -> str:
+    return _TOKEN.sub(lambda match: _respell(match.group()), pattern)
+
+
+def _respell(token: str) -> str:
+    if token in _SHORTHANDS or (token[0] == "{" and len(token) > 1):
+        return token
+    if token in _BOUNDARIES:
+        return _BOUNDARIES[token]
+    if token[0] == "(":
+        return "("
+    if token[0] == "[":
+        return _respell_class(token[1:-1])
+    member = _member(token)
+    if isinstance(member, str):
+        return f"[{member}]"
+    return _bracket(()) if 0xD800 <= member <= 0xDFFF else _literal(member, "^$.|?*+()[]{}\\")
+
+
+def _respell_class(body: str) -> str:
+    negated = body.startswith("^")
+    tokens = _CLASS_MEMBER.findall(body[negated:])
+    members = [_member(token) for token in tokens]
+    parts = []
+    at = 0
+    while at < len(members):
+        low = members[at]
+        ranged = at + 2 < len(members) and tokens[at + 1] == "-"
+        high = members[at + 2] if ranged else low
+        if isinstance(low, str) or isinstance(high, str):
+            # A dash beside a shorthand, as in [\w-.], is a dash.
+            ends = (low, ord("-"), high) if ranged else (low,)
+            parts += [end if isinstance(end, str) else _ranges(((end, end),)) for end in ends]
+        elif low > high:
+            raise InexactError(f"has the backward range {''.join(tokens[at : at + 3])}; swap it")
+        else:
+            parts.append(_ranges(((low, high),)))
+        at += 3 if ranged else 1
+    if not any(parts):
+        return r"[\s\S]" if negated else _bracket(())
+    return f"[{'^' * negated}{''.join(parts)}]"
+
+
+def _member(token: str) -> int | str:
+    """One character, or the inside of a class that stands for several."""
+    if len(token) == 1:
+        return ord(token)
+    kind, rest = token[1], token[2:]
+    if token in _SHORTHANDS:
+        return token
+    if kind in "pP" and rest:
+        chars = _property(rest[1:-1])
+        return _ranges(chars if kind == "p" else charset.invert(chars))
+    if kind in "ux" and rest:
+        units = [int(unit.strip("{}"), 16) for unit in rest.split(r"\u")]
+        if len(units) == 2:
+            return 0x10000 + ((units[0] - 0xD800) << 10) + units[1] - 0xDC00
+        if units[0] <= 0x10FFFF:
+            return units[0]
+    elif kind == "c" and rest:
+        return ord(rest) % 32
+    elif kind == "0":
+        return int(token[1:], 8)
+    elif kind in _CONTROLS:
+        return _CONTROLS[kind]
+    elif kind in "123456789k":
+        raise InexactError("has a back-reference, which no automaton can follow; list the cases")
+    elif not (kind.isascii() and kind.isalpha()):
+        return ord(kind)
+    raise InexactError(f"has the escape {token}, which ECMA-262 does not define; remove it")
+
+
+@lru_cache(maxsize=64)
+def _property(name: str) -> CharSet:
+    import regex  # Slow to import, and few patterns name a Unicode property.
+
+    try:
+        runs = regex.finditer(rf"\p{{{name}}}+", _all_characters())
+    except regex.error:
+        raise InexactError(f"names the unknown Unicode property {name!r}; correct it") from None
+    return tuple((run.start(), run.end() - 1) for run in runs)
+
+
+@lru_cache(maxsize=1)
+def _all_characters() -> str:
+    return "".join(map(chr, range(0x110000)))
+
+
+def _bracket(chars: CharSet) -> str:
+    return f"[{_ranges(chars)}]" if chars else r"[^\s\S]"
+
+
+def _ranges(chars: CharSet) -> str:
+    special = "[]\\^-&~|"
+    return "".join(
+        _literal(low, special) + (f"-{_literal(high, special)}" if high > low else "")
+        for low, high in charset.intersect(chars, charset.ANY)
+    )
+
+
+def _literal(char: int, special: str) -> str:
+    if char < 0x20 or (chr(char) in special and chr(char) in "&~"):
+        return rf"\x{char:02x}"
+    return "\\" + chr(char) if chr(char) in special else chr(char)

@@ -1,0 +1,203 @@
+"""An automaton together with limits on length, and the cheapest way to finish in both."""
+
+import heapq
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from itertools import count
+from typing import NamedTuple
+
+from closer.errors import InexactError
+from closer.limits import MAX_PATTERN_STEPS
+from closer.strings import charset, spelling
+from closer.strings.charset import CharSet
+from closer.strings.dfa import EVERYTHING, Dfa
+
+NEVER = 1 << 62
+PLENTY = 1 << 40  # More values than any document holds.
+
+
+class Edge(NamedTuple):
+    cheapest: bytes
+    chars: CharSet
+    target: int
+
+
+class Graph:
+    """An automaton's live edges, and each state's distance from a match."""
+
+    def __init__(self, dfa: Dfa) -> None:
+        firsts = [next(spelling.cheapest_first(chars)) for chars in dfa.alphabet]
+        self._dfa = dfa
+        self._letters = sorted(range(len(firsts)), key=lambda n: spelling.oddness(firsts[n]))
+        self._spelled = [spelling.usual(char) for char in firsts]
+        self._edges: dict[int, list[Edge]] = {}
+        self._sources: list[dict[int, int]] = [{} for _ in dfa.table]
+        for state, row in enumerate(dfa.table):
+            for letter in self._letters:
+                self._sources[row[letter]].setdefault(state, len(self._spelled[letter]))
+        self.chars_left = self._distances(in_bytes=False)
+        self.bytes_left = self._distances(in_bytes=True)
+
+    def edges(self, state: int) -> list[Edge]:
+        """Cheapest first."""
+        if state not in self._edges:
+            row, alphabet = self._dfa.table[state], self._dfa.alphabet
+            letters: dict[int, list[int]] = {}
+            for letter in self._letters:
+                if self.chars_left[row[letter]] < NEVER:
+                    letters.setdefault(row[letter], []).append(letter)
+            self._edges[state] = [
+                Edge(self._spelled[ns[0]], charset.union(r for n in ns for r in alphabet[n]), to)
+                for to, ns in letters.items()
+            ]
+        return self._edges[state]
+
+    @cached_property
+    def finite(self) -> frozenset[int]:
+        """The states from which no loop can be reached."""
+        exits = {
+            state: len({to for to in row if self.chars_left[to] < NEVER})
+            for state, row in enumerate(self._dfa.table)
+            if self.chars_left[state] < NEVER
+        }
+        settled = [state for state, left in exits.items() if not left]
+        for state in settled:
+            for source in self._sources[state]:
+                exits[source] -= 1
+                if not exits[source]:
+                    settled.append(source)
+        return frozenset(settled)
+
+    def _distances(self, *, in_bytes: bool) -> list[int]:
+        distances = [NEVER] * len(self._sources)
+        queue = [(0, state) for state, accepts in enumerate(self._dfa.accepting) if accepts]
+        while queue:
+            distance, state = heapq.heappop(queue)
+            if distances[state] == NEVER:
+                distances[state] = distance
+                for source, size in self._sources[state].items():
+                    heapq.heappush(queue, (distance + (size if in_bytes else 1), source))
+        return distances
+
+
+graph_of = lru_cache(maxsize=512)(Graph)
+
+
+class Language:
+    """The strings that `dfa` accepts and that have `least` to `most` characters.
+
+    A position in it is a state and a length. `patterns` are ones that every member matches.
+    """
+
+    def __init__(
+        self, dfa: Dfa, least: int = 0, most: int | None = None, patterns: tuple[str, ...] = ()
+    ) -> None:
+        self.dfa = dfa
+        self.least = least
+        self.most = NEVER - 1 if most is None else most
+        self.bounded = most is not None
+        self.patterns = patterns
+        self.free = dfa is EVERYTHING
+        self.graph = graph_of(dfa)
+        self._costs: dict[tuple[int, int], int] = {}
+        self.size = 0 if self.free else 2 * least * len(dfa.table)
+        if self.size > MAX_PATTERN_STEPS:
+            raise InexactError("is too large to combine with so long a minLength; lower that")
+
+    def matches(self, text: str) -> bool:
+        return self.least <= len(text) <= self.most and self.dfa.matches(text)
+
+    def accepts(self, state: int, length: int) -> bool:
+        return length >= self.least and self.dfa.accepting[state]
+
+    def cost(self, state: int, length: int) -> int:
+        """The fewest bytes that finish a string from here, or NEVER."""
+        known = self._known_cost(state, length)
+        if known is not None:
+            return known
+        stack = [(state, length)]
+        while stack:
+            here, size = stack[-1]
+            floor = max(self.graph.bytes_left[here], self.least - size)
+            best = NEVER
+            for edge in self.graph.edges(here):
+                onward = self._known_cost(edge.target, size + 1)
+                if onward is None:
+                    stack.append((edge.target, size + 1))
+                    break
+                best = min(best, len(edge.cheapest) + onward)
+                if best <= floor:
+                    self._costs[stack.pop()] = best
+                    break
+            else:
+                self._costs[stack.pop()] = best
+        return self._costs[state, length]
+
+    def edges(self, state: int, length: int) -> list[Edge]:
+        """The edges after which the string can still be finished."""
+        return [e for e in self.graph.edges(state) if self.cost(e.target, length + 1) < NEVER]
+
+    def ending(self, state: int, length: int) -> bytes:
+        """A cheapest way to finish, without the quote."""
+        left = self.cost(state, length)
+        if self.free:
+            return b"a" * left
+        parts = []
+        while left:
+            length += 1
+            for edge in self.graph.edges(state):
+                if len(edge.cheapest) + self.cost(edge.target, length) == left:
+                    break
+            parts.append(edge.cheapest)
+            state, left = edge.target, left - len(edge.cheapest)
+        return b"".join(parts)
+
+    def endings(self, state: int, length: int, pending: bytes, escapes: bool) -> Iterator[bytes]:
+        """One spelling of every way to finish, cheapest first, without the quote."""
+        # Among equals the newest entry wins, so the search goes straight to an end.
+        order = count(0, -1)
+        queue: list[tuple[int, int, bytes, bytes, int, int, Iterator[bytes]]] = []
+
+        def offer(text: bytes, target: int, size: int, spellings: Iterator[bytes]) -> None:
+            if (char := next(spellings, None)) is not None:
+                total = len(text) + len(char) + self.cost(target, size)
+                heapq.heappush(queue, (total, next(order), text, char, target, size, spellings))
+
+        def branch(text: bytes, here: int, size: int, begun: bytes) -> None:
+            for edge in reversed(self.edges(here, size)):
+                offer(text, edge.target, size + 1, _spellings(edge.chars, begun, escapes))
+
+        if not pending and self.accepts(state, length):
+            yield b""
+        branch(b"", state, length, pending)
+        while queue:
+            _, _, text, char, state, length, siblings = heapq.heappop(queue)
+            offer(text, state, length, siblings)
+            text += char
+            if self.accepts(state, length):
+                yield text
+            branch(text, state, length, b"")
+
+    def variety(self, state: int, length: int) -> int:
+        """A quick lower bound on the number of ways to finish."""
+        if self.free:
+            return PLENTY if self.most - length >= 2 else 1
+        return 1 if self.bounded or state in self.graph.finite else PLENTY
+
+    def _known_cost(self, state: int, length: int) -> int | None:
+        shortest = length + self.graph.chars_left[state]
+        if shortest > self.most or self.least > self.most:
+            return NEVER
+        if self.free:
+            return max(self.least - length, 0)
+        cost = self.graph.bytes_left[state]
+        if shortest >= self.least and length + cost <= self.most:
+            return cost
+        return self._costs.get((state, length))
+
+
+def _spellings(chars: CharSet, pending: bytes, escapes: bool) -> Iterator[bytes]:
+    if pending:
+        chars = charset.intersect(chars, spelling.candidates(pending, escapes))
+    for char in spelling.cheapest_first(chars, pending):
+        yield spelling.remainder(pending, char, escapes)

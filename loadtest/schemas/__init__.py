@@ -1,0 +1,1 @@
+"""Measures and fuzzes the closer, with jsonschema-rs as the judge."""
