@@ -2,10 +2,11 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
 
+from grammar_service.workers import Caps
 from serve.request import OnTruncation
 
 
@@ -21,6 +22,13 @@ class TruncationPolicy(BaseModel):
         return "drop" if guarded and policy == "close" else policy
 
 
+class Scale(NamedTuple):
+    """How many replicas a deployment has. Between unequal bounds, it follows the load."""
+
+    least: PositiveInt = 1
+    most: PositiveInt = 1
+
+
 class ServerConfig(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -31,7 +39,9 @@ class ServerConfig(BaseModel):
     store_directory: Path
     redis_url: SecretStr | None = None
     api_key: SecretStr | None = None
-    replicas: PositiveInt = 1
+    replicas: Scale = Scale()
+    grammar_replicas: Scale = Scale()
+    compile_caps: Caps = Caps()
     tensor_parallel_size: PositiveInt = 1
     dialect: str | None = None
     truncation: TruncationPolicy = TruncationPolicy()

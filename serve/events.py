@@ -83,4 +83,12 @@ class Failed:
     error: ApiError
 
 
+@dataclass(frozen=True)
+class Warmed:
+    """Not part of a reply: an automaton that was asked for ahead of any."""
+
+    tool: str | None
+    stored_bytes: int
+
+
 Event = Started | Text | CallOpened | Arguments | Logprob | Finished | Failed

@@ -30,9 +30,13 @@ def build_random_model(folder: Path, tokenizer_of: str) -> Path:
     )
     torch.manual_seed(0)
     LlamaForCausalLM(config).save_pretrained(folder)
-    for name in ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+    for name in ("tokenizer.json", "chat_template.jinja"):
         if (source / name).exists():
             shutil.copyfile(source / name, folder / name)
+    # The class that the original names would put its own splitting rules in place of the file's.
+    settings = json.loads((source / "tokenizer_config.json").read_bytes())
+    settings["tokenizer_class"] = "TokenizersBackend"
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     return folder
 
 

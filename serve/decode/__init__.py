@@ -1,0 +1,1 @@
+"""The decode loop. It needs neither Ray nor vLLM."""

@@ -1,0 +1,56 @@
+"""Turns forced text into the tokens that the model would have used for it."""
+
+import re
+
+from serve.decode.masks import TokenIndex
+from serve.decode.transcript import Transcript
+from serve.model.dialects import Dialect
+from serve.model.tokenizer import Tokenizer
+
+_MOST_HELD_BACK = 3
+
+
+class ForcedTokens:
+    def __init__(self, tokenizer: Tokenizer, index: TokenIndex, dialect: Dialect) -> None:
+        self._tokenizer = tokenizer
+        self._index = index
+        self.markers = {
+            marker.encode(): tokenizer.control_ids[marker]
+            for marker in (dialect.opener, dialect.closer)
+            if marker in tokenizer.control_ids
+        }
+        """The dialect's markers that are single tokens in this vocabulary."""
+        self._marker = re.compile(b"|".join(map(re.escape, self.markers)) or b"(?!)")
+
+    def take_all(self, transcript: Transcript) -> list[int]:
+        tokens = self._encode(transcript)
+        transcript.mark_read(len(transcript.unread))
+        return tokens
+
+    def take(self, transcript: Transcript, at_least: int) -> list[int]:
+        """Takes the unread text as tokens, save for a tail that a longer token could span.
+
+        Appending ` "` would deny the model its usual ` "/` or ` "$`, and it writes worse after
+        a split that it never saw in training. The first `at_least` bytes are always taken."""
+        tokens = self._encode(transcript)
+        keep, held_back, tail = len(tokens), 0, b""
+        for count, token in enumerate(reversed(tokens[-_MOST_HELD_BACK:]), start=1):
+            spelling = self._tokenizer.vocabulary.tokens[token]
+            tail = spelling + tail
+            if not spelling or not transcript.unread.endswith(tail, at_least):
+                break
+            if self._index.spans_edge(tail, transcript.position):
+                keep, held_back = len(tokens) - count, len(tail)
+        transcript.mark_read(len(transcript.unread) - held_back)
+        return tokens[:keep]
+
+    def _encode(self, transcript: Transcript) -> list[int]:
+        text = bytes(transcript.unread)
+        tokens: list[int] = []
+        start = 0
+        for match in self._marker.finditer(text):
+            if transcript.unread_framing[match.start()]:  # In an argument it is only text.
+                tokens += self._tokenizer.encode_bytes(text[start : match.start()])
+                tokens.append(self.markers[match[0]])
+                start = match.end()
+        return tokens + self._tokenizer.encode_bytes(text[start:])

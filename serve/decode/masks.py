@@ -1,0 +1,80 @@
+"""Asks a position which tokens may come next, by walking the sorted vocabulary."""
+
+from bisect import bisect_left
+from collections import deque
+
+import numpy as np
+
+from grammar_service.vocabulary import Vocabulary
+from serve.decode.positions import Position
+
+_WALK_STEPS = 96
+"""Enough to be exact among keys, names and enum values. Inside a string it is not, and there
+the automaton narrows what the walk leaves open."""
+
+
+class TokenIndex:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        ids = sorted(
+            (id_ for id_, token in enumerate(vocabulary.tokens) if token),
+            key=vocabulary.tokens.__getitem__,
+        )
+        self._tokens = [vocabulary.tokens[id_] for id_ in ids]
+        self._ids = np.array(ids)
+        self._stop_ids = list(vocabulary.stop_ids)
+        self._mask_bits = -(-len(vocabulary.tokens) // 32) * 32
+
+    def mask(self, held_back: bytes, position: Position) -> bytes:
+        """One bit for each token that may come next, when `held_back` leads up to `position`.
+
+        No legal token is left out, and each token let in makes progress: it is part of
+        `held_back`, or goes on from it with a legal byte."""
+        allowed = np.zeros(self._mask_bits, dtype=np.bool_)
+        allowed[self._stop_ids] = position.can_end and not held_back
+        for length in range(1, len(held_back) + 1):
+            allowed[self._ids[self._equal_to(held_back[:length])]] = True
+
+        frontier = deque(self._branches(held_back, position))
+        for _ in range(_WALK_STEPS if len(frontier) <= _WALK_STEPS else 0):
+            if not frontier:
+                break
+            prefix, before, _ = frontier.popleft()
+            allowed[self._ids[self._equal_to(prefix)]] = True
+            if after := before.step(prefix[-1]):
+                frontier.extend(self._branches(prefix, after))
+        for _, _, unexplored in frontier:
+            allowed[self._ids[unexplored]] = True
+        return np.packbits(allowed, bitorder="little").tobytes()
+
+    def spans_edge(self, forced_tail: bytes, position: Position) -> bool:
+        """Whether some token begins with `forced_tail` and goes on legally from `position`."""
+        pending = self._branches(forced_tail, position)
+        while pending:
+            prefix, before, tokens = pending.pop()
+            if self._tokens[tokens.start] == prefix:
+                return True
+            if after := before.step(prefix[-1]):
+                pending += self._branches(prefix, after)
+        return False
+
+    def _branches(self, prefix: bytes, position: Position) -> list[tuple[bytes, Position, slice]]:
+        """Each legal byte that some token has after `prefix`, with the range of those tokens."""
+        within = self._starting_with(prefix, 0, len(self._tokens))
+        if within.start == within.stop or self._tokens[within.stop - 1] == prefix:
+            return []
+        branches = []
+        for byte in position.legal():
+            longer = prefix + bytes((byte,))
+            tokens = self._starting_with(longer, within.start, within.stop)
+            if tokens.start < tokens.stop:
+                branches.append((longer, position, tokens))
+        return branches
+
+    def _starting_with(self, prefix: bytes, low: int, high: int) -> slice:
+        start = bisect_left(self._tokens, prefix, low, high)
+        # No UTF-8 text has the byte 0xFF, so it sorts after every continuation.
+        return slice(start, bisect_left(self._tokens, prefix + b"\xff", start, high))
+
+    def _equal_to(self, token: bytes) -> slice:
+        start = bisect_left(self._tokens, token)
+        return slice(start, bisect_left(self._tokens, token + b"\0", start))

@@ -1,0 +1,39 @@
+"""Keeps sampling settings meaningful across the pauses of one reply."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from serve.request import Sampling
+
+MAX_LOGIT_BIAS = 500
+_MOST_PENALISED = 500  # With the above, under the 1,024 biases that vLLM's GPU runner can hold.
+_BANNED = -1e4
+
+
+def reseed(sampling: Sampling, label: str) -> Sampling:
+    """An independent stream of noise that still follows from the client's seed."""
+    if sampling.seed is None:
+        return sampling
+    digest = hashlib.sha256(f"{sampling.seed}/{label}".encode()).digest()
+    return replace(sampling, seed=int.from_bytes(digest[:7]))
+
+
+def ban(sampling: Sampling, tokens: Iterable[int]) -> Sampling:
+    return replace(sampling, logit_bias={**sampling.logit_bias, **dict.fromkeys(tokens, _BANNED)})
+
+
+def is_penalised(sampling: Sampling) -> bool:
+    return bool(sampling.presence_penalty or sampling.frequency_penalty)
+
+
+def carry_penalties(sampling: Sampling, chosen: Counter[int]) -> Sampling:
+    """The penalties for the next token, as biases: vLLM forgets its counts at every pause."""
+    if not is_penalised(sampling):
+        return sampling
+    bias = dict(sampling.logit_bias)
+    for token, count in chosen.most_common(_MOST_PENALISED):
+        penalty = sampling.presence_penalty + sampling.frequency_penalty * count
+        bias[token] = bias.get(token, 0.0) - penalty
+    return replace(sampling, logit_bias=bias, presence_penalty=0.0, frequency_penalty=0.0)

@@ -1,0 +1,156 @@
+"""Runs inside vLLM's engine process, as its scheduler class.
+
+Each choice is one streaming-input session: it pauses with its slot and KV blocks, and an update
+appends forced text to it. The hook adds what sessions lack: a mask that changes with each
+update, a pause at the end of a value, and a way out when paused sessions hold all the blocks.
+
+None of this is public API, which is why vLLM's version is pinned.
+"""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import xgrammar
+from cachetools import LRUCache
+from vllm.logger import init_logger
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.v1.core.sched.async_scheduler import AsyncScheduler
+from vllm.v1.core.sched.scheduler import Scheduler
+from vllm.v1.request import Request, RequestStatus
+from vllm.v1.structured_output.request import StructuredOutputRequest
+
+from grammar_service.automata import Automata
+from grammar_service.entry import Entry
+from serve.engine.guide import Guide
+from serve.engine.steering import STEERING, Steering
+from serve.engine.vocabulary import engine_vocabulary
+
+logger = init_logger("vllm.callseal")
+
+_LOADED_BYTES = 512 * 2**20
+_NEVER_COMPILED = StructuredOutputsParams(json_object=True)
+
+
+def make_scheduler(**arguments: Any) -> Any:
+    runs_ahead = arguments["vllm_config"].scheduler_config.async_scheduling
+    return (GuidedAsyncScheduler if runs_ahead else GuidedScheduler)(**arguments)
+
+
+class _Bitmasks:
+    """All that vLLM needs of a structured-output backend when it compiles nothing itself."""
+
+    def __init__(self, vocabulary_size: int) -> None:
+        self._vocabulary_size = vocabulary_size
+
+    def allocate_token_bitmask(self, rows: int) -> Any:
+        return xgrammar.allocate_token_bitmask(rows, self._vocabulary_size)
+
+    def destroy(self) -> None:
+        pass
+
+
+class GuidedScheduler(Scheduler):  # type: ignore[misc]
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        manager = self.structured_output_manager
+        self._vocabulary = engine_vocabulary(self.vllm_config.model_config, manager.tokenizer)
+        manager.backend = _Bitmasks(len(self._vocabulary.tokens))
+        self._automata = Automata(self._vocabulary)
+        self._loaded: LRUCache[str, Any] = LRUCache(_LOADED_BYTES, lambda a: a.memory_size_bytes)
+        self._loader = ThreadPoolExecutor(max_workers=1, thread_name_prefix="automaton-loader")
+        self._loading: dict[str, tuple[Future[Any], Request, Steering]] = {}
+        """Stretches that wait for their automaton, by request id."""
+
+    def add_request(self, request: Request) -> None:
+        # Taken out, or every worker would be sent a copy.
+        steering: Steering = (request.sampling_params.extra_args or {}).pop(STEERING, {})
+        key = steering.get("automaton_key")
+        if key is None or key in self._loaded:
+            self._admit(request, steering, key and self._loaded[key])
+        else:
+            entry = Entry(key, steering["automaton_payload"])
+            loading = self._loader.submit(self._automata.load, entry)
+            self._loading[request.request_id] = (loading, request, steering)
+
+    def finish_requests(self, request_ids: Any, finished_status: Any) -> Any:
+        if request_ids is None:
+            self._loading.clear()
+        else:
+            request_ids = [request_ids] if isinstance(request_ids, str) else list(request_ids)
+            for request_id in request_ids:
+                self._loading.pop(request_id, None)
+        return super().finish_requests(request_ids, finished_status)
+
+    def has_requests(self) -> bool:
+        return bool(self._loading) or super().has_requests()
+
+    def schedule(self, *arguments: Any) -> Any:
+        self._admit_loaded()
+        output = super().schedule(*arguments)
+        if not self.running:
+            self._break_deadlock()
+        return output
+
+    def _update_request_with_output(
+        self, request: Request, new_token_ids: list[int], is_stale: bool = False
+    ) -> tuple[list[int], bool]:
+        token_ids, stopped = super()._update_request_with_output(request, new_token_ids, is_stale)
+        if request.use_structured_output:
+            guide = request.structured_output_request.grammar
+            (token,) = token_ids
+            guide.observe(token)
+            if guide.wants_pause and not stopped:
+                request.status = RequestStatus.FINISHED_STOPPED
+                stopped = True
+        return token_ids, stopped
+
+    def _admit(self, request: Request, steering: Steering, automaton: Any) -> None:
+        is_new = request.request_id not in self.requests
+        super().add_request(request)
+        session = self.requests.get(request.request_id)
+        if session is None:
+            return
+        if "first_mask" in steering and not session.use_structured_output:
+            session.structured_output_request = StructuredOutputRequest(
+                _NEVER_COMPILED, Guide(self._vocabulary)
+            )
+        if session.use_structured_output:
+            guide = session.structured_output_request.grammar
+            if "automaton_key" in steering:
+                guide.begin_document(automaton)
+            guide.steer(steering)
+        if is_new and steering.get("continues"):
+            self.waiting.remove_request(session)
+            self.waiting.prepend_request(session)
+
+    def _admit_loaded(self) -> None:
+        for request_id, (loading, request, steering) in list(self._loading.items()):
+            if not loading.done():
+                continue
+            del self._loading[request_id]
+            automaton = None
+            try:
+                automaton = loading.result()
+                self._loaded[steering["automaton_key"]] = automaton
+            except Exception:
+                logger.exception("Could not load an automaton; the cursor alone will check.")
+            self._admit(request, steering, automaton)
+
+    def _break_deadlock(self) -> None:
+        """vLLM takes blocks back only from running requests. If none runs and a resumed session
+        still could not start, sessions hold every block: the last in line gives its own up."""
+        resumed = [r for r in self.kv_holding_waiting if r.status == RequestStatus.WAITING]
+        if not resumed or not self._request_blocks_can_be_freed(resumed[-1]):
+            return
+        session = resumed[-1]
+        self.kv_holding_waiting.remove_request(session)
+        self.deferred_waiting.discard(session)
+        session.status = RequestStatus.RUNNING
+        self._preempt_request(session, time.monotonic(), drop_stale_output=True)
+        # Workers have not seen its latest text, so it must reach them as a new request does.
+        session.status = RequestStatus.WAITING
+
+
+class GuidedAsyncScheduler(GuidedScheduler, AsyncScheduler):  # type: ignore[misc]
+    """The one that GPUs use: it schedules a step before the last one's tokens are known."""

@@ -1,0 +1,22 @@
+"""The message from the adapter to the hook. It rides in a request's `extra_args`."""
+
+from typing import TypedDict
+
+STEERING = "callseal"
+
+
+class Steering(TypedDict, total=False):
+    """Every field is about one stretch."""
+
+    continues: bool
+    """The request replaces one that was running, and does not queue again."""
+    pinned: list[int]
+    """Tokens to decode before anything is chosen."""
+    first_mask: bytes
+    automaton_key: str
+    automaton_payload: bytes
+    """With the key, begins a new document."""
+    advance: bytes
+    """Use the automaton, after passing this text on from where its last stretch began."""
+    pause_bytes: bytes
+    held_back: int

@@ -1,0 +1,76 @@
+"""Compiles a request's schemas to shapes, and judges finished documents independently."""
+
+import json
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import jsonschema_rs
+from cachetools import LRUCache, cached
+
+import closer
+from serve.errors import ApiError, server_error
+from serve.request import OnUnsupported, Request, Schema
+
+_NO_PARAMETERS = {"type": "object", "additionalProperties": False}
+_CACHED_SCHEMA_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class CheckedSchema:
+    shape: closer.Shape
+    validator: Any
+    source_bytes: int
+    ebnf: dict[Hashable, str] = field(default_factory=dict)
+    """The shape's grammar in each argument syntax that has been asked for."""
+
+    def verify(self, document: str) -> None:
+        """The last line of defence: a validator that shares no code with the cursor."""
+        if not self.validator.is_valid(json.loads(document)):
+            raise server_error(
+                "the generated document failed independent validation and was withheld; "
+                "please report this with the schema"
+            )
+
+
+def check_schemas(request: Request) -> dict[str | None, CheckedSchema]:
+    """Every schema that the reply may use, by tool name. None is the answer's format."""
+    schemas: dict[str | None, Schema] = {
+        tool.name: _NO_PARAMETERS if tool.parameters in (None, {}) else tool.parameters
+        for tool in request.callable_tools
+    }
+    if request.answer_schema is not None:
+        schemas[None] = request.answer_schema
+    return {tool: _check(tool, schema, request.on_unsupported) for tool, schema in schemas.items()}
+
+
+def blame(tool: str | None, problem: str, code: str) -> ApiError:
+    if tool is None:
+        return ApiError(f"response_format, {problem}", "response_format", code)
+    return ApiError(f'tool "{tool}", {problem}', "tools", code)
+
+
+def _check(tool: str | None, schema: Schema, on_unsupported: OnUnsupported) -> CheckedSchema:
+    try:
+        return _compile(json.dumps(schema), tool is not None, on_unsupported)
+    except closer.SchemaError as error:
+        raise blame(tool, str(error), "invalid_schema") from None
+
+
+@cached(LRUCache(_CACHED_SCHEMA_BYTES, lambda checked: checked.source_bytes), lock=threading.Lock())
+def _compile(source: str, is_tool: bool, on_unsupported: OnUnsupported) -> CheckedSchema:
+    shape = closer.compile(
+        json.loads(source),
+        extra_keys=False,
+        on_unsupported=on_unsupported,
+        root_type="object" if is_tool else None,
+    )
+    validator = jsonschema_rs.validator_for(
+        shape.enforced, validate_formats=True, retriever=_never_fetch
+    )
+    return CheckedSchema(shape, validator, len(source))
+
+
+def _never_fetch(uri: str) -> NoReturn:
+    raise LookupError(f"remote references are never fetched: {uri}")

@@ -1,0 +1,176 @@
+"""Renders events as chat completion chunks. A buffered reply is all of them in one."""
+
+import math
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from serve.errors import ApiError
+from serve.events import (
+    Arguments,
+    CallOpened,
+    Closure,
+    Event,
+    Failed,
+    Finished,
+    Logprob,
+    Started,
+    Text,
+    Usage,
+)
+from serve.request import Request
+
+Json = dict[str, Any]
+
+_LEAST_LOGPROB = -9999.0  # JSON has no infinity.
+
+
+@dataclass
+class _Change:
+    """What a run of events did to one choice."""
+
+    text: list[str] = field(default_factory=list)
+    names: dict[int, str] = field(default_factory=dict)
+    arguments: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    logprobs: list[Logprob] = field(default_factory=list)
+    finished: Finished | None = None
+
+
+class ChatReply:
+    def __init__(self, request: Request, model: str, unenforced: Sequence[Json]) -> None:
+        self._request = request
+        self._header = {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": model,
+        }
+        reports = request.on_unsupported == "report"
+        self._unenforced = {"unenforced": list(unenforced)} if reports else {}
+        self._prompt_tokens = 0
+        self._usages: dict[int, Usage] = {}
+
+    def completion(self, events: Iterable[Event]) -> Json:
+        choices = []
+        for index, change in sorted(self._collect(events).items()):
+            message: Json = {"role": "assistant", "content": "".join(change.text)}
+            if calls := [_call(change, call) for call in change.arguments]:
+                message |= {"content": message["content"] or None, "tool_calls": calls}
+            choices.append({"index": index, "message": message, **self._trailer(change)})
+        body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
+        return self._header | body | self._unenforced
+
+    def opening_chunks(self) -> list[Json]:
+        delta = {"role": "assistant", "content": ""}
+        return [
+            self._chunk(index, delta, _Change()) | self._unenforced
+            for index in range(self._request.choices)
+        ]
+
+    def chunks(self, events: Iterable[Event]) -> list[Json]:
+        chunks = []
+        for index, change in self._collect(events).items():
+            deltas: list[Json] = [{"content": "".join(change.text)}] if change.text else []
+            # One call to a chunk: some clients read only the first entry.
+            for call in sorted({*change.names, *change.arguments}):
+                deltas.append({"tool_calls": [{"index": call, **_call(change, call)}]})
+            chunks += [self._chunk(index, delta, _Change()) for delta in deltas]
+            if change.logprobs or change.finished:
+                chunks.append(self._chunk(index, {}, change))
+        return chunks
+
+    def usage_chunk(self) -> Json:
+        body = {"object": "chat.completion.chunk", "choices": [], "usage": self._usage()}
+        return self._header | body
+
+    def _chunk(self, index: int, delta: Json, change: _Change) -> Json:
+        choice = {"index": index, "delta": delta, **self._trailer(change)}
+        return self._header | {"object": "chat.completion.chunk", "choices": [choice]}
+
+    def _collect(self, events: Iterable[Event]) -> dict[int, _Change]:
+        changes: dict[int, _Change] = defaultdict(_Change)
+        for event in events:
+            match event:
+                case Started():
+                    self._prompt_tokens = event.prompt_tokens
+                case Text():
+                    changes[event.choice].text.append(event.text)
+                case CallOpened():
+                    changes[event.choice].names[event.call] = event.name
+                case Arguments():
+                    changes[event.choice].arguments[event.call].append(event.text)
+                case Logprob():
+                    changes[event.choice].logprobs.append(event)
+                case Finished():
+                    changes[event.choice].finished = event
+                    self._usages[event.choice] = event.usage
+                case Failed():
+                    raise event.error
+        return changes
+
+    @staticmethod
+    def _trailer(change: _Change) -> Json:
+        entries = [_logprob_entry(logprob) for logprob in change.logprobs]
+        finished = change.finished
+        trailer: Json = {
+            "logprobs": {"content": entries} if entries else None,
+            "finish_reason": finished and finished.reason,
+        }
+        if finished and finished.closure:
+            trailer["closure"] = _closure(finished.closure)
+        return trailer
+
+    def _usage(self) -> Json:
+        usages = self._usages.values()
+        forced = sum(usage.forced_tokens for usage in usages)
+        completion = forced + sum(usage.chosen_tokens for usage in usages)
+        return {
+            "prompt_tokens": self._prompt_tokens,
+            "completion_tokens": completion,
+            "total_tokens": self._prompt_tokens + completion,
+            "prompt_tokens_details": {"cached_tokens": self._usages[0].cached_tokens},
+            "completion_tokens_details": {
+                "forced_tokens": forced,
+                "scoring_passes": sum(usage.scoring_passes for usage in usages),
+                "sampled_tokens": sum(usage.sampled_tokens for usage in usages),
+                "rejected_tokens": sum(usage.rejected_tokens for usage in usages),
+            },
+        }
+
+
+def error_body(error: ApiError) -> Json:
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    return {
+        "error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}
+    }
+
+
+def _call(change: _Change, call: int) -> Json:
+    arguments = "".join(change.arguments.get(call, ()))
+    if call not in change.names:
+        return {"function": {"arguments": arguments}}
+    return {
+        "id": f"call_{uuid.uuid4().hex[:24]}",
+        "type": "function",
+        "function": {"name": change.names[call], "arguments": arguments},
+    }
+
+
+def _closure(closure: Closure) -> Json:
+    repairs = [
+        {"call": repair.call, "pointer": repair.pointer, "kind": repair.kind}
+        | ({"tool": repair.tool} if repair.kind == "dropped" else {})
+        for repair in closure.repairs
+    ]
+    return {"reason": closure.reason, "repairs": repairs}
+
+
+def _logprob_entry(event: Logprob) -> Json:
+    def entry(token: bytes, logprob: float) -> Json:
+        text = token.decode(errors="replace")
+        return {"token": text, "logprob": max(_LEAST_LOGPROB, logprob), "bytes": list(token)}
+
+    top = [entry(token, logprob) for token, logprob in event.top if math.isfinite(logprob)]
+    return entry(event.token, event.logprob) | {"top_logprobs": top}

@@ -1,0 +1,141 @@
+"""The hook under vLLM's real engine core and AsyncScheduler, which GPUs use and CPUs do not."""
+
+import asyncio
+import json
+from contextlib import aclosing
+
+import pytest
+
+from grammar_service.client import GrammarClient
+from grammar_service.entry import Entry
+from serve.engine.adapter import engine_config
+from serve.errors import StartupError
+from serve.events import Arguments
+from serve.wire.chat_request import ChatRequest
+from tests.support.chat import WEATHER, calls_of, essence, named, tool, user
+from tests.support.scripted_server import SLOTS, call, script
+
+NOTE = tool("note", {"text": {"type": "string"}, "size": {"type": "integer"}}, ["text", "size"])
+SHORT = tool("note", {"text": {"type": "string", "maxLength": 300}, "size": {}}, ["text", "size"])
+
+
+def note(text, size=12):
+    return call("note", json.dumps({"text": text, "size": size}))
+
+
+async def counted(server, work):
+    before = await server.worker("counts")
+    result = await work
+    after = await server.worker("counts")
+    return result, {name: count - before.get(name, 0) for name, count in after.items()}
+
+
+async def test_forced_text_is_appended_to_the_live_request(scripted):
+    body = {"messages": script(note("a few plain words")), "tools": [NOTE], "cache_salt": "fresh"}
+    await scripted.buffered(**body | {"cache_salt": "loads the automaton"})
+    reply, counts = await counted(scripted, scripted.buffered(**body))
+    assert calls_of(reply["choices"][0]) == [("note", {"text": "a few plain words", "size": 12})]
+    assert counts["steps_ahead"] > 0, "the scheduler was not running ahead"
+    assert counts["admissions"] == 1
+    # Nothing is read twice, but for the one step that ran ahead of each pause.
+    assert counts["tokens_read"] <= reply["usage"]["total_tokens"] + counts["appends"]
+    assert counts["appends"] <= 5
+
+
+@pytest.mark.parametrize("budget", [1, 2, 3, 5, 8, None])
+async def test_decoding_forced_text_gives_the_same_reply_as_jumping_it(scripted, budget):
+    text = call("get_weather", '{"city": "Rio de Janeiro", "unit": "celsius"}') + "\n" + note("hi")
+    body = {"tools": [WEATHER, NOTE], "max_tokens": budget}
+    jumped, few = await counted(scripted, scripted.reply(text, **body))
+    pinned, many = await counted(scripted, scripted.variant(jumps=False).reply(text, **body))
+    assert essence(pinned) == essence(jumped)
+    assert many["steps_ahead"] > few["steps_ahead"]
+
+
+async def test_more_requests_than_slots_do_not_mix(scripted):
+    async def one(number):
+        text = f"number {number} " * (1 + number % 5)
+        choice = await scripted.choice(note(text, number), tools=[NOTE])
+        assert calls_of(choice) == [("note", {"text": text, "size": number})]
+
+    await asyncio.gather(*map(one, range(6 * SLOTS)))
+
+
+async def test_paused_sessions_that_hold_every_block_do_not_deadlock(scripted):
+    """Each prompt fits the cache, and so do all together; their forced text does not."""
+    bulk = {"type": "array", "items": {"const": 7}, "minItems": 150, "maxItems": 150}
+    wide = tool("wide", {"a": {"type": "boolean"}, "b": bulk, "c": {"type": "boolean"}}, "abc")
+    messages = script('<tool_call>\n{"name": "wide", "arguments": {"a": true, "b')
+    await scripted.worker("set_step_time", 0.01)
+    requests = (
+        scripted.buffered(messages=messages, tools=[wide], tool_choice=named(wide), cache_salt=salt)
+        for salt in "1234"
+    )
+    replies, counts = await counted(scripted, asyncio.gather(*requests))
+    await scripted.worker("set_step_time", 0)
+    assert counts["preemptions"] > 0
+    assert all(calls_of(reply["choices"][0])[0][1]["b"] == [7] * 150 for reply in replies)
+
+
+async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted):
+    finished = []
+
+    async def run(name, **body):
+        await scripted.buffered(**body)
+        finished.append(name)
+
+    overlong = {"messages": script(note("many words " * 40)), "tools": [SHORT], "max_tokens": 70}
+    _, counts = await counted(scripted, scripted.buffered(**overlong))
+    assert counts["admissions"] > 1, "this request was meant to need a restart"
+    await scripted.worker("set_step_time", 0.002)
+    first = asyncio.create_task(run("restarted", **overlong))
+    await asyncio.sleep(0.05)
+    others = [run("other", messages=user("go"), max_tokens=150) for _ in range(2 * SLOTS)]
+    await asyncio.gather(first, *others)
+    await scripted.worker("set_step_time", 0)
+    assert finished[0] == "restarted"
+
+
+@pytest.mark.parametrize("batches_read", [1, 2, 4])
+async def test_a_reader_that_leaves_frees_the_slot(scripted, batches_read):
+    await scripted.worker("set_step_time", 0.02)
+    body = {"messages": script(note("word " * 200)), "tools": [NOTE], "tool_choice": "required"}
+    request = ChatRequest.model_validate(body | {"n": 2}).to_request()
+
+    async def read():
+        seen = 0
+        async with aclosing(scripted.stream(request)) as batches:
+            async for batch in batches:
+                seen += any(isinstance(event, Arguments) for event in batch)
+                if seen == batches_read:
+                    break
+        await scripted.wait_until_idle()
+
+    _, counts = await counted(scripted, read())
+    await scripted.worker("set_step_time", 0)
+    assert counts["steps_ahead"] < 100
+
+
+async def test_an_automaton_that_will_not_load_does_not_hurt_the_engine(scripted):
+    async def damaged(ebnf, fingerprint, vocabulary):
+        return Entry("damaged", b"not an automaton")
+
+    server = scripted.variant(
+        grammars=GrammarClient(damaged, scripted.engine.vocabulary, scripted.counts)
+    )
+    choice = await server.choice(note("fine"), tools=[NOTE])
+    assert calls_of(choice) == [("note", {"text": "fine", "size": 12})]
+
+
+@pytest.mark.parametrize(
+    ("flags", "named_cause"),
+    [
+        (["--no-such-flag"], "--no-such-flag"),
+        (["--scheduler-cls=x.Y"], "--scheduler-cls"),
+        (["--reasoning-parser=qwen3"], "--reasoning-parser"),
+        (['--speculative-config={"method":"ngram","num_speculative_tokens":2}'], "speculative"),
+    ],
+)
+def test_engine_flags_that_cannot_work_are_refused(random_model, flags, named_cause):
+    with pytest.raises(StartupError, match=named_cause):
+        engine_config(str(random_model), flags)

@@ -1,0 +1,178 @@
+"""Stands in for vLLM's workers, under the real engine core and the real AsyncScheduler.
+
+The "model" writes what its prompt says between ⟦ and ⟧, where the mask lets it, and a random
+allowed token elsewhere. It reads its context back from a paged cache through the block tables
+that the scheduler sent, so a wrong block or position derails the reply as it would a real one.
+"""
+
+import random
+import time
+from collections import Counter
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from vllm.tokenizers import cached_tokenizer_from_config
+from vllm.v1.executor.abstract import Executor
+from vllm.v1.kv_cache_interface import FullAttentionSpec
+from vllm.v1.outputs import ModelRunnerOutput
+
+from serve.engine.vocabulary import engine_vocabulary
+
+
+@dataclass
+class Slot:
+    tokens: list
+    blocks: list
+    params: object
+
+
+class ScriptedModel:
+    def __init__(self, model_config):
+        self.tokenizer = cached_tokenizer_from_config(model_config=model_config)
+        vocabulary = engine_vocabulary(model_config, self.tokenizer)
+        self.spelling = list(vocabulary.tokens)
+        for token, id_ in self.tokenizer.get_added_vocab().items():
+            self.spelling[id_] = token.encode()
+        self.ids = {token: id_ for id_, token in enumerate(self.spelling)}
+        self.end_of_role = self.ids[b"<|end_of_role|>"]
+
+    def next_token(self, context, allowed):
+        start = len(context) - context[::-1].index(self.end_of_role)
+        prompt, reply = (self.spell(part) for part in (context[:start], context[start:]))
+        script = prompt.decode(errors="ignore").rpartition("⟦")[2].partition("⟧")[0]
+        for token in self.preferences(script, reply):
+            if allowed[token]:
+                return token
+        return int(random.Random(hash(tuple(context))).choice(np.flatnonzero(allowed)))
+
+    def preferences(self, script, reply):
+        if not script.encode().startswith(reply):
+            return
+        rest = script.encode()[len(reply) :]
+        if not rest:
+            yield self.tokenizer.eos_token_id
+        offset = 0
+        for token in self.tokenizer.encode(script, add_special_tokens=False):
+            if offset == len(reply):
+                yield token
+            offset += len(self.spelling[token])
+        prefixes = (rest[:length] for length in range(min(32, len(rest)), 0, -1))
+        yield from (self.ids[prefix] for prefix in prefixes if prefix in self.ids)
+
+    def spell(self, tokens):
+        return b"".join(self.spelling[token] for token in tokens)
+
+
+class ScriptedExecutor(Executor):
+    @classmethod
+    def supports_async_scheduling(cls):
+        return True
+
+    def _init_executor(self):
+        # The CPU platform has switched these off; a GPU would have them on.
+        self.scheduler_config.async_scheduling = True
+        type(self.vllm_config).use_v2_model_runner = True
+        type(self.vllm_config)._validate_v2_model_runner = lambda _: None
+        self.model = ScriptedModel(self.model_config)
+        self.slots = {}
+        self.cache = {}
+        self.contexts = {}
+        self.counts = Counter()
+        self.step_s = 0.0
+
+    def collective_rpc(self, method, timeout=None, args=(), kwargs=None, non_block=False):
+        handler = getattr(self, f"rpc_{method}", lambda *_: None)
+        return [handler(*args)]
+
+    def rpc_get_kv_cache_spec(self):
+        size = self.cache_config.block_size
+        spec = FullAttentionSpec(block_size=size, num_kv_heads=1, head_size=8, dtype=torch.float32)
+        return {"layer": spec}
+
+    def rpc_get_supported_kv_cache_layouts(self):
+        from vllm.v1.kv_cache_layout import KVCacheLayout
+
+        return [layout.name for layout in KVCacheLayout]
+
+    def rpc_determine_available_memory(self):
+        return 2**30
+
+    def rpc_get_supported_tasks(self):
+        return ("generate",)
+
+    def rpc_counts(self):
+        return {**self.counts, "slots": len(self.slots)}
+
+    def rpc_set_step_time(self, seconds):
+        self.step_s = seconds
+
+    def compile_or_warm_up_model(self):
+        pass
+
+    def check_health(self):
+        pass
+
+    def execute_model(self, step, non_block=False):
+        for request_id in (*step.finished_req_ids, *step.preempted_req_ids):
+            self.slots.pop(request_id, None)
+        self.counts["preemptions"] += len(step.preempted_req_ids)
+        computed = {}
+        for new in step.scheduled_new_reqs:
+            self.counts["appends" if new.req_id in self.slots else "admissions"] += 1
+            blocks = list(new.block_ids[0])
+            self.slots[new.req_id] = Slot(list(new.prefill_token_ids), blocks, new.sampling_params)
+            computed[new.req_id] = new.num_computed_tokens
+        assert len(self.slots) <= self.scheduler_config.max_num_seqs
+        cached = step.scheduled_cached_reqs
+        for index, request_id in enumerate(cached.req_ids):
+            self.slots[request_id].blocks += (cached.new_block_ids[index] or [[]])[0]
+            computed[request_id] = cached.num_computed_tokens[index]
+
+        self.counts["steps_ahead"] += step.pending_structured_output_tokens
+        self.contexts = {
+            request_id: self.forward(self.slots[request_id], computed[request_id], count)
+            for request_id, count in step.num_scheduled_tokens.items()
+        }
+        time.sleep(self.step_s if self.contexts else 0)
+        return resolved(None if self.contexts else ModelRunnerOutput([], {}))
+
+    def forward(self, slot, start, count):
+        """The context as the cache has it, or None in the middle of a prefill."""
+        size = self.cache_config.block_size
+        cells = [(slot.blocks[at // size], at % size) for at in range(start + count)]
+        for at in range(start, start + count):
+            self.cache[cells[at]] = slot.tokens[at]
+        self.counts["tokens_read"] += count
+        context = [self.cache[cell] for cell in cells]
+        assert context == slot.tokens[: start + count], "the cache holds another request's tokens"
+        return context if len(context) == len(slot.tokens) else None
+
+    def sample_tokens(self, grammar, non_block=False):
+        masks = {}
+        if grammar:
+            masks = dict(
+                zip(grammar.structured_output_request_ids, grammar.grammar_bitmask, strict=True)
+            )
+        sampled = [
+            self.sample(self.slots[request_id], context, masks.get(request_id)) if context else []
+            for request_id, context in self.contexts.items()
+        ]
+        order = {request_id: index for index, request_id in enumerate(self.contexts)}
+        return resolved(ModelRunnerOutput(list(order), order, sampled))
+
+    def sample(self, slot, context, mask):
+        allowed = np.ones(len(self.model.spelling), dtype=bool)
+        if mask is not None:
+            allowed = np.unpackbits(mask.view(np.uint8), bitorder="little").astype(bool)
+        for token, bias in (slot.params.logit_bias or {}).items():
+            allowed[token] &= bias > -100
+        slot.tokens.append(self.model.next_token(context, allowed))
+        return slot.tokens[-1:]
+
+
+def resolved(value):
+    future = Future()
+    future.set_result(value)
+    return future
