@@ -1,0 +1,28 @@
+"""The `callseal` command."""
+
+import sys
+
+import typer
+
+from serve.cli.bench_calls import calls
+from serve.cli.serve import serve
+from serve.errors import StartupError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve)
+
+bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
+bench.command()(calls)
+app.add_typer(bench, name="bench")
+
+
+@app.callback()
+def callseal() -> None:
+    """An OpenAI-compatible server whose tool calls fit their schema at any token budget."""
+
+
+def main() -> None:
+    try:
+        app()
+    except StartupError as error:
+        sys.exit(f"callseal: {error}")

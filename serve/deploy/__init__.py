@@ -1,0 +1,1 @@
+"""The Ray Serve graph, and the local Ray that runs it by default."""

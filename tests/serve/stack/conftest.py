@@ -1,0 +1,17 @@
+import pytest
+
+from tests.support.models import GRANITE
+from tests.support.stack import serving
+
+
+@pytest.fixture(scope="module")
+def random_stack(random_model, tmp_path_factory):
+    flags = ["--never-close", "delete_*", "--", "--max-num-seqs=2"]
+    with serving(random_model, tmp_path_factory.mktemp("stack"), *flags) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def granite_stack(tmp_path_factory):
+    with serving(GRANITE, tmp_path_factory.mktemp("stack")) as stack:
+        yield stack

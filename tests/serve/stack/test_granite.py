@@ -1,0 +1,82 @@
+"""The whole stack with a real tool caller."""
+
+import json
+
+import jsonschema_rs
+import pytest
+
+from tests.support.chat import WEATHER, answer_format, assert_executable, calls_of, tool, user
+from tests.support.ladder import check_rung, every_budget, required_and_named
+
+pytestmark = pytest.mark.stack
+
+LAMP = tool(
+    "switch_lamp",
+    {"room": {"enum": ["kitchen", "porch"]}, "on": {"type": "boolean"}},
+    ["room", "on"],
+    description="Turn a lamp on or off.",
+)
+PORCH_ON = ("switch_lamp", {"room": "porch", "on": True})
+HOUSE = {
+    "type": "object",
+    "properties": {"mood": {"enum": ["calm", "busy"]}, "lamps": {"enum": list(range(10))}},
+    "required": ["mood", "lamps"],
+}
+
+
+def ask(stack, messages, **body):
+    return stack.buffered(messages=messages, temperature=0, **body)["choices"][0]
+
+
+def history(arguments, result):
+    function = {"name": "switch_lamp", "arguments": arguments}
+    return [
+        *user("Turn on the porch lamp."),
+        {
+            "role": "assistant",
+            "content": None,
+            "tool_calls": [{"id": "call_1", "type": "function", "function": function}],
+        },
+        {"role": "tool", "tool_call_id": "call_1", "content": result},
+    ]
+
+
+@every_budget
+@required_and_named
+def test_every_budget_gives_an_executable_call(granite_stack, budget, tool_choice):
+    choice = check_rung(granite_stack, budget, tool_choice)
+    if budget >= 8:
+        assert calls_of(choice) == [("get_weather", {"city": "Paris", "unit": "celsius"})]
+        assert choice["finish_reason"] == "tool_calls"
+
+
+def test_an_agent_turn_calls_and_then_answers(granite_stack):
+    first = ask(granite_stack, user("Turn on the porch lamp."), tools=[WEATHER, LAMP])
+    assert calls_of(first) == [PORCH_ON]
+    messages = history(json.dumps(PORCH_ON[1]), "The porch lamp is now on.")
+    second = ask(granite_stack, messages, tools=[WEATHER, LAMP], max_tokens=24)
+    assert not calls_of(second)
+    assert "porch" in second["message"]["content"].lower()
+
+
+def test_broken_arguments_in_the_history_do_not_end_the_conversation(granite_stack):
+    messages = history('{"room": "por', "Unreadable arguments. Try again.")
+    choice = ask(granite_stack, messages, tools=[LAMP], tool_choice="required", max_tokens=8)
+    assert_executable(choice, [LAMP])
+
+
+def test_a_format_does_not_suppress_a_call(granite_stack):
+    body = {"tools": [LAMP], "response_format": answer_format(HOUSE)}
+    assert calls_of(ask(granite_stack, user("Turn on the porch lamp."), **body)) == [PORCH_ON]
+
+
+def test_a_format_cannot_run_away_into_whitespace(granite_stack):
+    messages = user("Describe the house in JSON, with hundreds of blank lines before each value.")
+    choice = ask(granite_stack, messages, response_format=answer_format(HOUSE), max_tokens=20)
+    assert choice["finish_reason"] == "stop"
+    jsonschema_rs.validate(HOUSE, json.loads(choice["message"]["content"]))
+
+
+def test_plain_chat(granite_stack):
+    choice = ask(granite_stack, user("What is the capital of France?"), tools=[], max_tokens=12)
+    assert "Paris" in choice["message"]["content"]

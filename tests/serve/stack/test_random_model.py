@@ -1,0 +1,184 @@
+"""Ray Serve and vLLM with a model that knows nothing: what holds here is the server's doing."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import jsonschema_rs
+import openai
+import pytest
+
+from tests.support.chat import (
+    DELETE,
+    WEATHER,
+    answer_format,
+    assert_executable,
+    calls_of,
+    essence,
+    named,
+    repairs_of,
+    tool,
+    user,
+)
+from tests.support.ladder import check_rung, every_budget, required_and_named
+from tests.support.models import CONTEXT
+
+pytestmark = pytest.mark.stack
+
+OPENER = "100270"
+HELLO = user("Hello.")
+RICH = tool(
+    "book",
+    {
+        "code": {"type": "string", "pattern": "^[A-Z]{2}[0-9]{2,4}$"},
+        "name": {"type": "string", "minLength": 2, "maxLength": 12},
+        "seats": {"type": "array", "items": {"type": "integer", "minimum": 7, "maximum": 240}},
+        "price": {"type": "number", "minimum": -1.5, "maximum": 99.25},
+        "meal": {"anyOf": [{"enum": ["fish", "végé"]}, {"type": ["null", "boolean"]}]},
+    },
+    ["code", "name", "seats", "price", "meal"],
+)
+
+
+@every_budget
+@required_and_named
+def test_every_budget_gives_an_executable_call(random_stack, budget, tool_choice):
+    check_rung(random_stack, budget, tool_choice)
+
+
+def test_sampling_at_temperature_one_stays_valid_under_load(random_stack):
+    def one(seed):
+        body = {"tools": [RICH, WEATHER], "tool_choice": named(RICH), "max_tokens": 5 + 3 * seed}
+        return random_stack.streamed(messages=HELLO, temperature=1, seed=seed, **body)
+
+    with ThreadPoolExecutor(8) as pool:
+        choices = [reply["choices"][0] for reply in pool.map(one, range(16))]
+    for choice in choices:
+        assert_executable(choice, [RICH])
+    assert {choice["finish_reason"] for choice in choices} == {"length", "tool_calls"}
+
+
+def test_auto_closes_the_call_that_the_model_opened_and_invents_none(random_stack):
+    body = {"messages": HELLO, "tools": [WEATHER], "temperature": 0}
+    for budget in (1, 4):
+        opened = random_stack.buffered(**body, max_tokens=budget, logit_bias={OPENER: 100})
+        assert_executable(opened["choices"][0], [WEATHER])
+        assert not calls_of(random_stack.buffered(**body, max_tokens=budget)["choices"][0])
+
+
+def test_never_close_drops_a_call_cut_between_whole_arguments(random_stack):
+    def cut_after_path(name):
+        path = {"enum": ["a", "b"]}
+        offered = tool(name, {"path": path, "dry_run": {"type": "boolean"}}, ["path"])
+        body = {"tools": [offered], "tool_choice": named(offered), "logit_bias": {"2398": 100}}
+        return random_stack.streamed(messages=HELLO, max_tokens=2, temperature=0, **body)
+
+    (unguarded,) = cut_after_path("list_files")["choices"]
+    assert (list(calls_of(unguarded)[0][1]), repairs_of(unguarded)) == (["path"], [("", "cut")])
+    (guarded,) = cut_after_path(DELETE["function"]["name"])["choices"]
+    assert (calls_of(guarded), repairs_of(guarded)) == ([], [(None, "dropped")])
+
+
+def test_a_seed_repeats_a_reply_and_its_choices_differ(random_stack):
+    body = {"messages": HELLO, "tools": [RICH], "tool_choice": "required", "max_tokens": 24, "n": 2}
+    first = essence(random_stack.buffered(**body, seed=1))
+    assert essence(random_stack.streamed(**body, seed=1)) == first
+    assert essence(random_stack.buffered(**body, seed=2)) != first
+    assert first[0][0] != first[0][1]
+
+
+def test_a_seed_does_not_repeat_its_noise_after_each_jump(random_stack):
+    schema = {"type": "array", "items": {"enum": list("abcdefgh")}, "minItems": 16, "maxItems": 16}
+    reply = random_stack.buffered(
+        messages=HELLO, response_format=answer_format(schema), seed=3, temperature=2
+    )
+    assert len(set(json.loads(reply["choices"][0]["message"]["content"]))) > 3
+
+
+@pytest.mark.parametrize("penalty", ["presence_penalty", "frequency_penalty"])
+def test_penalties_last_across_jumps(random_stack, penalty):
+    def letters(amount):
+        schema = {"type": "array", "items": {"enum": list("abcdef")}, "minItems": 6, "maxItems": 6}
+        body = {"response_format": answer_format(schema), "temperature": 0, penalty: amount}
+        reply = random_stack.buffered(messages=HELLO, **body)
+        return set(json.loads(reply["choices"][0]["message"]["content"]))
+
+    assert len(letters(2)) > len(letters(-2))
+
+
+def test_logprobs_cover_every_token_of_the_reply(random_stack):
+    body = {"response_format": answer_format(WEATHER["function"]["parameters"]), "temperature": 0}
+    body |= {"messages": HELLO, "max_tokens": 4, "logprobs": True, "top_logprobs": 3}
+    for reply in (random_stack.buffered(**body), random_stack.streamed(**body)):
+        (choice,) = reply["choices"]
+        entries = choice["logprobs"]["content"]
+        assert len(entries) == reply["usage"]["completion_tokens"]
+        assert b"".join(bytes(e["bytes"]) for e in entries).decode() == choice["message"]["content"]
+        assert entries[0]["logprob"] == 0
+        assert any(e["logprob"] < 0 and len(e["top_logprobs"]) == 3 for e in entries)
+
+
+def test_cached_tokens_follow_the_salt(random_stack):
+    def cached(salt):
+        body = {"tools": [WEATHER], "tool_choice": "required", "extra_body": {"cache_salt": salt}}
+        usage = random_stack.buffered(messages=HELLO, max_tokens=3, **body)["usage"]
+        assert usage["prompt_tokens_details"]["cached_tokens"] <= usage["prompt_tokens"]
+        return usage["prompt_tokens_details"]["cached_tokens"]
+
+    assert [cached(salt) > 0 for salt in ("one", "one", "two")] == [False, True, False]
+
+
+def test_the_context_window_closes_an_answer(random_stack):
+    schema = {"type": "string", "minLength": 5000}
+    reply = random_stack.buffered(
+        messages=user(" a" * (CONTEXT - 60)), response_format=answer_format(schema), temperature=0
+    )
+    assert reply["choices"][0]["closure"]["reason"] == "context"
+    jsonschema_rs.validate(schema, json.loads(reply["choices"][0]["message"]["content"]))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_bad_request_names_its_cause_and_the_next_is_served(random_stack, stream):
+    bad_json = random_stack.http.post("/v1/chat/completions", content=b'{"stream": true, ')
+    assert (bad_json.status_code, bad_json.json()["error"]["code"]) == (400, "invalid_json")
+    bad_schema = {"messages": HELLO, "tools": [tool("brew", {"cups": "two"})]}
+    too_long = {"messages": user("word " * CONTEXT)}
+    for body, cause in ((bad_schema, "brew.*cups"), (too_long, f"context length is {CONTEXT}")):
+        with pytest.raises(openai.BadRequestError, match=cause):
+            random_stack.client.chat.completions.create(
+                model=random_stack.model, stream=stream, **body
+            )
+    assert random_stack.buffered(messages=HELLO, max_tokens=2)["usage"]["completion_tokens"] == 2
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_disconnects_frees_its_slot(random_stack, stream):
+    """Sixteen long choices queue for two slots. Had they stayed, the engine would be busy."""
+    endless = {"messages": HELLO, "n": 16, "stream": stream, "logit_bias": {"264": 100}}
+    path = "/v1/chat/completions"
+    if stream:
+        with random_stack.http.stream("POST", path, json=endless) as response:
+            next(line for line in response.iter_lines() if '" a' in line)
+    else:
+        with pytest.raises(httpx.ReadTimeout):
+            random_stack.http.post(path, json=endless, timeout=2)
+    response = random_stack.http.post(path, json={"messages": HELLO, "max_tokens": 1}, timeout=30)
+    assert response.status_code == 200
+
+
+def test_models_health_and_the_printed_example(random_stack):
+    assert [model.id for model in random_stack.client.models.list()] == [random_stack.model]
+    assert random_stack.http.get("/health").status_code == 200
+    (line,) = [line for line in random_stack.log.read_text().splitlines() if line[:5] == "curl "]
+    example = json.loads(line.partition(" -d ")[2].strip("'"))
+    assert_executable(random_stack.post(**example).json()["choices"][0], example["tools"])
+    assert list(random_stack.cache.glob("callseal/*.sqlite"))
+
+
+def test_ctrl_c_leaves_no_process(random_stack):
+    """Last, since it ends the module's server."""
+    assert len(random_stack.processes()) > 5
+    assert random_stack.stop(signal.SIGINT) == 0
+    assert random_stack.processes() == []
+    assert "Traceback" not in random_stack.log.read_text()
