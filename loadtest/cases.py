@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from loadtest.errors import BenchError, first_fault
 from loadtest.reply import Json
-from loadtest.validity import parameters_of, validator_for
+from loadtest.validity import check_tool
 
 BUILT_IN_CASES = Path(__file__).with_name("cases.jsonl")
 
@@ -19,22 +19,10 @@ Accepted = dict[str, list[Any]]
 ExpectedCall = Annotated[dict[str, Accepted], Field(min_length=1, max_length=1)]
 
 
-def _usable_tool(tool: Json) -> Json:
-    function = tool.get("function")
-    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise ValueError('a tool is {"type": "function", "function": {"name": ...}}')
-    try:
-        validator_for(parameters_of(tool))
-    except ValueError as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"its parameters are not a JSON Schema: {reason}") from None
-    return tool
-
-
 class Case(BaseModel, frozen=True, coerce_numbers_to_str=True):
     id: str
     messages: list[Json] = Field(min_length=1)
-    tools: list[Annotated[Json, AfterValidator(_usable_tool)]] = Field(min_length=1)
+    tools: list[Annotated[Json, AfterValidator(check_tool)]] = Field(min_length=1)
     expected: list[ExpectedCall]
 
 

@@ -23,15 +23,18 @@ class Target(BaseModel, frozen=True):
 
 
 class Endpoint:
-    """One keep-alive connection to a server that has been seen to answer."""
+    """Keep-alive connections to a server that has been seen to answer."""
 
     def __init__(self, target: Target) -> None:
         self._timeout = target.timeout
-        key = target.api_key
+        key = (target.api_key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise BenchError("--api-key holds a character that cannot go in an HTTP header")
         self._client = httpx.Client(
             base_url=_base_url(target.url),
-            headers={"Authorization": f"Bearer {key.strip()}"} if key else {},
+            headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(target.timeout, connect=10),
+            limits=httpx.Limits(),  # No cap, or a wait for a connection would count as latency.
         )
         self.url = str(self._client.base_url.copy_with(userinfo=b"")).rstrip("/")
         self.model = self._find_model(target.model)

@@ -50,6 +50,10 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     error: str | None = None
     seconds: float = 0.0
+    first_output: float | None = None
+    """When the first text or tool name arrived."""
+    filled: set[str] = field(default_factory=set)
+    """Pointers to what the server says it made up, in the first call or the formatted answer."""
 
     @property
     def content(self) -> str:
@@ -62,6 +66,11 @@ class Reply:
         for choice in chunk.get("choices") or ():
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
             delta = choice.get("delta") or choice.get("message") or {}
+            if self.first_output is None and (delta.get("content") or delta.get("tool_calls")):
+                self.first_output = seconds
+            for repair in (choice.get("closure") or {}).get("repairs", ()):
+                if repair.get("kind") == "filled" and not repair.get("call"):
+                    self.filled.add(repair.get("pointer"))
             if text := delta.get("content"):
                 self.pieces.append(Piece(seconds, text))
             for position, entry in enumerate(delta.get("tool_calls") or ()):

@@ -9,29 +9,41 @@ import jsonschema_rs
 from loadtest.reply import Call, Json
 
 
+def check_tool(tool: Json) -> Json:
+    """Raises ValueError unless calls to this tool can be judged."""
+    function = tool.get("function")
+    if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+        raise ValueError('a tool is {"type": "function", "function": {"name": ...}}')
+    try:
+        _validator(parameters_of(tool))
+    except ValueError as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"its parameters are not a JSON Schema: {reason}") from None
+    return tool
+
+
+def name_of(tool: Json) -> str:
+    return str(tool["function"]["name"])
+
+
 def parameters_of(tool: Json) -> Json:
     parameters = tool["function"].get("parameters")
     return parameters if isinstance(parameters, dict) else {"type": "object"}
 
 
 def schema_of(name: str, tools: Sequence[Json]) -> Json | None:
-    return next((parameters_of(tool) for tool in tools if tool["function"]["name"] == name), None)
+    return next((parameters_of(tool) for tool in tools if name_of(tool) == name), None)
 
 
-def validator_for(schema: Json) -> jsonschema_rs.Validator:
-    """Raises ValueError for a schema that is not one. Never follows a reference off the machine."""
-    return jsonschema_rs.validator_for(schema, retriever=_refuse_reference)
-
-
-def document_fault(text: str, schema: Json) -> str | None:
+def document_fault(text: str, schema: Json, subject: str) -> str | None:
     """Why `text` is not a JSON document that fits `schema`, or None if it is one."""
     try:
         document = json.loads(text, parse_constant=_refuse_constant)
-        validator_for(schema).validate(document)
+        _validator(schema).validate(document)
     except jsonschema_rs.ValidationError as error:
-        return f"does not fit the schema: {error.message}"
+        return f"{subject} does not fit the schema: {error.message}"
     except (ValueError, RecursionError):
-        return "is not JSON"
+        return f"{subject} is not JSON"
     return None
 
 
@@ -41,9 +53,13 @@ def calls_fault(calls: Sequence[Call], tools: Sequence[Json]) -> str | None:
         schema = schema_of(call.name, tools)
         if schema is None:
             return f"no tool is named {json.dumps(call.name)}"
-        if fault := document_fault(call.arguments, schema):
-            return f"the arguments' text {fault}"
+        if fault := document_fault(call.arguments, schema, "the call"):
+            return fault
     return None
+
+
+def _validator(schema: Json) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(schema, retriever=_refuse_reference)
 
 
 def _refuse_constant(name: str) -> NoReturn:

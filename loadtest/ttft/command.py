@@ -1,0 +1,77 @@
+"""Runs the TTFT benchmark from its options to its report."""
+
+import socket
+import sys
+from collections import Counter
+
+from loadtest.command import Files, progress_bar
+from loadtest.endpoint import Endpoint, Target
+from loadtest.errors import BenchError
+from loadtest.ttft.plan import Plan
+from loadtest.ttft.report import report
+from loadtest.ttft.run import TtftRun
+from loadtest.ttft.swarm import swarm
+from loadtest.validity import check_tool, name_of
+
+
+def bench_ttft(target: Target, plan: Plan, web_port: int | None, files: Files) -> None:
+    _check_plan(plan)
+    earlier = files.earlier_runs(TtftRun)
+    with Endpoint(target) as endpoint:
+        run = TtftRun(
+            label=files.own_label,
+            url=endpoint.url,
+            model=endpoint.model,
+            workload=plan.workload,
+            samples=[],
+        )
+    if web_port:
+        _check_port(web_port)
+        print(f"Press Start at http://127.0.0.1:{web_port}, then Ctrl-C here.", file=sys.stderr)
+
+    with progress_bar() as progress:
+        task = progress.add_task("warming up", total=plan.timed_requests)
+        try:
+            for sample in swarm(target, plan, web_port):
+                run.samples.append(sample)
+                progress.update(task, advance=1, description=sample.scenario.full_name)
+        except KeyboardInterrupt:
+            if len(run.samples) < plan.timed_requests:
+                run.stopped_early = "interrupted"
+        except BenchError as error:
+            run.stopped_early = str(error)
+
+    failures = [sample for sample in run.samples if sample.failed]
+    if len(failures) < len(run.samples):
+        files.publish(run, report(run, earlier))
+    if run.stopped_early:
+        raise BenchError(f"stopped early: {run.stopped_early}")
+    if failures:
+        first = failures[0]
+        raise BenchError(f"{len(failures)} failed; first {first.scenario.full_name}: {first.fault}")
+
+
+def _check_plan(plan: Plan) -> None:
+    if not plan.timed_requests:
+        raise BenchError("these modes, mixes and request counts leave nothing to send")
+    if plan.own_tools is None:
+        return
+    file = plan.workload.tools_file
+    wanted = max(1, *(scenario.tools for scenario in plan.scenarios()))
+    if wanted > len(plan.own_tools):
+        raise BenchError(f"{file} has {len(plan.own_tools)} of {wanted} tools; lower --tools")
+    for name, count in Counter(map(name_of, plan.own_tools)).items():
+        if count > 1:
+            raise BenchError(f"{file} has {count} tools named {name!r}; names must differ")
+    for tool in plan.own_tools:
+        try:
+            check_tool(tool)
+        except ValueError as error:
+            raise BenchError(f"{file}, tool {name_of(tool)!r}: {error}") from None
+
+
+def _check_port(port: int) -> None:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise BenchError(f"port {port} is taken; choose another with --web-port") from None

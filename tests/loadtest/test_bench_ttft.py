@@ -1,0 +1,132 @@
+"""The whole command, with Locust in its own process."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+from loadtest.ttft.plan import Mix, Scenario, Workload
+from loadtest.ttft.report import report
+from loadtest.ttft.run import TtftRun
+from loadtest.ttft.samples import Sample
+from tests.loadtest.caching_model import CachingModel
+
+QUICK = ("--pause", 0, "--uncached-requests", 0, "--modes", "named", "--tools", 1)
+
+
+def test_every_mode_and_mix_is_measured_and_reported(mock, bench):
+    mock.answer, mock.api_key = CachingModel(), "sesame"
+    result = bench(
+        *("ttft", "--tools", "1,3", "--mixes", "cold,warm,subsets,tight", "--pause", 0),
+        *("--requests", 2, "--uncached-requests", 1, "--api-key", "sesame"),
+        *("--extra-body", '{"temperature": 1}', "--json", "ours.json", "--html", "ours.html"),
+    )
+
+    assert result.exit_code == 0, result.stderr
+    text = Path("ours.json").read_text()
+    run = json.loads(text)
+    assert len(run["samples"]) == (2 * 2 * 4 + 3) * (2 + 1)
+    assert len(run["comparisons"]) == 5 * 2
+    for sample in run["samples"]:
+        assert sample["fault"] is None
+        assert sample["first_output"] < sample["ttft"] <= sample["total"]
+        assert sample["ttft"] <= sample["first_argument"] <= sample["total"]
+    assert {request["temperature"] for request in mock.requests} == {1}
+    assert "required, 3 tools" in result.stdout
+    assert "warning" not in result.stdout
+    assert Path("ours.html").read_text().count("<img") == 3
+    assert "sesame" not in text
+    assert "gevent" not in sys.modules
+
+
+def test_users_run_at_once_and_none_is_cut_off_at_the_end(mock, bench):
+    model, together = CachingModel(), threading.Barrier(3, timeout=20)
+
+    def answer(body):
+        if body["max_tokens"] == 1:
+            together.wait()
+        return model(body)
+
+    mock.answer = answer
+    result = bench("ttft", *QUICK, "--users", 3, "--requests", 3, "--json", "run.json")
+    assert result.exit_code == 0, result.stderr
+    assert len(TtftRun.read(Path("run.json")).samples) == 6
+
+
+def test_the_time_limit_ends_a_run_and_keeps_its_samples(mock, bench):
+    mock.answer = CachingModel()
+    flags = ("--pause", 0.1, "--requests", 1000, "--max-seconds", 3, "--json", "run.json")
+    result = bench("ttft", *QUICK, *flags)
+    assert result.exit_code == 1
+    run = TtftRun.read(Path("run.json"))
+    assert "--max-seconds" in run.stopped_early
+    assert 0 < len(run.samples) < 2000
+
+
+def test_a_run_is_started_from_the_web_page_and_reported_at_ctrl_c(mock, tmp_path):
+    mock.answer = CachingModel()
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    flags = (*QUICK, "--requests", 2, "--web", "--web-port", port, "--json", tmp_path / "run.json")
+    start = [sys.executable, "-c", "from serve.cli.main import main; main()"]
+    command = [*start, "bench", "ttft", "--url", mock.url, *map(str, flags)]
+    patient = httpx.HTTPTransport(retries=7)
+    with (
+        subprocess.Popen(command) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=patient) as page,
+    ):
+        try:
+            page.post("/swarm", data={"user_count": 1, "spawn_rate": 1}).raise_for_status()
+            for _ in range(300):
+                stats = page.get("/stats/requests").json()
+                rows = {(row["method"], row["name"]): row["num_requests"] for row in stats["stats"]}
+                if stats["state"] == "stopped":
+                    break
+                time.sleep(0.1)
+        finally:
+            process.send_signal(signal.SIGINT)
+
+    assert rows["TTFT", "named, 1 tool, cold"] == rows["total", "named, 1 tool, warm"] == 2
+    assert process.returncode == 0
+    assert len(TtftRun.read(tmp_path / "run.json").samples) == 4
+
+
+def test_an_earlier_run_stands_beside_this_one():
+    def run(label, warm, cold, **workload):
+        scenario = Scenario(mode="named", tools=10, prefix_cached=True)
+        times = [(Mix.WARM, t) for t in warm] + [(Mix.COLD, t) for t in cold]
+        samples = [Sample(scenario=scenario, mix=mix, ttft=t, total=t) for mix, t in times]
+        names = {"label": label, "url": "", "model": ""}
+        return TtftRun(**names, workload=Workload(**workload), samples=samples)
+
+    found = report(run("ours", [1, 1, 1], [1, 1.1, 2.1]), [run("peer", [2], [4], users=8)])
+    assert [row[1:] for row in found.tables[0].rows] == [
+        ["ours", "3+3", "1,000", "1,100", "1.10×", "1,000", "2,000", "2.00×", "+100", ""],
+        ["peer", "1+1", "2,000", "4,000", "2.00×", "2,000", "4,000", "2.00×", "+2,000", "5.0%"],
+    ]
+    assert "peer ran another workload: users=8" in found.warnings
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--tools", "1,many"], "--tools 'many'"),
+        (["--tools", "0"], "--tools '0'"),
+        (["--modes", "auto"], "'required', 'named' or 'format'"),
+        (["--extra-body", "[1]"], "--extra-body '[1]'"),
+        (["--requests", 0, "--uncached-requests", 0], "nothing to send"),
+    ],
+)
+def test_a_bad_option_gets_one_line_before_any_request(mock, bench, flags, message):
+    result = bench("ttft", *flags)
+    assert result.exit_code == 1
+    (line,) = result.stderr.splitlines()
+    assert message in line
+    assert not mock.requests
