@@ -50,7 +50,7 @@ def _narrowed(reader: Reader, root_type: str) -> Subschema:
     if types == [root_type]:
         return reader.root
     if root_type not in types and not {"integer", "number"} <= {root_type, *types}:
-        reason = f"type is {' or '.join(types)}, where {root_type} is needed; wrap the value or change the type"
+        reason = f"type is {' or '.join(types)}, not {root_type}; wrap the value or change it"
         raise SchemaError("", "type", reason)
     # References to the root must still mean the schema as it was written.
     return reader.add("", {"type": [root_type], "$ref": reader.root})
@@ -62,7 +62,7 @@ def _build(reader: Reader, schema: Subschema, budget: Budget, extra_keys: bool) 
     nodes = list(linker.nodes.values())
     syntax = solve(nodes, None, budget)
     if syntax.fitting(root, MAX_DEPTH):
-        return Shape(nodes, syntax, schema, tuple(sorted(set(reader.unenforced))))
+        return Shape(nodes, syntax, schema, tuple(sorted(reader.unenforced)))
     if not extra_keys:
         # A schema that only undeclared keys can satisfy has said something of them after all.
         return _build(reader, schema, budget, extra_keys=True)

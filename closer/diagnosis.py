@@ -34,13 +34,11 @@ def explain(linker: Linker, syntax: Syntax, root: Node) -> SchemaError:
             return _conflict(linker, terms[node], _SUSPECTS.get(type(node.rules[-1]), ()))
         keyword, member, options = blocked
         if not options:
-            reason = (
-                f"{member} is both required and forbidden, so no call can fit; allow it or drop it"
-            )
-            return SchemaError(node.pointer, keyword, reason)
+            cause = f"{member} is both required and forbidden"
+            return _refusal(node.pointer, keyword, cause, "allow it or stop requiring it")
         if options[0].node in visited:
-            reason = f"{member} is required at every level of a recursion, so no call can end; make it optional"
-            return SchemaError(node.pointer, keyword, reason)
+            cause = f"{member} is required at every level of a recursion"
+            return _refusal(node.pointer, keyword, cause, "make it optional")
         node = options[0].node
         visited.add(node)
     return _conflict(linker, terms[node], ())
@@ -65,7 +63,7 @@ def _conflict(linker: Linker, term: Term, suspects: tuple[str, ...]) -> SchemaEr
     ]
     if FALSE in term or not nearby or any(subschema.never for subschema in nearby):
         pointer = next((subschema.pointer for subschema in nearby if subschema.never), "")
-        return SchemaError(pointer, "", "the schema is false, so no call can fit; allow some value")
+        return _refusal(pointer, "false", "the schema is false", "allow some value")
     for subschema in nearby:
         if error := _own_conflict(subschema):
             return error
@@ -83,15 +81,18 @@ def _conflict(linker: Linker, term: Term, suspects: tuple[str, ...]) -> SchemaEr
 def _own_conflict(subschema: Subschema) -> SchemaError | None:
     keywords = subschema.keywords
     if keywords.get("enum") == []:
-        reason = "enum is empty, so no call can fit; list at least one value"
-        return SchemaError(subschema.pointer, "enum", reason)
+        return _refusal(subschema.pointer, "enum", "enum is empty", "list at least one value")
     for low, high in _CONFLICTS:
         if low in keywords and high in keywords and keywords[low] > keywords[high]:
-            reason = f"{low} {keywords[low]} is above {high} {keywords[high]}, so no call can fit; swap or widen them"
-            return SchemaError(subschema.pointer, low, reason)
+            cause = f"{low} {keywords[low]} is above {high} {keywords[high]}"
+            return _refusal(subschema.pointer, low, cause, "swap or widen them")
     return None
 
 
 def _contradiction(subschema: Subschema, keyword: str) -> SchemaError:
-    reason = f"no value meets both {keyword} and what else applies here, so no call can fit; loosen one of them"
-    return SchemaError(subschema.pointer, keyword, reason)
+    cause = f"no value meets both {keyword} and what else applies here"
+    return _refusal(subschema.pointer, keyword, cause, "loosen one of them")
+
+
+def _refusal(pointer: str, keyword: str, cause: str, way_out: str) -> SchemaError:
+    return SchemaError(pointer, keyword, f"{cause}, so no call can fit; {way_out}")

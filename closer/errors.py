@@ -21,7 +21,14 @@ class UnsupportedError(SchemaError):
 
 
 class InexactError(Exception):
-    """Raised by code that cannot enforce something and does not know where the schema says it."""
+    """Raised by code that cannot enforce something and does not know where the schema says it.
+
+    `steps` is the work that was spent on finding out.
+    """
+
+    def __init__(self, reason: str, steps: int = 0) -> None:
+        super().__init__(reason)
+        self.steps = steps
 
 
 @dataclass(frozen=True, order=True)

@@ -1,8 +1,8 @@
 """Expands a term into facets: disjunctive normal form, one level of the document at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from closer.algebra.containers import (
     ANYTHING,
@@ -14,6 +14,7 @@ from closer.algebra.containers import (
     Objects,
     Term,
 )
+from closer.algebra.discriminator import Union, rivals
 from closer.algebra.keywords import (
     EVERY_VALUE,
     Facet,
@@ -27,10 +28,9 @@ from closer.algebra.languages import Languages
 from closer.algebra.scalars import Numbers, Strings
 from closer.errors import InexactError, SchemaError, UnsupportedError
 from closer.limits import MAX_ALTERNATIVES, MAX_APPLICATOR_DEPTH, Budget
+from closer.numbers.numerals import Range
 from closer.schema.reader import Reader
 from closer.schema.subschema import Subschema
-
-Union = Sequence[Facet]
 
 # Cheap and narrowing first, so that the branching keywords have less to multiply.
 _APPLICATORS = (
@@ -48,7 +48,7 @@ _APPLICATORS = (
     "unevaluatedProperties",
     "unevaluatedItems",
 )
-_PROBE_DEPTH = 4
+_PROBE_DEPTH = 5
 
 
 class _UnfinishedError(SchemaError):
@@ -88,17 +88,25 @@ class Expansion:
     def empty(self, term: Term) -> bool:
         """Is the term surely empty? This looks only a few levels down, and only prunes."""
         if term not in self._empty:
-            if self._probes == _PROBE_DEPTH:
+            # A oneOf first met at the last level must still be able to tell its branches apart.
+            if self._probes >= _PROBE_DEPTH and not self._flat(term):
                 return FALSE in term
             self._empty[term] = False
             self._probes += 1
             try:
                 self._empty[term] = all(map(self._hollow, self.facets(term)))
-            except (_UnfinishedError, UnsupportedError, InexactError):
-                pass
+            except (_UnfinishedError, UnsupportedError):
+                pass  # If the term is ever needed in earnest, it will be refused then.
+            except InexactError as error:
+                self._spend(error.steps)
             finally:
                 self._probes -= 1
         return self._empty[term]
+
+    def _flat(self, term: Term) -> bool:
+        """Is it plain that expanding the term leads to no other subschema?"""
+        subschemas = (self.reader.subschemas[abs(literal)] for literal in term)
+        return all(_lists_scalars(subschema) for subschema in subschemas)
 
     def _hollow(self, facet: Facet) -> bool:
         match facet:
@@ -149,11 +157,11 @@ class Expansion:
             _limit(found)
         return list(found)
 
-    def _both(self, mine: Facet, theirs: Any) -> Facet | None:
+    def _both(self, mine: Facet, theirs: Facet) -> Facet | None:
         if type(mine) is not type(theirs):
             return None
         self._spend(12 + (_weight(mine) + _weight(theirs)) // 8)
-        return mine.meet(theirs)
+        return mine.meet(cast(Any, theirs))
 
     def _minus(self, union: Union, removed: Union) -> Union:
         for other in removed:
@@ -200,6 +208,7 @@ class Expansion:
                     keyword = applicator
                     union = self._apply(union, keyword, subschema, annotated)
         except InexactError as error:
+            self._spend(error.steps)
             raise UnsupportedError(subschema.pointer, keyword, f"{keyword} {error}") from None
         finally:
             self._open.pop()
@@ -257,20 +266,24 @@ class Expansion:
             if annotated:
                 found += self._narrow(list(found), branch, annotated)
             found += self._narrow(union, branch, annotated)
-            if len(found) > MAX_ALTERNATIVES:
+            if annotated:
                 found = _distinct(found)
         return _distinct(found)
 
     def _one_of(self, union: Union, branches: list[Subschema], annotated: bool) -> Union:
         parts = [self._narrow(union, branch, annotated) for branch in branches]
-        live = [(part, branch) for part, branch in zip(parts, branches, strict=True) if part]
         found: list[Facet] = []
-        for index, (part, _) in enumerate(live):
-            for other, (_, rival) in enumerate(live):
-                if other != index and part:
-                    part = self._minus(part, self._expand(rival, False))
+        for part, others in zip(parts, rivals(parts, self._values_of), strict=True):
+            self._spend(len(others))
+            for other in others:
+                if part and parts[other]:
+                    part = self._minus(part, self._expand(branches[other], False))
             found += part
         return _distinct(found)
+
+    def _values_of(self, facet: Objects, name: str) -> Union:
+        term = self.member(facet, name, surely=False)
+        return self.facets(term) if self._flat(term) else EVERY_VALUE
 
     def _conditional(self, union: Union, subschema: Subschema, annotated: bool) -> Union:
         keywords = subschema.keywords
@@ -317,6 +330,14 @@ def _close_object(facet: Objects, unevaluated: Subschema) -> Objects:
     )
 
 
+def _lists_scalars(subschema: Subschema) -> bool:
+    keywords = subschema.keywords
+    values = keywords.get("enum", [keywords["const"]] if "const" in keywords else [])
+    if any(isinstance(value, dict | list) for value in values):
+        return False
+    return keywords.keys() <= {"type", "enum", "const"}
+
+
 def _looks_back(subschema: Subschema) -> bool:
     return "unevaluatedProperties" in subschema.keywords or "unevaluatedItems" in subschema.keywords
 
@@ -339,13 +360,20 @@ def _weight(facet: Facet) -> int:
 
 
 def _distinct(facets: Iterable[Facet]) -> list[Facet]:
-    """Without repeats, and with the listed strings of all branches in one facet."""
-    found = dict.fromkeys(facets)
-    lists = [f for f in found if isinstance(f, Strings) and f.listed and f == Strings(f.listed)]
-    if len(lists) > 1:
-        for facet in lists:
-            del found[facet]
-        found[Strings(frozenset(text for facet in lists for text in facet.listed or ()))] = None
+    """Without repeats, and with the constants of all branches listed together."""
+    found: dict[Facet, None] = {}
+    strings: set[str] = set()
+    numbers: dict[Range, set[int | float]] = {}
+    for facet in facets:
+        if isinstance(facet, Strings) and facet.listed and facet == Strings(facet.listed):
+            strings |= facet.listed
+        elif isinstance(facet, Numbers) and facet.listed:
+            numbers.setdefault(facet.range, set()).update(facet.listed)
+        else:
+            found[facet] = None
+    if strings:
+        found[Strings(frozenset(strings))] = None
+    found.update((Numbers(frozenset(listed), kind), None) for kind, listed in numbers.items())
     _limit(found)
     return list(found)
 

@@ -61,6 +61,7 @@ class Linker:
                         self._rules[facet] = tuple(self._compile(facet, self.nodes[term].pointer))
                     rules += self._rules[facet]
             except InexactError as error:
+                self.expansion.budget.spend(error.steps, self.nodes[term].pointer)
                 raise self._blame(term, suspects, str(error)) from None
             self.nodes[term].rules = tuple(rules)
         return node

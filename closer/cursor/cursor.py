@@ -18,12 +18,9 @@ class Cursor:
 
     def feed(self, data: bytes) -> bool:
         """Advance over `data`. False, and no change, if no valid document goes on that way."""
-        frame = self._frame
-        for byte in data:
-            after = frame.step(byte)
-            if after is None:
-                return False
-            frame = after
+        frame = self._frame.feed(data)
+        if frame is None:
+            return False
         self._frame, self._fed = frame, (self._fed, bytes(data))
         return True
 

@@ -6,6 +6,7 @@ value ends, the slot keeps the enclosing threads that asked for one of the survi
 alternatives never multiply across levels, and nothing backtracks.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from closer.cursor.scans import Scan
 from closer.cursor.syntax import Syntax
 from closer.limits import MAX_DEPTH
 from closer.rules import ArrayRule, Node, ObjectRule, Rule
+from closer.strings.spelling import QUOTE
 
 Place = Literal["gap", "value", "after"]
 Path = tuple[str | int, ...]
@@ -21,6 +23,8 @@ Path = tuple[str | int, ...]
 Finishes = dict[Rule | None, bytes]
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
+_PIECES = re.compile(rb"[ !#-\[\]-~]+|.", re.DOTALL).findall
+_NUMERIC = b"-0123456789"
 _BRACKETS: dict[type, int] = {ObjectRule: OPEN_OBJECT, ArrayRule: OPEN_ARRAY}
 
 
@@ -53,11 +57,22 @@ class Frame(ABC):
         """
 
     def feed(self, data: bytes) -> "Frame | None":
-        frame: Frame | None = self
-        for byte in data:
-            frame = frame and frame.step(byte)
-            if frame is None:
-                break
+        frame = self
+        for piece in _PIECES(data):
+            after = frame.run(piece) if len(piece) > 1 else frame.step(piece[0])
+            if after is None:
+                return None
+            frame = after
+        return frame
+
+    def run(self, plain: bytes) -> "Frame | None":
+        """Step over printable ASCII that holds no quote or backslash. Strings do it at once."""
+        frame = self
+        for byte in plain:
+            after = frame.step(byte)
+            if after is None:
+                return None
+            frame = after
         return frame
 
     def depth(self) -> int:
@@ -135,7 +150,7 @@ class Slot(Frame):
             return syntax.containers[byte](self, rules) if rules else None
         scans = syntax.scans
         threads = [(rule, scans[rule]) for rule in self.rules if rule in scans]
-        return Scalar(self, threads, byte in b"-0123456789").step(byte)
+        return Scalar(self, threads, byte).step(byte)
 
     def mask(self) -> int:
         mask, scans = self.syntax.blank_mask, self.syntax.scans
@@ -180,7 +195,7 @@ class Slot(Frame):
 
     def open_ended(self) -> bool:
         scans = self.syntax.scans
-        return any(scans[rule].open_ended for rule in self.rules if rule in scans)
+        return any(scans[rule].open_ended() for rule in self.rules if rule in scans)
 
     def due(self) -> "Slot":
         return self
@@ -196,14 +211,14 @@ def variety_of(syntax: Syntax, rules: Iterable[Rule]) -> int:
 class Scalar(Frame):
     """Inside a string, number or literal. A number ends only at the byte after it."""
 
-    __slots__ = ("numeric", "outer", "threads")
+    __slots__ = ("first", "outer", "threads")
     place: Place = "value"
     outer: Slot
 
-    def __init__(self, outer: Slot, threads: Sequence[tuple[Rule, Scan]], numeric: bool) -> None:
+    def __init__(self, outer: Slot, threads: Sequence[tuple[Rule, Scan]], first: int) -> None:
         self.outer = outer
         self.threads = threads
-        self.numeric = numeric
+        self.first = first
 
     def step(self, byte: int) -> Frame | None:
         threads = []
@@ -212,15 +227,21 @@ class Scalar(Frame):
             if moved is not None:
                 threads.append((rule, moved))
         if not threads:
-            after = self.settle() if self.numeric else None
+            after = self.settle() if self.first in _NUMERIC else None
             return after and after.step(byte)
         # Quotes and literals end in the same place for every thread.
-        if not self.numeric and threads[0][1].done():
+        if self.first not in _NUMERIC and threads[0][1].done():
             return self.outer.filled([rule for rule, _ in threads])
-        return Scalar(self.outer, threads, self.numeric)
+        return Scalar(self.outer, threads, self.first)
+
+    def run(self, plain: bytes) -> Frame | None:
+        if self.first != QUOTE:
+            return super().run(plain)
+        threads = [(rule, moved) for rule, scan in self.threads if (moved := scan.run(plain))]
+        return Scalar(self.outer, threads, QUOTE) if threads else None
 
     def mask(self) -> int:
-        after = self.settle() if self.numeric else None
+        after = self.settle() if self.first in _NUMERIC else None
         mask = after.mask() if after else 0
         for _, scan in self.threads:
             mask |= scan.mask()
@@ -237,7 +258,7 @@ class Scalar(Frame):
         return (scan.endings() for _, scan in self.threads)
 
     def open_ended(self) -> bool:
-        return any(scan.open_ended for _, scan in self.threads)
+        return any(scan.open_ended() for _, scan in self.threads)
 
     def variety(self) -> int:
         return max(scan.variety() for _, scan in self.threads)
@@ -309,8 +330,12 @@ class End(Frame):
 
 def shortest(frame: Frame, depth: int = 0) -> bytes:
     """The fewest bytes that finish the value at `depth`, or the document."""
+    return min(finishes_at(frame, depth).values(), key=len)
+
+
+def finishes_at(frame: Frame, depth: int) -> Finishes:
     frame = frame.inside(depth)
     finishes, slot = frame.finishes(), frame.outer
     while slot is not None and len(slot.path) >= depth:
         finishes, slot = slot.carry(finishes), slot.outer
-    return min(finishes.values(), key=len)
+    return finishes

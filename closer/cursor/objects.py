@@ -1,6 +1,5 @@
 """Frames inside an object. Keys come in any order, and none comes twice."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -22,7 +21,7 @@ from closer.cursor.frames import (
 from closer.cursor.scans import BYTE, Choice, Rope, Scan, start_string, unroll
 from closer.rules import Node, ObjectRule, Options
 from closer.strings.language import PLENTY, Language
-from closer.strings.spelling import QUOTE, spell
+from closer.strings.spelling import QUOTE, spell, unspell
 
 Thread = tuple[ObjectRule, int]  # A rule, and a bit for each witness that it still lacks.
 KeyScans = list[tuple[Language | None, Scan]]  # None stands for the named keys.
@@ -190,7 +189,7 @@ class Object(Container):
             scan = start_string(language, self.syntax.generated, rule.named, self.seen)
             if scan is None or not self._usable(options):
                 continue
-            if not self._crowded(rule) or self._ways(thread, _text(scan.ending()), options):
+            if not self._crowded(rule) or self._ways(thread, unspell(scan.ending()), options):
                 yield language, scan
 
     def _crowded(self, rule: ObjectRule) -> bool:
@@ -236,8 +235,12 @@ class Key(Frame):
         text = (self.text, BYTE[byte])
         if byte != QUOTE or not scans[0][1].done():
             return Key(self.owner, scans, text)
-        slot = self.owner.slot(_text(unroll(text)), [kind for kind, _ in scans])
+        slot = self.owner.slot(unspell(unroll(text)), [kind for kind, _ in scans])
         return slot and Separator(slot.syntax, slot.syntax.colon, slot)
+
+    def run(self, plain: bytes) -> Frame | None:
+        scans = [(kind, moved) for kind, scan in self.scans if (moved := scan.run(plain))]
+        return Key(self.owner, scans, (self.text, plain)) if scans else None
 
     def mask(self) -> int:
         mask = 0
@@ -246,14 +249,14 @@ class Key(Frame):
         return mask
 
     def open_ended(self) -> bool:
-        return any(kind for kind, _ in self.scans)
+        return any(scan.open_ended() for _, scan in self.scans)
 
     def finishes(self) -> Finishes:
         finishes: Finishes = {}
         text, colon = unroll(self.text), self.owner.syntax.colon
         for kind, scan in self.scans:
             for ending in [scan.ending()] if kind else scan.endings():
-                slot = self.owner.slot(_text(text + ending), [kind])
+                slot = self.owner.slot(unspell(text + ending), [kind])
                 for rule, rest in (slot.finishes() if slot else {}).items():
                     keep_shorter(finishes, rule, ending + colon + rest)
         return finishes
@@ -266,7 +269,3 @@ class Key(Frame):
 
     def roomy(self) -> int:
         return max(scan.roomy() for _, scan in self.scans)
-
-
-def _text(spelled: bytes) -> str:
-    return str(json.loads(spelled.decode())) if b"\\" in spelled else spelled[1:-1].decode()

@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from closer.numbers.numerals import Numerals, numerals
@@ -35,7 +35,6 @@ def bytes_in(mask: int) -> Iterator[int]:
 
 class Scan(ABC):
     __slots__ = ()
-    open_ended = True
 
     @abstractmethod
     def step(self, byte: int) -> "Scan | None": ...
@@ -48,11 +47,22 @@ class Scan(ABC):
     def endings(self) -> Iterator[bytes]:
         """One way to reach each possible value, shortest first."""
 
+    def run(self, plain: bytes) -> "Scan | None":
+        """Step over printable ASCII that holds no quote or backslash."""
+        scan: Scan | None = self
+        for byte in plain:
+            scan = scan and scan.step(byte)
+        return scan
+
     def ending(self) -> bytes:
         return next(self.endings())
 
     def done(self) -> bool:
         return False
+
+    def open_ended(self) -> bool:
+        """Is it free-form, and may it go on?"""
+        return self.mask() & ~(1 << QUOTE) != 0
 
     def variety(self) -> int:
         """A quick lower bound on the number of endings."""
@@ -70,7 +80,6 @@ class Choice(Scan):
     """
 
     __slots__ = ("escapes", "first", "pending", "prefix", "words")
-    open_ended = False
 
     def __init__(
         self,
@@ -91,8 +100,14 @@ class Choice(Scan):
             return self._escape(self.pending + BYTE[byte])
         return self._extend(self.prefix + BYTE[byte])
 
+    def run(self, plain: bytes) -> Scan | None:
+        return super().run(plain) if self.pending else self._extend(self.prefix + plain)
+
     def done(self) -> bool:
         return self.words[self.first] == self.prefix
+
+    def open_ended(self) -> bool:
+        return False
 
     def mask(self) -> int:
         if self.pending:
@@ -189,13 +204,21 @@ class Text(Scan):
             return _CLOSED if language.accepts(self.state, self.length) else None
         elif byte < 0x20:
             return None
-        # Length stops mattering once it is enough, unless there is a most.
-        length = self.length + (language.bounded or self.length < language.least)
+        return self._after((char,))
+
+    def run(self, plain: bytes) -> Scan | None:
+        return super().run(plain) if self.pending else self._after(plain)
+
+    def _after(self, chars: Sequence[int]) -> Scan | None:
+        language, state, length = self.language, self.state, self.length + len(chars)
+        if not language.bounded and length > language.least:
+            length = language.least  # Further counting would tell nothing.
         if language.free:
             if length == self.length and not self.pending:
                 return self
             return Text(language, self.escapes, 0, length) if length <= language.most else None
-        state = language.dfa.step(self.state, char)
+        for char in chars:
+            state = language.dfa.step(state, char)
         viable = language.cost(state, length) < NEVER
         return Text(language, self.escapes, state, length) if viable else None
 
@@ -205,6 +228,9 @@ class Text(Scan):
             mask |= spelling.next_bytes(edge.chars, self.pending, self.escapes)
         closes = not self.pending and self.language.accepts(self.state, self.length)
         return mask | closes << QUOTE
+
+    def open_ended(self) -> bool:
+        return bool(self.pending) or super().open_ended()
 
     def ending(self) -> bytes:
         if self.pending:
@@ -249,13 +275,22 @@ class Avoiding(Scan):
         return self.inner.variety() >= PLENTY or any(True for _ in self.endings())
 
     def step(self, byte: int) -> Scan | None:
-        inner = self.inner.step(byte)
+        return self._after(self.inner.step(byte), BYTE[byte])
+
+    def run(self, plain: bytes) -> Scan | None:
+        return self._after(self.inner.run(plain), plain)
+
+    def _after(self, inner: Scan | None, text: bytes) -> Scan | None:
         if inner is None:
             return None
-        scan = Avoiding(inner, self.named, self.taken, (self.text, BYTE[byte]))
-        if inner is self.inner:
-            return scan
-        return None if not scan.viable() else inner if inner is _CLOSED else scan
+        if inner is _CLOSED:
+            return inner if self._allows(unroll(self.text) + text) else None
+        scan = Avoiding(inner, self.named, self.taken, (self.text, text))
+        return scan if inner is self.inner or scan.viable() else None
+
+    def _allows(self, spelled: bytes) -> bool:
+        text = spelling.unspell(spelled)
+        return text not in self.named and text not in self.taken
 
     def mask(self) -> int:
         sure = self.inner.roomy()
@@ -263,10 +298,10 @@ class Avoiding(Scan):
 
     def endings(self) -> Iterator[bytes]:
         text = unroll(self.text)
-        for ending in self.inner.endings():
-            value = json.loads((text + ending).decode())
-            if value not in self.named and value not in self.taken:
-                yield ending
+        return (ending for ending in self.inner.endings() if self._allows(text + ending))
+
+    def open_ended(self) -> bool:
+        return self.inner.open_ended()
 
     def variety(self) -> int:
         return PLENTY if self.inner.variety() >= PLENTY else 1
@@ -288,6 +323,9 @@ class Quoted(Scan):
 
     def mask(self) -> int:
         return 1 << QUOTE
+
+    def open_ended(self) -> bool:
+        return True
 
     def ending(self) -> bytes:
         return b'"' + self.inner.ending()

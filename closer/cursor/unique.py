@@ -13,7 +13,7 @@ from rpds import HashTrieSet
 
 from closer.cursor import plans
 from closer.cursor.arrays import Array, Thread
-from closer.cursor.frames import End, Finishes, Frame, Slot, keep_shorter
+from closer.cursor.frames import End, Finishes, Frame, Slot, finishes_at, keep_shorter
 from closer.cursor.scans import BYTE, Rope, bytes_in, unroll
 from closer.cursor.search import completions
 from closer.cursor.syntax import Sample
@@ -128,7 +128,10 @@ class UniqueItem(Frame):
     def finishes(self) -> Finishes:
         finishes: Finishes = {}
         alone = len(self.slot.options) == 1
-        for ending, after in islice(self._fresh(), 1 if alone else _RIVALS):
+        endings = list(islice(self._fresh(), 1 if alone else _RIVALS))
+        if not alone:
+            endings += self._arrays_after(self._shortest_by_rule())
+        for ending, after in endings:
             for rule, rest in after.finishes().items():
                 keep_shorter(finishes, rule, ending + rest)
         return finishes
@@ -167,10 +170,23 @@ class UniqueItem(Frame):
 
     def _fresh(self) -> Iterator[tuple[bytes, Frame]]:
         """The endings that the array takes, shortest first, and the array after each."""
+        return self._arrays_after(text for text, _ in completions(self.inner, self._level))
+
+    def _shortest_by_rule(self) -> Iterable[bytes]:
+        if self.inner.depth() < self._level and isinstance(self.inner, Slot):
+            return [self.slot.syntax.smallest[rule].text for rule in self.inner.rules]
+        return finishes_at(self.inner, self._level).values()
+
+    @property
+    def _level(self) -> int:
+        return len(self.slot.path) + 1
+
+    def _arrays_after(self, endings: Iterable[bytes]) -> Iterator[tuple[bytes, Frame]]:
         text = unroll(self.text)
-        for ending, end in completions(self.inner, len(self.slot.path) + 1):
-            assert isinstance(end, End)
-            if after := self._after(end, text + ending):
+        for ending in endings:
+            fed = self.inner.feed(ending)
+            end = fed and fed.settle()
+            if isinstance(end, End) and (after := self._after(end, text + ending)):
                 yield ending, after
 
     def _after(self, end: End, text: bytes) -> Frame | None:

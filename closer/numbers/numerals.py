@@ -10,14 +10,13 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property, lru_cache
-from itertools import product
 from typing import NamedTuple
 
 from closer.limits import MAX_GENERATED_DIGITS, MAX_NUMBER_DIGITS
 from closer.numbers import grid
 from closer.numbers.grid import DOUBLE_DIGITS, FAITHFUL_DIGITS, Bound, Exact, Grid, power
+from closer.numbers.typed import Typed, exponent_endings
 
-_PREFIX = re.compile(r"(-?)(?:(0|[1-9][0-9]*)(?:\.([0-9]*))?(?:(?<=[0-9])[eE]([+-]?[0-9]{0,3}))?)?")
 _ORDINARY = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?")
 _SAME_SHAPE = str.maketrans("23456789", "11111111")
 _SMALLEST = grid.exact(math.ulp(0.0))
@@ -36,24 +35,6 @@ class Range(NamedTuple):
     step: Exact | None = None
     skips: frozenset[Exact] = frozenset()
     plain: bool = False
-
-
-class _Typed(NamedTuple):
-    sign: str
-    whole: str
-    fraction: str | None
-    exponent: str | None
-
-    @property
-    def digits(self) -> str:
-        return (self.whole + (self.fraction or "")).lstrip("0")
-
-    @property
-    def magnitude(self) -> int:
-        """Of the digits so far or, before any, of the next one."""
-        if self.whole != "0":
-            return len(self.whole) or 1
-        return len(self.digits) - len(self.fraction or "")
 
 
 class Numerals:
@@ -110,11 +91,11 @@ class Numerals:
             return 1
         negative = typed.sign == "-" or (not text and self.integers.high <= 0)
         side = self.integers.mirrored() if negative else self.integers
-        if typed.whole == "0" or typed.fraction is not None or side.high < 1:
+        if typed.point_is_fixed or side.high < 1:
             return 1
         top = min(grid.magnitude(side.high), FAITHFUL_DIGITS)
         step = grid.common_multiple(1, side.step or 1)
-        spans = (_cell(typed.digits, size) for size in (top - 1, top) if size >= typed.magnitude)
+        spans = (typed.cell(size) for size in (top - 1, top) if size >= typed.magnitude)
         return max([1, *((min(b, side.high) - max(a, side.low)) // step for a, b in spans)])
 
     def has_members(self, text: str) -> bool:
@@ -126,7 +107,7 @@ class Numerals:
         if any(self._zero(typed)):
             return True
         for side, size in self._cells(typed):
-            start, stop = _cell(side.digits, size)
+            start, stop = side.cell(size)
             for numbers, units in self._lattices(side, size):
                 if any(numbers.members(start, stop, power(units[-1]))):
                     return True
@@ -156,16 +137,15 @@ class Numerals:
     def _make_room(self, unlimited: "Numerals") -> None:
         """Allow as many digits as the range's simplest member needs."""
         for _, value in unlimited._by_length(""):
-            self.whole_digits = max(self.whole_digits, len(str(int(abs(value)))))
+            self.whole_digits = max(self.whole_digits, len(str(math.trunc(value)).lstrip("-")))
             while value % power(-self.fraction_digits):
                 self.fraction_digits += 1
             return
 
-    def _parse(self, text: str) -> _Typed | None:
-        match = _PREFIX.fullmatch(text)
-        if match is None:
+    def _parse(self, text: str) -> Typed | None:
+        typed = Typed.parse(text)
+        if typed is None:
             return None
-        typed = _Typed(match[1], match[2] or "", match[3], match[4])
         if self.integers_only and (typed.fraction, typed.exponent) != (None, None):
             return None
         if len(typed.whole) > self.whole_digits or len(typed.fraction or "") > self.fraction_digits:
@@ -173,7 +153,7 @@ class Numerals:
         if self.generated and typed.exponent is not None:
             scientific = len(typed.whole) == 1 and typed.whole != "0"
             short = len(typed.exponent.lstrip("+-")) <= GENERATED_EXPONENT_DIGITS
-            mantissa = text[: match.start(4) - 1]
+            mantissa = typed.sign + typed.mantissa
             if not (short and (scientific or self.scale_free) and self.complete(mantissa)):
                 return None
         return typed
@@ -205,14 +185,14 @@ class Numerals:
             yield from drain(min(distance, len(str(max(distance - DOUBLE_DIGITS, 0))) + 1))
             for numbers, units in self._lattices(side, size):
                 rank += 1
-                offer(rank, self._members(side, size, numbers, units, text))
+                offer(rank, self._members(side, size, numbers, units, side.sign[len(typed.sign) :]))
         yield from drain(math.inf)
 
-    def _zero(self, typed: _Typed) -> Iterator[Ending]:
+    def _zero(self, typed: Typed) -> Iterator[Ending]:
         if not typed.digits and self.decimals.holds(0) and not (self.generated and typed.sign):
             yield ("0" if not typed.whole or typed.fraction == "" else ""), 0
 
-    def _cells(self, typed: _Typed) -> Iterator[tuple[_Typed, int]]:
+    def _cells(self, typed: Typed) -> Iterator[tuple[Typed, int]]:
         """Each sign and magnitude that the number may still take, nearest first."""
         sides = [typed] if typed.sign or typed.whole else [typed, typed._replace(sign="-")]
         windows = [(side, self._windows[side.sign]) for side in sides]
@@ -244,11 +224,11 @@ class Numerals:
             windows[sign] = sizes
         return windows
 
-    def _lattices(self, typed: _Typed, size: int) -> Iterator[tuple[Grid, range]]:
+    def _lattices(self, typed: Typed, size: int) -> Iterator[tuple[Grid, range]]:
         """The grids that hold a cell's members, each with its last digit's possible places."""
         digits = typed.digits
         coarsest = size - max(len(digits), 1)
-        if typed.whole == "0" or typed.fraction is not None:
+        if typed.point_is_fixed:
             in_place = size == typed.magnitude if digits else size <= typed.magnitude
         else:
             in_place = size >= typed.magnitude or not digits
@@ -279,13 +259,14 @@ class Numerals:
         )
 
     @staticmethod
-    def _signed(numbers: Grid, typed: _Typed) -> Grid:
+    def _signed(numbers: Grid, typed: Typed) -> Grid:
         return numbers.mirrored() if typed.sign else numbers
 
     def _members(
-        self, typed: _Typed, size: int, numbers: Grid, units: range, text: str
+        self, typed: Typed, size: int, numbers: Grid, units: range, sign: str
     ) -> Iterator[Ending]:
-        start, stop = _cell(typed.digits, size)
+        """A cell's members, fewest digits first. `sign` is the one still to be typed."""
+        start, stop = typed.cell(size)
         if not any(numbers.members(start, stop, power(units[-1]))):
             return
         plain_only = self.generated or self.integers_only
@@ -293,12 +274,13 @@ class Numerals:
             for value in numbers.members(start, stop, power(place)):
                 digits = str(value // power(place))
                 if place == units[0] or digits[-1] != "0":
+                    # What only fits when read exactly must be written as a plain integer.
                     rounds = not self.decimals.holds(-value if typed.sign else value)
                     rounds |= self._divisible and size > FAITHFUL_DIGITS
-                    numeral = _spell(typed, digits, size, plain_only or rounds)
-                    yield (typed.sign + numeral)[len(text) :], -value if typed.sign else value
+                    suffix = typed.suffix(digits, size, exponent=not (plain_only or rounds))
+                    yield sign + suffix, -value if typed.sign else value
 
-    def _exponents(self, typed: _Typed) -> Iterator[Ending]:
+    def _exponents(self, typed: Typed) -> Iterator[Ending]:
         begun = typed.exponent or ""
         mantissa = Fraction(f"{typed.whole}.{typed.fraction or 0}")
         if not mantissa:
@@ -308,7 +290,7 @@ class Numerals:
         if self._divisible and len(typed.digits.rstrip("0")) > FAITHFUL_DIGITS:
             return
         sizes = self._windows[typed.sign]
-        for suffix, exponent in _exponent_endings(
+        for suffix, exponent in exponent_endings(
             begun, GENERATED_EXPONENT_DIGITS if self.generated else 3
         ):
             size = typed.magnitude + exponent
@@ -334,42 +316,3 @@ def _ending(numbers: Numerals, text: str) -> str | None:
 @lru_cache(maxsize=16384)
 def _next_bytes(numbers: Numerals, text: str) -> int:
     return sum(1 << ord(char) for char in "0123456789+-.eE" if numbers.viable(text + char))
-
-
-@lru_cache(maxsize=64)
-def _exponent_endings(begun: str, most_digits: int) -> list[tuple[str, int]]:
-    left = most_digits - len(begun.lstrip("+-"))
-    suffixes = [
-        sign + "".join(digits)
-        for size in range(left + 1)
-        for sign in (("",) if begun else ("", "-"))
-        for digits in product("0123456789", repeat=size)
-    ]
-    return [(s, int(begun + s)) for s in sorted(suffixes, key=len) if (begun + s)[-1:].isdigit()]
-
-
-def _cell(digits: str, size: int) -> tuple[Exact, Exact]:
-    """The values of one magnitude whose significant digits start with `digits`."""
-    if not digits:
-        return power(size - 1), power(size)
-    unit = power(size - len(digits))
-    return int(digits) * unit, (int(digits) + 1) * unit
-
-
-def _spell(typed: _Typed, digits: str, size: int, plain_only: bool) -> str:
-    """The shortest unsigned numeral for 0.`digits` times 10^`size` that extends what was typed."""
-    begun = typed.whole + ("" if typed.fraction is None else "." + typed.fraction)
-    whole = digits[:size].ljust(size, "0") if size > 0 else "0"
-    fraction = "0" * -size + digits[max(size, 0) :]
-    if typed.fraction == "":
-        fraction = fraction or "0"
-    plain = f"{whole}.{fraction}" if fraction else whole
-    options = [plain] if plain.startswith(begun) else []
-    if not plain_only:
-        more = digits[len(typed.digits) :]
-        if typed.fraction is None and typed.whole != "0":
-            options.append(f"{begun}{more}e{size - len(digits)}")
-        else:
-            mantissa = f"{typed.whole}.{(typed.fraction or '') + more or 0}"
-            options.append(f"{mantissa}e{size - typed.magnitude}")
-    return min(options, key=len)

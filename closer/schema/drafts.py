@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from closer.errors import SchemaError
+from closer.errors import InexactError, SchemaError
 
 # With no `$schema`, every draft's spellings are understood and 2020-12 decides what they mean.
 UNNAMED = 9999
@@ -31,7 +31,26 @@ def in_force(schema: dict[str, Any], draft: int) -> dict[str, Any]:
     """The keywords that mean something in this draft."""
     if draft <= 7 and "$ref" in schema:
         return {"$ref": schema["$ref"]}
-    return {name: value for name, value in schema.items() if _INTRODUCED.get(name, 0) <= draft}
+    keywords = {name: value for name, value in schema.items() if _INTRODUCED.get(name, 0) <= draft}
+    if draft not in (6, 7):
+        keywords.pop("contentEncoding", None)
+        keywords.pop("contentMediaType", None)
+    return keywords
+
+
+def content_patterns(keyword: str, value: Any) -> list[str]:
+    """Validators of drafts 6 and 7 check encoded content. Later drafts made it a note."""
+    if keyword == "contentMediaType":
+        if value == "application/json":
+            raise InexactError("asks for JSON inside a string; describe it with `type` instead")
+    elif value in ("base64", "base64url"):
+        digit = "[A-Za-z0-9+/]" if value == "base64" else r"[A-Za-z0-9_\-]"
+        return [f"^(?:{digit}{{4}})*(?:{digit}[AQgw]==|{digit}{{2}}[AEIMQUYcgkosw048]=)?$"]
+    elif value == "base16":
+        return ["^(?:[0-9A-Fa-f]{2})*$"]
+    elif value in ("base32", "base32hex"):
+        raise InexactError(f"{value} is not checked; write it as a pattern")
+    return []
 
 
 def modernise(keywords: dict[str, Any]) -> None:

@@ -4,8 +4,8 @@ from collections import deque
 from typing import Any
 
 from closer.errors import InexactError, SchemaError, Unenforced, UnsupportedError
-from closer.limits import MAX_PATTERN_CHARS, MAX_PATTERN_STEPS, Budget
-from closer.schema import drafts
+from closer.limits import MAX_PATTERN_CHARS, Budget
+from closer.schema import drafts, weakening
 from closer.schema.forms import FORMS, brief, is_json, is_names, survey
 from closer.schema.references import Location, References, Scope
 from closer.schema.subschema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Subschema
@@ -15,12 +15,15 @@ from closer.strings.pattern import automaton, split_length
 
 _DYNAMIC = ("$dynamicRef", "$recursiveRef")
 _REFERENCES = ("$ref", *_DYNAMIC)
+_CONTENT = ("contentEncoding", "contentMediaType")
+# Each is read as a list of branches for allOf.
+_CONJUNCTS = ("allOf", *_DYNAMIC, *_CONTENT)
 _ASSERTIONS = {
     *FORMS,
     *ONE_SCHEMA,
     *SCHEMA_LISTS,
     *SCHEMA_MAPS,
-    *_DYNAMIC,
+    *_CONJUNCTS,
     *("additionalItems", "dependencies", "format", "pattern"),
 }
 
@@ -42,10 +45,13 @@ class Reader:
         self._unread: deque[tuple[Subschema, Location, Scope]] = deque()
         self._patterns: dict[str, str] = {}
         self.subschemas = {1: Subschema(1, "")}
-        self.unenforced: list[Unenforced] = []
+        self._refused: list[tuple[Subschema, str]] = []
+        self.unenforced: set[Unenforced] = set()
         self.root = self._subschema(self._references.root, frozenset(), "")
         while self._unread:
             self._read(*self._unread.popleft())
+        if self._refused:
+            self.unenforced = weakening.leave_out(self.subschemas.values(), self._refused)
 
     def add(self, pointer: str, keywords: dict[str, Any]) -> Subschema:
         subschema = Subschema(len(self.subschemas) + 1, pointer, keywords)
@@ -54,24 +60,13 @@ class Reader:
 
     def leave_out(self, pointer: str, keyword: str) -> bool:
         """Stop enforcing a keyword. False if there is no such keyword to leave out."""
-        holders = [
-            subschema
-            for subschema in self.subschemas.values()
-            if subschema.pointer == pointer and keyword in subschema.keywords
+        subschemas = self.subschemas.values()
+        self._budget.spend(5 * len(subschemas), pointer)
+        refused = [
+            (s, keyword) for s in subschemas if s.pointer == pointer and keyword in s.keywords
         ]
-        for subschema in holders:
-            held = subschema.keywords.pop(keyword)
-            if keyword == "oneOf" and "anyOf" not in subschema.keywords:
-                subschema.keywords["anyOf"] = held
-            self._give_up(subschema, keyword)
-        return bool(holders)
-
-    def _give_up(self, subschema: Subschema, keyword: str) -> None:
-        self.unenforced.append(Unenforced(subschema.pointer, keyword))
-        # These would start to apply to the members that the missing keyword covered.
-        for dependant in _DEPENDANTS.get(keyword, ()):
-            if subschema.keywords.pop(dependant, None) is not None:
-                self.unenforced.append(Unenforced(subschema.pointer, dependant))
+        self.unenforced |= weakening.leave_out(subschemas, refused)
+        return bool(refused)
 
     def _subschema(self, location: Location, scope: Scope, keyword: str) -> Subschema:
         if not isinstance(location.contents, dict | bool):
@@ -96,7 +91,6 @@ class Reader:
         if "default" in schema and is_json(schema["default"]):
             subschema.default = (schema["default"],)
         keywords = subschema.keywords
-        refused = []
         for keyword, value in sorted(drafts.in_force(schema, self.draft).items()):
             if keyword not in _ASSERTIONS:
                 continue
@@ -107,17 +101,13 @@ class Reader:
                     raise UnsupportedError(
                         location.pointer, keyword, f"{keyword} {error}"
                     ) from None
-                refused.append(keyword)
+                self._refused.append((subschema, keyword))
                 continue
-            if keyword in _DYNAMIC:
-                keywords.setdefault("allOf", []).append(held)
-            elif keyword == "allOf":
+            if keyword in _CONJUNCTS:
                 keywords.setdefault("allOf", []).extend(held)
             elif keyword != "format" or held in FORMATS:
                 keywords[keyword] = held
         drafts.modernise(keywords)
-        for keyword in refused:
-            self._give_up(subschema, keyword)
 
     def _value(self, keyword: str, value: Any, location: Location, scope: Scope) -> Any:
         def require(fits: bool, wanted: str) -> None:
@@ -132,13 +122,16 @@ class Reader:
         if form := FORMS.get(keyword):
             require(form.fits(value), form.wanted)
             return form.tidy(value)
+        if keyword in _CONTENT:
+            patterns = drafts.content_patterns(keyword, value)
+            return [self.add(f"{location.pointer}/{keyword}", {"pattern": p}) for p in patterns]
         if keyword in (*_REFERENCES, "pattern", "format"):
             require(isinstance(value, str) and is_json(value), "a string")
             if keyword == "$ref":
                 return self._subschema(self._references.resolve(location, value), scope, keyword)
             if keyword in _DYNAMIC:
                 target = self._references.resolve_dynamic(location, value, scope)
-                return self._subschema(target, scope, keyword)
+                return [self._subschema(target, scope, keyword)]
             return self._pattern(value, location) if keyword == "pattern" else value
         if keyword in SCHEMA_LISTS or (keyword == "items" and isinstance(value, list)):
             require(isinstance(value, list), "a list of schemas")
@@ -172,15 +165,9 @@ class Reader:
                 respelled = portable(pattern)
                 cost += automaton(split_length(respelled)[0]).cost
             except InexactError as error:
-                cost += MAX_PATTERN_STEPS * ("too large" in str(error))
+                cost += error.steps
                 raise InexactError(f"{brief(pattern)} {error}") from None
             finally:
                 self._budget.spend(cost, location.pointer)
             self._patterns[pattern] = respelled
         return self._patterns[pattern]
-
-
-_DEPENDANTS = {
-    "patternProperties": ("additionalProperties", "unevaluatedProperties"),
-    "$ref": ("unevaluatedProperties", "unevaluatedItems"),
-}

@@ -20,7 +20,7 @@ ONE_SCHEMA = (
 SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
 
-_IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
+IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 
 
 @dataclass(eq=False)
@@ -42,7 +42,7 @@ class Subschema:
             return [held]
         return list(held.values() if isinstance(held, dict) else held)
 
-    def in_place(self, keywords: tuple[str, ...] = _IN_PLACE) -> Iterator["Subschema"]:
+    def in_place(self, keywords: tuple[str, ...] = IN_PLACE) -> Iterator["Subschema"]:
         """This subschema and those that apply to the same value, nearest first."""
         found, known = [self], {self}
         for subschema in found:

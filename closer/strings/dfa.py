@@ -12,7 +12,10 @@ from closer.strings.charset import CharSet
 
 State = TypeVar("State", bound=Hashable)
 
-TOO_LARGE = "needs too large an automaton; shorten its counted repeats, or use maxLength"
+
+def too_large() -> InexactError:
+    reason = "needs too large an automaton; shorten its counted repeats, or use maxLength"
+    return InexactError(reason, MAX_PATTERN_STEPS)
 
 
 class Dfa:
@@ -69,7 +72,7 @@ def explore(
             row.append(number)
         table.append(row)
         if len(states) > MAX_PATTERN_STATES or 2 * len(states) * len(row) > MAX_PATTERN_STEPS:
-            raise InexactError(TOO_LARGE)
+            raise too_large()
     accepting = [accepts(state) for state in states]
     block_of = _equivalent_states(table, accepting)
     first: dict[int, int] = {}

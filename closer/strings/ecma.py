@@ -13,7 +13,8 @@ from closer.strings.charset import CharSet
 _ESCAPE = r"""\\(?:[pP]\{[^}]*\}|u\{[0-9a-fA-F]{1,6}\}|c[A-Za-z]|x[0-9a-fA-F]{2}
     |u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{0,2}|.)"""
 _TOKEN = re.compile(
-    rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<[^\W\d]\w*>|\{{[0-9]+(?:,[0-9]*)?\}}|[{{}}\]]",
+    rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<[^\W\d]\w*>|\(\?(?![:=!]|<[=!]).?"
+    r"|\{[0-9]+(?:,[0-9]*)?\}|[{}\]]",
     re.VERBOSE | re.DOTALL,
 )
 _CLASS_MEMBER = re.compile(rf"{_ESCAPE}|.", re.VERBOSE | re.DOTALL)
@@ -36,8 +37,10 @@ def _respell(token: str) -> str:
         return token
     if token in _BOUNDARIES:
         return _BOUNDARIES[token]
-    if token[0] == "(":
+    if token.startswith("(?<") and token.endswith(">"):
         return "("
+    if token[0] == "(":
+        raise InexactError(f"has {token}, but ECMA-262 has no such group or flag; spell it out")
     if token[0] == "[":
         return _respell_class(token[1:-1])
     member = _member(token)

@@ -5,7 +5,6 @@ match carries the threads of each lookahead that is still undecided.
 """
 
 import re
-import warnings
 from functools import lru_cache
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ from closer.errors import InexactError
 from closer.limits import MAX_PATTERN_STATES, MAX_PATTERN_STEPS
 from closer.strings import charset
 from closer.strings.charset import CharSet
-from closer.strings.dfa import TOO_LARGE, Dfa, explore
+from closer.strings.dfa import Dfa, explore, too_large
 
 _DIGIT = charset.of("0123456789")
 _WORD = charset.union([*_DIGIT, (65, 90), (95, 95), (97, 122)])
@@ -29,6 +28,7 @@ _CATEGORIES = {
 }
 _ONE_CHARACTER = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
 _LONG_REPEAT = 16
+_LOOSE_REPEAT = 8
 
 # `^`, one class, a counted repeat and `$`: the usual way to write a length as a pattern.
 _COUNTED_CLASS = re.compile(
@@ -69,10 +69,7 @@ def automaton(pattern: str, *, loose: bool = False) -> Dfa:
     With `loose`, a superset of them: long repeats are not counted.
     """
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = _parser.parse(pattern)
-        if tree.state.flags != re.UNICODE:
-            raise InexactError("sets a flag, which ECMA-262 patterns cannot; spell the cases out")
+        tree = _parser.parse(pattern)
         return _Matcher(tree, loose).determinise()
     except (re.error, OverflowError, ValueError) as error:
         raise InexactError(f"is not a regular expression ({error}); correct it") from None
@@ -107,7 +104,7 @@ class _Matcher:
 
     def _add(self, node: _Node) -> int:
         if len(self.nodes) > 4 * MAX_PATTERN_STATES:
-            raise InexactError(TOO_LARGE)
+            raise too_large()
         self.nodes.append(node)
         return len(self.nodes) - 1
 
@@ -117,7 +114,7 @@ class _Matcher:
     def _spend(self, steps: int) -> None:
         self.steps += steps
         if self.steps > MAX_PATTERN_STEPS:
-            raise InexactError(TOO_LARGE)
+            raise too_large()
 
     def _repeat_any(self, then: int) -> int:
         loop = self._add(_Node("fork"))
@@ -139,7 +136,7 @@ class _Matcher:
         if name == "BRANCH":
             branches = tuple(self._sequence(branch, then, loose) for branch in argument[1])
             return self._add(_Node("fork", branches))
-        if name == "SUBPATTERN" and not (argument[1] or argument[2]):
+        if name == "SUBPATTERN":
             return self._sequence(argument[3], then, loose)
         if name in ("MAX_REPEAT", "MIN_REPEAT"):
             return self._repeat(argument[0], argument[1], argument[2], then, loose)
@@ -152,7 +149,7 @@ class _Matcher:
         raise InexactError("uses a group or quantifier that ECMA-262 does not have; remove it")
 
     def _repeat(self, least: int, most: int, body: Any, then: int, loose: bool) -> int:
-        if loose and most > _LONG_REPEAT:
+        if loose and most > _LOOSE_REPEAT:
             least, most = min(least, 1), _parser.MAXREPEAT
         start = then
         if most == _parser.MAXREPEAT:

@@ -52,6 +52,10 @@ def spell(text: str) -> bytes:
     return json.encoder.encode_basestring(text).encode()
 
 
+def unspell(spelled: bytes) -> str:
+    return str(json.loads(spelled.decode())) if BACKSLASH in spelled else spelled[1:-1].decode()
+
+
 @lru_cache(maxsize=8192)
 def candidates(pending: bytes, escapes: bool) -> CharSet:
     """The characters with a spelling that starts with `pending`."""

@@ -30,6 +30,9 @@ class Grammar:
         self._bodies[name] = body
         self._names.setdefault(body, name)
 
+    def include(self, other: "Grammar") -> None:
+        self._bodies.update(other._bodies)
+
     def defines(self, name: str) -> bool:
         return name in self._bodies
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 
 from closer.numbers.grid import Exact, power
 from closer.numbers.numerals import GENERATED_EXPONENT_DIGITS, Numerals
@@ -11,6 +12,14 @@ _EXPONENT = f"[eE] [+-]? [0-9]{{1,{GENERATED_EXPONENT_DIGITS}}}"
 
 
 def number(grammar: Grammar, numerals: Numerals) -> str:
+    rules, start = _number_rules(numerals)
+    grammar.include(rules)
+    return start
+
+
+@lru_cache(maxsize=256)
+def _number_rules(numerals: Numerals) -> tuple[Grammar, str]:
+    grammar = Grammar()
     writer = _Digits(grammar, numerals)
     grids = (
         [numerals.integers] if numerals.integers_only else [numerals.integers, numerals.decimals]
@@ -20,7 +29,7 @@ def number(grammar: Grammar, numerals: Numerals) -> str:
     # Zero has no sign, so negative numbers start at the last decimal place.
     nearest = max(-high, power(-writer.places))
     alternatives += [f'"-" {unsigned}' for unsigned in writer.between(nearest, -low)]
-    return grammar.choice(alternatives)
+    return grammar, grammar.choice(alternatives)
 
 
 class _Digits:
@@ -34,6 +43,12 @@ class _Digits:
         # Past a step's last decimal place there can only be zeros.
         enough = (n for n in range(self._written) if step and step % power(-n) == 0)
         self.places = next(enough, self._written)
+        # By how many of its digits are written, the optional rest of a fraction.
+        self._fractions = [""] * (self._written + 1)
+        for done in reversed(range(self._written)):
+            digit = "[0-9]" if done < self.places else '"0"'
+            more = sequence('"."' if done == 0 else "", digit, self._fractions[done + 1])
+            self._fractions[done] = grammar.choice(['""', more])
 
     def between(self, low: Exact, high: Exact) -> Iterator[str]:
         """Alternatives for the unsigned numerals from `low` to `high`."""
@@ -53,7 +68,7 @@ class _Digits:
         if unbounded:
             digits = self._any_digits(unbounded[0], unbounded[-1])
             yield sequence(
-                "[1-9]", digits, self._fraction(0), self._exponent(self._numerals.scale_free)
+                "[1-9]", digits, self._fractions[0], self._exponent(self._numerals.scale_free)
             )
 
     def _span(self, start: int, stop: int, width: int, exponent: bool) -> Iterator[str]:
@@ -90,16 +105,8 @@ class _Digits:
     def _free(self, left: int) -> str:
         """Any digits, with the point `left` digits ahead."""
         return sequence(
-            self._any_digits(left, left) if left > 0 else "", self._fraction(max(-left, 0))
+            self._any_digits(left, left) if left > 0 else "", self._fractions[max(-left, 0)]
         )
-
-    def _fraction(self, done: int) -> str:
-        """The optional rest of a fraction, of which `done` digits are written."""
-        if done >= self._written:
-            return ""
-        digit = "[0-9]" if done < self.places else '"0"'
-        more = sequence('"."' if done == 0 else "", digit, self._fraction(done + 1))
-        return self._grammar.choice(['""', more])
 
     def _any_digits(self, least: int, most: int) -> str:
         rest = ""

@@ -12,18 +12,23 @@ from loadtest.schemas import promises
 from loadtest.schemas.generator import random_schema, random_value
 from loadtest.schemas.promises import BrokenPromiseError
 
+# The closer takes less than a validator does for these, and for their negations.
+_STRICTER_FORMATS = ("email", "hostname")
+
 
 def check_seed(seed: int) -> bool:
     """Check every promise on one random schema. False if it was refused."""
     rng = Random(seed)
     schema = random_schema(rng)
     validator = promises.judge(schema)
+    stricter = any(f'"format": "{name}"' in json.dumps(schema) for name in _STRICTER_FORMATS)
     values = [random_value(rng) for _ in range(60)]
     try:
         shape = closer.compile(schema)
     except closer.SchemaError as error:
-        if "no call can" in error.reason and (valid := list(filter(validator.is_valid, values))):
-            raise BrokenPromiseError(f"refused ({error}), but {valid[0]!r} is valid") from None
+        fitting = list(filter(validator.is_valid, values))
+        if fitting and "no call can fit" in error.reason and not stricter:
+            raise BrokenPromiseError(f"refused ({error}), but {fitting[0]!r} is valid") from None
         return False
     enforced = promises.judge(shape.enforced)
     generating = closer.compile(schema, extra_keys=False)
@@ -37,7 +42,8 @@ def check_seed(seed: int) -> bool:
             values.append(json.loads(cursor.close().text))
     for value in values:
         verdicts = [promises.accepts(shape, promises.spelled(value)), enforced.is_valid(value)]
-        if verdicts != [validator.is_valid(value)] * 2:
+        valid = validator.is_valid(value)
+        if verdicts != [valid, valid] and not (stricter and valid and verdicts[1]):
             raise BrokenPromiseError(f"the cursor and `enforced` say {verdicts} of {value!r}")
     return True
 

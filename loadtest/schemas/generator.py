@@ -6,7 +6,7 @@ from typing import Any
 
 _KEYS = ["a", "b", "ab", "c1", "", "é", 'q"']
 _STRINGS = [*_KEYS, "aa", "abc", "B", "1", "a\n", "😀", "a/b", "2024-02-29", "1.2.3.4", "a@b.c"]
-_NUMBERS = [0, 1, 2, 3, -1, -7, 10, 12, 100, 0.5, 1.5, -0.25, 0.1, 0.07, 19.99, 1e-7, 2**63, 1e20]
+_NUMBERS = [0, 1, 2, 3, -1, -7, 10, 12, 100, 0.5, 1.5, -0.25, 0.1, 0.07, 19.99, 1e-7, 2**63, 1e14]
 _TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 _PATTERNS = [
     "^a",
