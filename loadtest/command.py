@@ -1,6 +1,8 @@
 """How every benchmark begins and ends at a terminal."""
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -56,9 +58,20 @@ class Files:
             report.write_html(self.html)
 
 
-def progress_bar() -> Progress:
+@contextmanager
+def measuring(run: Run) -> Iterator[Progress]:
+    """Shows progress. Whatever stops the run is noted in it, so that its results are kept."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    # Seldom redrawn: the server may share this CPU.
-    return Progress(
-        *columns, TimeElapsedColumn(), console=Console(stderr=True), refresh_per_second=1
-    )
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Seldom redrawn: the server may share this CPU.
+        with Progress(
+            *columns, TimeElapsedColumn(), console=Console(stderr=True), refresh_per_second=1
+        ) as progress:
+            yield progress
+    except KeyboardInterrupt:
+        run.stopped_early = "interrupted"
+    except BenchError as error:
+        run.stopped_early = str(error)
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)

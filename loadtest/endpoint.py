@@ -1,6 +1,5 @@
 """The client of an OpenAI-compatible server."""
 
-import json
 import textwrap
 import time
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from typing import Self
 
 import httpx
 from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from loadtest.errors import BenchError
 from loadtest.reply import Json, Reply
@@ -75,10 +75,10 @@ class Endpoint:
             if not response.is_success:
                 raise _Failure(_refusal(response))
             if "text/event-stream" not in response.headers.get("content-type", ""):
-                yield json.loads(response.read())
+                yield from_json(response.read())
                 return
             for data in _event_data(response):
-                chunk = json.loads(data)
+                chunk = from_json(data)
                 if "error" in chunk:
                     raise _Failure(f"error in the stream: {_message(data)}")
                 yield chunk
@@ -133,7 +133,7 @@ def _refusal(response: httpx.Response) -> str:
 
 def _message(body: bytes) -> str:
     try:
-        text = str(json.loads(body)["error"]["message"])
+        text = str(from_json(body)["error"]["message"])
     except (ValueError, LookupError, TypeError):
         text = body.decode(errors="replace")
     return textwrap.shorten(text, 300)

@@ -12,7 +12,7 @@ def report(run: CallsRun, earlier: Sequence[CallsRun]) -> Report:
     runs = [run, *earlier]
     columns = [_column(each.summary) for each in runs]
     summary = Table(
-        f"Calls under tool_choice {run.settings.tool_choice}, max_tokens {run.settings.max_tokens}",
+        f"tool_choice {run.settings.tool_choice}, max_tokens {run.settings.max_tokens}",
         ["", *(each.label for each in runs)],
         [[name, *(column[name] for column in columns)] for name in columns[0]],
         "Temperature 0, one request at a time, each after an untimed request that cached its "
@@ -43,8 +43,8 @@ def _column(summary: Summary) -> dict[str, str]:
 
 
 def _ratios(run: CallsRun, other: CallsRun) -> Table:
-    theirs = {outcome.id: outcome for outcome in other.outcomes if outcome.seconds_per_call}
-    both = [(o, theirs[o.id]) for o in run.outcomes if o.seconds_per_call and o.id in theirs]
+    theirs = {outcome.id: outcome for outcome in other.outcomes if not outcome.failed}
+    both = [(o, theirs[o.id]) for o in run.outcomes if not o.failed and o.id in theirs]
     alike = [(ours, peer) for ours, peer in both if _made(ours) == _made(peer)]
     rows = []
     for name, pairs in (("answered by both", both), ("with the same calls", alike)):
@@ -77,7 +77,7 @@ def _misses(run: CallsRun) -> Table:
 
 
 def _warnings(run: CallsRun, earlier: Sequence[CallsRun]) -> Iterator[str]:
-    if failed := [outcome for outcome in run.outcomes if outcome.seconds_per_call is None]:
+    if failed := [outcome for outcome in run.outcomes if outcome.failed]:
         yield f"failed requests: {len(failed)}; the first, {failed[0].id}: {failed[0].fault}"
     for other in earlier:
         if other.settings != run.settings:

@@ -32,6 +32,10 @@ class Outcome(BaseModel):
     """None if the request failed, since a quick refusal is not a quick call."""
     usage: Usage
 
+    @property
+    def failed(self) -> bool:
+        return self.seconds_per_call is None
+
 
 class Summary(BaseModel):
     valid: Rate

@@ -4,7 +4,7 @@ import socket
 import sys
 from collections import Counter
 
-from loadtest.command import Files, progress_bar
+from loadtest.command import Files, measuring
 from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
 from loadtest.ttft.plan import Plan
@@ -29,17 +29,13 @@ def bench_ttft(target: Target, plan: Plan, web_port: int | None, files: Files) -
         _check_port(web_port)
         print(f"Press Start at http://127.0.0.1:{web_port}, then Ctrl-C here.", file=sys.stderr)
 
-    with progress_bar() as progress:
+    with measuring(run) as progress:
         task = progress.add_task("warming up", total=plan.timed_requests)
-        try:
-            for sample in swarm(target, plan, web_port):
-                run.samples.append(sample)
-                progress.update(task, advance=1, description=sample.scenario.full_name)
-        except KeyboardInterrupt:
-            if len(run.samples) < plan.timed_requests:
-                run.stopped_early = "interrupted"
-        except BenchError as error:
-            run.stopped_early = str(error)
+        for sample in swarm(target, plan, web_port):
+            run.samples.append(sample)
+            progress.update(task, advance=1, description=sample.scenario.full_name)
+    if web_port and len(run.samples) >= plan.timed_requests:
+        run.stopped_early = None  # Ctrl-C is the only way to close the page.
 
     failures = [sample for sample in run.samples if sample.failed]
     if len(failures) < len(run.samples):

@@ -13,13 +13,12 @@ _PREFIX = {True: "prefix cached", False: "prefix not cached"}
 
 def report(run: TtftRun, earlier: Sequence[TtftRun]) -> Report:
     runs = [run, *earlier]
-    only_compared = {sample.mix for sample in run.samples} == {Mix.COLD, Mix.WARM}
     return Report(
         "Time to first token: cold and warm schemas",
         runs,
         [
             *(_comparisons(runs, cached) for cached in _PREFIX),
-            *(_details(each, not only_compared and each is run) for each in runs),
+            *(_details(each, in_terminal=each is run) for each in runs),
         ],
         lambda: list(_plots(runs)),
         [
@@ -51,8 +50,8 @@ def _comparisons(runs: Sequence[TtftRun], cached: bool) -> Table:
                     *("" if position else scenario.name, label, f"{c.warm.count}+{c.cold.count}"),
                     *(_ms(c.warm.median), _ms(c.cold.median), f"{c.median_ratio:.2f}×"),
                     *(_ms(c.warm.p95), _ms(c.cold.p95), f"{c.p95_ratio:.2f}×"),
-                    f"{c.added_seconds * 1000:+,.0f}",
-                    f"{ours.added_seconds / c.added_seconds:.1%}" if ours else "",
+                    f"{c.added_seconds * 1000:+z,.0f}",
+                    f"{ours.added_seconds / c.added_seconds:z.1%}" if ours else "",
                 ]
             )
     caption = (

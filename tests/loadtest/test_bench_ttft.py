@@ -1,7 +1,6 @@
 """The whole command, with Locust in its own process."""
 
 import json
-import signal
 import socket
 import subprocess
 import sys
@@ -70,7 +69,7 @@ def test_the_time_limit_ends_a_run_and_keeps_its_samples(mock, bench):
     assert 0 < len(run.samples) < 2000
 
 
-def test_a_run_is_started_from_the_web_page_and_reported_at_ctrl_c(mock, tmp_path):
+def test_a_run_is_started_from_the_web_page_and_reported_when_the_command_is_ended(mock, tmp_path):
     mock.answer = CachingModel()
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
@@ -91,7 +90,7 @@ def test_a_run_is_started_from_the_web_page_and_reported_at_ctrl_c(mock, tmp_pat
                     break
                 time.sleep(0.1)
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
     assert rows["TTFT", "named, 1 tool, cold"] == rows["total", "named, 1 tool, warm"] == 2
     assert process.returncode == 0
