@@ -56,7 +56,10 @@ def plain_errors() -> Iterator[None]:
     """Turns a missing extra or a `BenchError` into one line and a failing exit status."""
     try:
         if missing := [name for name in _BENCH_EXTRA if find_spec(name) is None]:
-            raise BenchError(f"benchmarks need {', '.join(missing)}: pip install 'callseal[bench]'")
+            raise BenchError(
+                f"benchmarks need {', '.join(missing)}; install the bench extra, "
+                "from a checkout with pip install '.[bench]'"
+            )
         yield
     except BenchError as error:
         echo(f"callseal: {printable(str(error))}", err=True)

@@ -19,7 +19,13 @@ PRIMER_TOOL: Json = {
         # Few tokens begin this name, so even a random model seldom picks it.
         "name": "0_ping",
         "description": "Never call this.",
-        "parameters": {"type": "object", "properties": {}, "additionalProperties": False},
+        # Without a choice in it, Callseal would write the call itself, and prefill nothing.
+        "parameters": {
+            "type": "object",
+            "properties": {"on": {"type": "boolean"}},
+            "required": ["on"],
+            "additionalProperties": False,
+        },
     },
 }
 """A request that names this tool prefills a prompt of other tools, and compiles none of them."""

@@ -112,4 +112,4 @@ def test_bad_input_gets_one_line_before_any_request(mock, bench, flags, message)
 
 def test_a_missing_extra_says_what_to_install(bench, monkeypatch):
     monkeypatch.setattr("loadtest.options.find_spec", lambda name: None)
-    assert "pip install 'callseal[bench]'" in bench("calls").stderr
+    assert "pip install '.[bench]'" in bench("calls").stderr

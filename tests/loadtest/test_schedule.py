@@ -91,6 +91,13 @@ def test_tight_requests_go_through_the_budgets(mock, model, run_plan):
     assert tuple(mock.requests[request]["max_tokens"] for request in timed) == TIGHT_BUDGETS
 
 
+def test_the_primers_call_cannot_be_written_without_the_model():
+    shape = closer.compile(parameters_of(PRIMER_TOOL), extra_keys=False)
+    cursor = shape.cursor(separators=(", ", ": "))
+    assert cursor.feed(cursor.forced())
+    assert not cursor.complete
+
+
 def test_callseal_takes_every_request(mock, model, run_plan):
     run_plan(modes=list(Mode), mixes=list(Mix), requests=1, uncached_requests=1)
     requests = [ChatRequest.model_validate(body).to_request() for body in mock.requests]
