@@ -18,10 +18,12 @@ class Flights(Generic[Result]):
         """The work goes on if a waiter leaves: others may want it, now or later."""
         if key not in self._tasks:
             self._tasks[key] = asyncio.create_task(work())
-            self._tasks[key].add_done_callback(lambda task: self._land(key, task))
+            self._tasks[key].add_done_callback(lambda _: self._tasks.pop(key))
+            self._tasks[key].add_done_callback(mark_seen)
         return await asyncio.shield(self._tasks[key])
 
-    def _land(self, key: str, task: asyncio.Task[Result]) -> None:
-        del self._tasks[key]
-        if not task.cancelled():
-            task.exception()  # Marks it as seen, in case every waiter has left.
+
+def mark_seen(task: asyncio.Task[Any]) -> None:
+    """Keeps asyncio from logging the failure of a task that nobody waits for any more."""
+    if not task.cancelled():
+        task.exception()

@@ -30,7 +30,7 @@ COMPILE_TIME = Metric(
     "callseal_grammar_compile_seconds", "Time to compile, with any queueing.", histogram=True
 )
 WAIT_TIME = Metric(
-    "callseal_grammar_wait_seconds", "How long a document waited for its automaton.", histogram=True
+    "callseal_grammar_wait_seconds", "How long replies stalled for an automaton.", histogram=True
 )
 REPLICA_HITS = _hits("replica")
 STORE_HITS = _hits("store")

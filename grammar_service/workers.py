@@ -109,6 +109,7 @@ def _enter_worker(caps: Caps) -> None:
         os._exit(0)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
+    os.nice(10)  # On a shared machine, the engine comes first.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     limit = psutil.Process().memory_info().vms + caps.memory_bytes
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))

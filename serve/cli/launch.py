@@ -122,7 +122,10 @@ def _deploy(config: ServerConfig, host: str, port: int, logs: Path, verbose: boo
     try:
         ray_serve.run(build_app(config), name=_APP)
     except RuntimeError as error:
-        raise StartupError(f"{_cause(str(error), logs)}\nThe full story is in {logs}") from None
+        deployments = ray_serve.status().applications[_APP].deployments.values()
+        failures = (each.message for each in deployments if each.status == "DEPLOY_FAILED")
+        report = next(failures, str(error))
+        raise StartupError(f"{_cause(report, logs)}\nThe full story is in {logs}") from None
     replicas: Any = ray_serve.get_deployment_handle("Replica", _APP)
     return str(replicas.summary.remote().result())
 

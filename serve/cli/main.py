@@ -5,6 +5,7 @@ import sys
 import typer
 
 from serve.cli.bench_calls import calls
+from serve.cli.bench_ttft import ttft
 from serve.cli.serve import serve
 from serve.errors import StartupError
 
@@ -13,6 +14,7 @@ app.command()(serve)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 bench.command()(calls)
+bench.command()(ttft)
 app.add_typer(bench, name="bench")
 
 

@@ -28,6 +28,11 @@ def is_penalised(sampling: Sampling) -> bool:
     return bool(sampling.presence_penalty or sampling.frequency_penalty)
 
 
+def tolerates_late_masks(sampling: Sampling) -> bool:
+    """Logprobs, and the noise that a seed fixes, must not depend on what the caches held."""
+    return sampling.top_logprobs is None and (sampling.seed is None or sampling.temperature == 0)
+
+
 def carry_penalties(sampling: Sampling, chosen: Counter[int]) -> Sampling:
     """The penalties for the next token, as biases: vLLM forgets its counts at every pause."""
     if not is_penalised(sampling):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from grammar_service import metrics
 from grammar_service.client import GrammarClient
 from grammar_service.entry import Entry
+from grammar_service.flights import mark_seen
 from grammar_service.workers import CompileError
 from serve.decode.plan import Target
 from serve.schemas import blame
@@ -31,21 +32,21 @@ class AutomatonSupply:
             with suppress(Exception):  # Whoever needs this automaton will meet the error again.
                 await self.fetch(target)
 
-    async def wait_for(self, target: Target, meanwhile: Callable[[], Awaitable[None]]) -> Entry:
-        """`meanwhile` is work worth doing only if there is a wait."""
+    def order(self, target: Target) -> asyncio.Future[Entry]:
+        """Done already if this replica has the automaton."""
         if target.known_ebnf and (entry := self._grammars.cached(target.known_ebnf)):
             self._grammars.meter(metrics.REPLICA_HITS, 1)
-            return entry
+            cached: asyncio.Future[Entry] = asyncio.Future()
+            cached.set_result(entry)
+            return cached
+        fetching = asyncio.create_task(self.fetch(target))
+        fetching.add_done_callback(mark_seen)
+        return fetching
 
-        async def timed_fetch() -> Entry:
-            started = time.monotonic()
-            entry = await self.fetch(target)
-            self._grammars.meter(metrics.WAIT_TIME, time.monotonic() - started)
-            return entry
-
-        fetching = asyncio.create_task(timed_fetch())
-        try:
-            await meanwhile()
-            return await fetching
-        finally:
-            fetching.cancel()
+    async def wait(
+        self, order: asyncio.Future[Entry], meanwhile: Callable[[], Awaitable[None]]
+    ) -> None:
+        await meanwhile()
+        started = time.monotonic()
+        await order
+        self._grammars.meter(metrics.WAIT_TIME, time.monotonic() - started)

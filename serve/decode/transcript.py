@@ -48,6 +48,15 @@ class Transcript:
     def naming_first_call(self) -> bool:
         return self.documents == 0
 
+    def admits(self, data: bytes) -> bool:
+        """Whether `match` would take all of it. Changes nothing."""
+        if not data or not self.unread.startswith(data[: len(self.unread)]):
+            return False
+        position: Position | None = self.position
+        for byte in data[len(self.unread) :]:
+            position = position and position.step(byte)
+        return position is not None
+
     def match(self, data: bytes) -> tuple[int, bool]:
         """Follows a token through the unread text and beyond, for as long as it is legal.
 

@@ -28,6 +28,8 @@ _LOOPBACK_ONLY = {
 def local_ray(verbose: bool) -> Iterator[Path]:
     """Yields the folder of its logs. Ray reads the environment on import, so import it inside."""
     os.environ.update(_LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    # Ray lowers its workers' priority, and the engine would lose the CPU to any other program.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     if not verbose:
         os.environ["RAY_SERVE_LOG_TO_STDERR"] = "0"
     # Orphans, such as the engine of a killed replica, then stay our descendants.

@@ -1,5 +1,6 @@
 """Masks one request's tokens inside the engine, and says when the request should pause."""
 
+import re
 from collections import deque
 from typing import Any
 
@@ -12,6 +13,8 @@ from grammar_service.vocabulary import Vocabulary
 from serve.engine.steering import Steering
 
 logger = init_logger("vllm.callseal")
+
+_ESCAPE = re.compile(rb"\\.")
 
 
 class Guide(StructuredOutputGrammar):  # type: ignore[misc]
@@ -49,7 +52,7 @@ class Guide(StructuredOutputGrammar):  # type: ignore[misc]
             return
         self._first_mask = None
         data = self._vocabulary.tokens[token]
-        chosen = data[self._held_back :].replace(b'\\"', b"")
+        chosen = _ESCAPE.sub(b"", data[self._held_back :])
         self._held_back = max(0, self._held_back - len(data))
         self.wants_pause = any(byte in chosen for byte in self._pause_bytes)
         if self._matching:

@@ -1,14 +1,18 @@
-"""The models that tests use. Run as a script, it downloads them."""
+"""The models that tests use.
+
+Run as a script, it downloads them; given a folder, it also builds the random model there.
+"""
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
+from serve.engine.platform import hide_media_packages
 from serve.model.hub import find_model
 
 GRANITE = "ibm-granite/granite-4.0-350m"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CONTEXT = 2048
 
 
 def build_random_model(folder: Path, tokenizer_of: str) -> Path:
@@ -25,7 +29,7 @@ def build_random_model(folder: Path, tokenizer_of: str) -> Path:
         intermediate_size=128,
         num_hidden_layers=2,
         num_attention_heads=2,
-        max_position_embeddings=CONTEXT,
+        max_position_embeddings=32768,
         initializer_range=0.2,
     )
     torch.manual_seed(0)
@@ -43,3 +47,6 @@ def build_random_model(folder: Path, tokenizer_of: str) -> Path:
 if __name__ == "__main__":
     for model in (GRANITE, SMOLLM):
         find_model(model)
+    for folder in sys.argv[1:]:
+        hide_media_packages()
+        build_random_model(Path(folder), GRANITE)

@@ -17,6 +17,7 @@ import psutil
 from tests.support.chat import join_stream
 
 START_TIMEOUT_S = 600
+CONTEXT = 2048
 
 
 def free_port():
@@ -62,7 +63,7 @@ class Stack:
     def processes(self):
         """Everything that this server started, wherever it has been re-parented."""
         found = []
-        for process in psutil.process_iter(["name"]):
+        for process in psutil.process_iter():
             with suppress(psutil.Error):
                 if process.environ().get("STARTED_BY_TEST") == self._mark:
                     found.append(process)
@@ -73,6 +74,18 @@ class Stack:
             # A terminal sends Ctrl-C to the whole group; a supervisor signals one process.
             (os.killpg if number == signal.SIGINT else os.kill)(self.process.pid, number)
         return self.process.wait(timeout=120)
+
+    def named(self, title):
+        """Ray and vLLM put what a process does in its title."""
+        found = []
+        for process in self.processes():
+            with suppress(psutil.Error):
+                found += [process] if title in " ".join(process.cmdline()) else []
+        return found
+
+    def metric(self, name):
+        lines = self.http.get("/metrics").text.splitlines()
+        return next(float(line.split()[-1]) for line in lines if line.startswith(f"{name} "))
 
     def post(self, **body):
         return self.http.post("/v1/chat/completions", json=body)

@@ -16,7 +16,6 @@ import grpc
 import psutil
 
 from tests.support.chat import WEATHER, user
-from tests.support.redis_server import redis_server
 from tests.support.stack import serving
 
 ADDRESS, GATEWAY = "192.0.2.2", "192.0.2.1"
@@ -61,24 +60,22 @@ def observe(model, folder):
     socket.socket(type=socket.SOCK_DGRAM).sendto(b"is the capture working?", (GATEWAY, 9))
     os.environ.pop("HF_HUB_OFFLINE", None)
 
-    with redis_server(folder) as redis:
-        with serving(model, folder, "--redis", redis.url, "--jump", "off") as stack:
-            body = {"messages": user("Weather?"), "tools": [WEATHER], "tool_choice": "required"}
-            replies = [stack.buffered(**body, max_tokens=budget) for budget in (1, 3, 16)]
-            exposed = {
-                listener.laddr.port
-                for listener in psutil.net_connections("inet")
-                if not listener.raddr
-                and not listener.laddr.ip.removeprefix("::ffff:").startswith(("127.", "::1"))
-            }
-            report = {
-                "replies": replies,
-                "exposed": {port: answer_to_a_stranger(port) for port in exposed},
-                "exit_status": stack.stop(),
-                "left_behind": [process.name() for process in stack.processes()],
-                "log": stack.log.read_text(),
-            }
-        report["redis_keys"] = [key.decode() for key in redis.client.scan_iter()]
+    with serving(model, folder, "--jump", "off") as stack:
+        body = {"messages": user("Weather?"), "tools": [WEATHER], "tool_choice": "required"}
+        replies = [stack.buffered(**body, max_tokens=budget) for budget in (1, 3, 16)]
+        exposed = {
+            listener.laddr.port
+            for listener in psutil.net_connections("inet")
+            if not listener.raddr
+            and not listener.laddr.ip.removeprefix("::ffff:").startswith(("127.", "::1"))
+        }
+        report = {
+            "replies": replies,
+            "exposed": {port: answer_to_a_stranger(port) for port in exposed},
+            "exit_status": stack.stop(),
+            "left_behind": [process.name() for process in stack.processes()],
+            "log": stack.log.read_text(),
+        }
     return report | {"destinations": destinations(capture)}
 
 

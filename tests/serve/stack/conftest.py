@@ -1,12 +1,12 @@
 import pytest
 
 from tests.support.models import GRANITE
-from tests.support.stack import serving
+from tests.support.stack import CONTEXT, serving
 
 
 @pytest.fixture(scope="module")
 def random_stack(random_model, tmp_path_factory):
-    flags = ["--never-close", "delete_*", "--", "--max-num-seqs=2"]
+    flags = ["--never-close", "delete_*", "--", "--max-num-seqs=2", f"--max-model-len={CONTEXT}"]
     with serving(random_model, tmp_path_factory.mktemp("stack"), *flags) as stack:
         yield stack
 

@@ -1,4 +1,4 @@
-"""One watched run of local mode, on a model without a tool template, with Redis and no jumps."""
+"""One watched run of local mode, on a model without a tool template, without jumps."""
 
 import json
 import signal
@@ -41,17 +41,13 @@ def test_a_model_without_a_tool_template_has_the_same_guarantee(report):
         assert_executable(reply["choices"][0], [WEATHER])
 
 
-def test_automata_are_stored_in_redis(report):
-    assert any(key.startswith("callseal:") for key in report["redis_keys"])
-
-
 def test_sigterm_leaves_no_process(report):
     assert (report["exit_status"], report["left_behind"]) == (0, [])
 
 
 def test_stopping_while_the_model_loads_leaves_no_process(random_model, tmp_path):
     with started(random_model, tmp_path) as stack:
-        stack.wait_until(lambda: any("VLLM" in p.info["name"] for p in stack.processes()))
+        stack.wait_until(lambda: stack.named("EngineCore"))
         assert stack.stop(signal.SIGTERM) == 0
         assert stack.processes() == []
 

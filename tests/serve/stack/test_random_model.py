@@ -22,7 +22,7 @@ from tests.support.chat import (
     user,
 )
 from tests.support.ladder import check_rung, every_budget, required_and_named
-from tests.support.models import CONTEXT
+from tests.support.stack import CONTEXT
 
 pytestmark = pytest.mark.stack
 

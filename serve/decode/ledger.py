@@ -1,0 +1,69 @@
+"""The tokens of one choice, and what they have cost against its budget and its context."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from serve.decode.engine import Sampled
+from serve.events import ClosureReason, Usage
+
+
+class Ledger:
+    def __init__(self, budget: int | None, room: int, on_token: Callable[[Sampled], None]) -> None:
+        """`room` is the number of tokens that the context window has left after the prompt."""
+        self._budget = budget
+        self._room = room
+        self._on_token = on_token
+        self.tokens: list[int] = []
+        self.chosen: Counter[int] = Counter()
+        self.usage = Usage()
+        self.closing = False
+        """Once set, a choice is the closer's, and so counts as forced."""
+        self.trimmed: tuple[Sampled, int] | None = None
+        """A chosen token of which only some bytes were legal, and how many."""
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.tokens) < self._room
+
+    @property
+    def tokens_left(self) -> int:
+        room = self._room - len(self.tokens)
+        return room if self._budget is None else min(room, self._budget - self.usage.chosen_tokens)
+
+    @property
+    def limit_reached(self) -> ClosureReason | None:
+        if self.usage.chosen_tokens == self._budget:
+            return "max_tokens"
+        return None if self.has_room else "context"
+
+    def add(self, sampled: Sampled, chosen: bool) -> None:
+        self._count(chosen)
+        if chosen:
+            self.chosen[sampled.token] += 1
+        self._append(sampled)
+
+    def add_trimmed(self, sampled: Sampled, legal_bytes: int) -> None:
+        """Its legal bytes become a token when the forced text after them does."""
+        self._count(chosen=True)
+        self.trimmed = (sampled, legal_bytes)
+
+    def add_forced(self, tokens: list[int]) -> int:
+        """Returns how many of them are wholly forced."""
+        trimmed, self.trimmed = self.trimmed, None
+        if trimmed and tokens:
+            self._append(replace(trimmed[0], token=tokens[0]))
+            tokens = tokens[1:]
+        for token in tokens:
+            self.add(Sampled(token, top=((token, 0.0),)), chosen=False)
+        return len(tokens)
+
+    def _count(self, chosen: bool) -> None:
+        if chosen and not self.closing:
+            self.usage.chosen_tokens += 1
+        else:
+            self.usage.forced_tokens += 1
+
+    def _append(self, sampled: Sampled) -> None:
+        self.tokens.append(sampled.token)
+        self._on_token(sampled)
