@@ -56,14 +56,14 @@ def _check_plan(plan: Plan) -> None:
     wanted = max(1, *(scenario.tools for scenario in plan.scenarios()))
     if wanted > len(plan.own_tools):
         raise BenchError(f"{file} has {len(plan.own_tools)} of {wanted} tools; lower --tools")
-    for name, count in Counter(map(name_of, plan.own_tools)).items():
-        if count > 1:
-            raise BenchError(f"{file} has {count} tools named {name!r}; names must differ")
-    for tool in plan.own_tools:
+    for number, tool in enumerate(plan.own_tools, 1):
         try:
             check_tool(tool)
         except ValueError as error:
-            raise BenchError(f"{file}, tool {name_of(tool)!r}: {error}") from None
+            raise BenchError(f"{file}, tool {number}: {error}") from None
+    for name, count in Counter(map(name_of, plan.own_tools)).items():
+        if count > 1:
+            raise BenchError(f"{file} has {count} tools named {name!r}; names must differ")
 
 
 def _check_port(port: int) -> None:

@@ -31,7 +31,7 @@ PRIMER_TOOL: Json = {
 """A request that names this tool prefills a prompt of other tools, and compiles none of them."""
 
 _SUBSET_POOL = 2  # Times the subset's size, so that two subsets share about half of their tools.
-_WARM_UP_TOKENS = 3  # Enough to reach a value, for which a server must have the grammar.
+_WARM_UP_TOKENS = 3  # Enough to reach a value, where a server first uses the grammar.
 _SAME_SESSION = 100_000_000
 
 

@@ -1,5 +1,6 @@
 """`callseal bench ttft`."""
 
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, Json, TypeAdapter, ValidationError
@@ -20,6 +21,9 @@ def ttft(
         str, Option(metavar="MODE,...", help="tool_choice required or named, or response_format.")
     ] = ",".join(Mode),
     mixes: Annotated[str, Option(metavar="MIX,...", help=f"Of {', '.join(Mix)}.")] = "cold,warm",
+    tools_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Your tools. Default: generated ones.")
+    ] = None,
     requests: Annotated[
         int, Option(min=0, max=10**6, help="For each mix, mode and tool count.")
     ] = 20,
@@ -59,6 +63,7 @@ def ttft(
         from loadtest.ttft.command import bench_ttft
 
         workload = Workload(
+            tools_file=tools_file.name if tools_file else None,
             new_tools=new_tools,
             keep_bounds=keep_bounds,
             max_tokens=max_tokens,
@@ -74,6 +79,7 @@ def ttft(
             requests=requests,
             uncached_requests=uncached_requests,
             max_seconds=max_seconds,
+            own_tools=_read_tools(tools_file) if tools_file else None,
         )
         bench_ttft(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),
@@ -81,6 +87,18 @@ def ttft(
             web_port if web else None,
             Files(json, html, against or (), label),
         )
+
+
+def _read_tools(path: Path) -> list[dict[str, Any]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return TypeAdapter(list[dict[str, Any]]).validate_json(text)
+    except OSError as error:
+        raise BenchError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BenchError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except ValidationError as error:
+        raise BenchError(f"{path} is not a JSON list of tools: {first_fault(error)}") from None
 
 
 def _parse_list(flag: str, text: str, kind: TypeAdapter[Item]) -> list[Item]:

@@ -45,6 +45,37 @@ def test_every_mode_and_mix_is_measured_and_reported(mock, bench):
     assert "gevent" not in sys.modules
 
 
+def tool(name, **properties):
+    parameters = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+def test_the_model_is_asked_for_a_tool_of_the_file_that_has_a_free_value(mock, bench):
+    mock.answer = CachingModel()
+    tools = [tool("lock", on={"type": "boolean"}), tool("say", text={"type": "string"}), tool("go")]
+    Path("tools.json").write_text(json.dumps(tools, indent=1), encoding="utf-8-sig", newline="\r\n")
+    flags = ("--tools-file", "tools.json", "--tools", 3, "--requests", 1, "--json", "run.json")
+    assert bench("ttft", *QUICK, *flags).exit_code == 0
+    run = TtftRun.read(Path("run.json"))
+    assert [sample.tool for sample in run.samples] == ["say", "say"]
+    assert len(run.comparisons) == 1
+
+
+@pytest.mark.parametrize(
+    ("tools", "message"),
+    [
+        ([tool("a")], "has 1 of 2 tools"),
+        ([tool("a"), tool("a")], "2 tools named 'a'"),
+        ([tool("a"), tool("b", n={"type": "float"})], "not a JSON Schema"),
+    ],
+)
+def test_a_file_of_tools_that_cannot_be_measured_is_refused(bench, tools, message):
+    Path("tools.json").write_text(json.dumps(tools))
+    result = bench("ttft", "--tools-file", "tools.json", "--tools", 2)
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
 def test_users_run_at_once_and_none_is_cut_off_at_the_end(mock, bench):
     model, together = CachingModel(), threading.Barrier(3, timeout=20)
 
