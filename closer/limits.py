@@ -10,14 +10,15 @@ MAX_GENERATED_DIGITS = 20  # On each side of the point. Any 64-bit integer fits.
 
 # Schemas
 MAX_SCHEMA_VALUES = 200_000
+MAX_SCHEMA_CHARS = 32_000_000  # In all its strings, and in the pointers to all its values.
 MAX_SCHEMA_DEPTH = 200
 MAX_APPLICATOR_DEPTH = 64  # allOf, $ref and the like, nested on one value.
 MAX_ALTERNATIVES = 1024
 MAX_WITNESSES = 6  # `contains` and negated `items` or `additionalProperties`, on one value.
 MAX_PATTERN_CHARS = 20_000
 MAX_PATTERN_STATES = 10_000
-MAX_PATTERN_STEPS = 600_000
-MAX_STEPS = 1_500_000
+MAX_PATTERN_STEPS = 400_000
+MAX_STEPS = 1_000_000
 
 
 class Budget:

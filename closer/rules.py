@@ -37,7 +37,12 @@ class StringRule:
 @dataclass(frozen=True, eq=False)
 class NumberRule:
     range: Range
-    word: bytes | None = None  # The usual spelling of a listed number.
+
+
+@dataclass(frozen=True, eq=False)
+class ListedNumberRule:
+    words: tuple[bytes, ...]  # Their usual spellings, sorted.
+    points: tuple[Range, ...]
 
 
 class Option(NamedTuple):
@@ -81,7 +86,8 @@ class ArrayRule:
         return self.items[min(index, len(self.items) - 1)]
 
 
-Rule = WordRule | StringRule | NumberRule | ObjectRule | ArrayRule
+ScalarRule = WordRule | StringRule | NumberRule | ListedNumberRule
+Rule = ScalarRule | ObjectRule | ArrayRule
 
 
 def children(rule: Rule) -> list[Node]:

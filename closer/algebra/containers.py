@@ -89,6 +89,20 @@ class Objects:
             self.mentions.merge(other.mentions),
         )
 
+    def covers(self, other: "Objects") -> bool:
+        """Does `other` only add constraints, so that a union holding this one has no use for it?"""
+        return (
+            self.required <= other.required
+            and self.named <= other.named
+            and (self.least, self.most, self.mentions) == (other.least, other.most, other.mentions)
+            and {*self.every} <= {*other.every}
+            and {*self.some} <= {*other.some}
+            # Requiring a key also declares it, for generation.
+            and (
+                other.required - self.required <= self.mentions.names or not self.mentions.declares
+            )
+        )
+
     def complement(self) -> Iterator["Objects"]:
         for name in sorted(self.required):
             yield Objects(named=frozenset({(name, FALSE)}))

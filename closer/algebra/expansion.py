@@ -105,16 +105,18 @@ class Expansion:
 
     def _flat(self, term: Term) -> bool:
         """Is it plain that expanding the term leads to no other subschema?"""
-        subschemas = (self.reader.subschemas[abs(literal)] for literal in term)
-        return all(_lists_scalars(subschema) for subschema in subschemas)
+        return all(self.reader.subschemas[abs(literal)].flat for literal in term)
 
     def _hollow(self, facet: Facet) -> bool:
         match facet:
             case Strings():
                 return self.languages.empty(facet)
             case Objects():
-                self._spend(2 * len(facet.required) + len(facet.named) // 4)
-                terms = (self.member(facet, name, surely=False) for name in sorted(facet.required))
+                self._spend(6 * len(facet.required) + len(facet.named) // 4)
+                terms = [self.member(facet, name, surely=False) for name in sorted(facet.required)]
+                if any(self._empty.get(term) for term in terms):
+                    return True
+                terms.sort(key=self._flat, reverse=True)  # A discriminator settles it soonest.
                 return any(map(self.empty, terms)) or any(
                     self._no_witness(facet, wanted) for wanted in facet.some
                 )
@@ -155,7 +157,21 @@ class Expansion:
                 if both and both not in found and not (branching and self._hollow(both)):
                     found[both] = None
             _limit(found)
-        return list(found)
+        return self._uncovered(found) if len(found) > len(left) else list(found)
+
+    def _uncovered(self, facets: Iterable[Facet]) -> Union:
+        """Without the objects that another one already admits."""
+        kept: list[Facet] = []
+        peers: dict[Mentions, list[Objects]] = {}
+        for facet in sorted(facets, key=_weight):
+            if isinstance(facet, Objects):
+                lighter = peers.setdefault(facet.mentions, [])
+                self._spend(len(lighter) // 2)
+                if any(other.covers(facet) for other in lighter):
+                    continue
+                lighter.append(facet)
+            kept.append(facet)
+        return kept
 
     def _both(self, mine: Facet, theirs: Facet) -> Facet | None:
         if type(mine) is not type(theirs):
@@ -177,7 +193,7 @@ class Expansion:
                     if rest and not self._hollow(rest):
                         kept[rest] = None
                 _limit(kept)
-            union = list(kept)
+            union = self._uncovered(kept) if len(kept) > len(union) else list(kept)
         return union
 
     def _expand(self, subschema: Subschema, annotated: bool) -> Union:
@@ -308,7 +324,7 @@ class Expansion:
         present = self._meet(union, [Objects(required=frozenset({name, *names}))])
         if isinstance(dependency, Subschema):
             present = self._narrow(present, dependency, annotated)
-        return _distinct([*absent, *present])
+        return self._uncovered(_distinct([*absent, *present]))
 
     def _close_array(self, facet: Arrays, unevaluated: Subschema) -> Arrays:
         if facet.evaluated is None or TRUE in facet.contained:
@@ -328,14 +344,6 @@ def _close_object(facet: Objects, unevaluated: Subschema) -> Objects:
     return (
         facet.meet(Objects(every=every, mentions=Mentions(everything=True, invites=True))) or facet
     )
-
-
-def _lists_scalars(subschema: Subschema) -> bool:
-    keywords = subschema.keywords
-    values = keywords.get("enum", [keywords["const"]] if "const" in keywords else [])
-    if any(isinstance(value, dict | list) for value in values):
-        return False
-    return keywords.keys() <= {"type", "enum", "const"}
 
 
 def _looks_back(subschema: Subschema) -> bool:

@@ -3,12 +3,10 @@
 from closer.algebra.scalars import Strings, tighter
 from closer.limits import Budget
 from closer.strings.dfa import EVERYTHING, Dfa, product
-from closer.strings.formats import FORMATS, Pattern
 from closer.strings.language import NEVER, Language
 from closer.strings.pattern import automaton
 
 _FREE = Language(EVERYTHING)
-_STANDARD = frozenset(FORMATS.values())
 
 
 class Languages:
@@ -37,8 +35,7 @@ class Languages:
                     matched.append(source)
                 elif not (matching or surely) and pattern.longest is not None:
                     continue  # Past its length limit, even a sure match may be no member.
-                dfa = product(dfa, automaton(source), matching=matching)
-                self._charge(dfa, pattern)
+                dfa = self._product(dfa, automaton(source), matching)
             language = self._known[key] = Language(dfa, facet.least, most, tuple(matched))
             self._budget.spend(10 + language.size, "")
         return self._known[key]
@@ -66,11 +63,10 @@ class Languages:
             return not any(self.holds(facet, text, surely=False) for text in sorted(facet.listed))
         return self.of(facet, surely=False).cost(0, 0) >= NEVER
 
-    def _charge(self, dfa: Dfa, pattern: Pattern) -> None:
-        # The reader has paid for a schema's own patterns, and the formats are built once.
-        alone = dfa is automaton(pattern.sure) or (
-            pattern in _STANDARD and dfa is automaton(pattern.possible)
-        )
-        if not alone and dfa not in self._charged:
+    def _product(self, left: Dfa, right: Dfa, matching: bool) -> Dfa:
+        dfa = product(left, right, matching=matching)
+        # The reader has paid for a schema's own patterns, and each format is built only once.
+        if dfa is not right and dfa not in self._charged:
             self._charged.add(dfa)
             self._budget.spend(dfa.cost, "")
+        return dfa

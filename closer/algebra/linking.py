@@ -15,6 +15,7 @@ from closer.numbers.grid import Bound
 from closer.numbers.numerals import Range
 from closer.rules import (
     ArrayRule,
+    ListedNumberRule,
     Node,
     NumberRule,
     ObjectRule,
@@ -34,7 +35,8 @@ _SUSPECTS: dict[type, tuple[str, ...]] = {
     Objects: ("patternProperties", "propertyNames", *_BRANCHING),
     Arrays: ("uniqueItems", "contains", *_BRANCHING),
 }
-_MAX_TALLIES = 20_000
+_MAX_TALLIES = 2_000
+_MAX_PADDING = 32
 
 
 class Linker:
@@ -104,17 +106,19 @@ class Linker:
                 texts = (
                     t for t in facet.listed or () if self._languages.holds(facet, t, surely=True)
                 )
+                self.expansion.budget.spend(3 * len(facet.listed or ()), pointer)
                 if words := tuple(sorted(map(spell, texts))):
                     yield WordRule(words)
             case Numbers(listed=None):
-                self.expansion.budget.spend(60, pointer)
+                self.expansion.budget.spend(500, pointer)
                 yield NumberRule(facet.range)
             case Numbers():
-                for value in sorted(facet.listed or ()):
-                    self.expansion.budget.spend(60, pointer)
-                    number = int(value) if facet.range.step else value
-                    point = Range(Bound(number), Bound(number), plain=facet.range.plain)
-                    yield NumberRule(point, json.dumps(number).encode())
+                values = [int(n) if facet.range.step else n for n in sorted(facet.listed or ())]
+                self.expansion.budget.spend(150 * len(values), pointer)
+                yield ListedNumberRule(
+                    tuple(sorted(json.dumps(value).encode() for value in values)),
+                    tuple(Range(Bound(n), Bound(n), plain=facet.range.plain) for n in values),
+                )
             case Objects():
                 yield self._object(facet, pointer)
             case Arrays():
@@ -122,6 +126,8 @@ class Linker:
 
     def _object(self, facet: Objects, pointer: str) -> ObjectRule:
         _limit_witnesses(len(facet.some))
+        if facet.some and facet.least > len(facet.required) + _MAX_PADDING:
+            raise InexactError("cannot be combined with so high a minProperties; lower that")
         names = {*facet.literals, *facet.required}
         for keys, _ in facet.every + facet.some:
             names |= keys.excluded | (keys.listed or frozenset())

@@ -16,7 +16,6 @@ from closer.cursor.frames import (
 )
 from closer.cursor.plans import Tally
 from closer.rules import ArrayRule, Node
-from closer.strings.language import PLENTY
 
 Thread = tuple[ArrayRule, Tally]
 
@@ -86,7 +85,7 @@ class Array(Container):
         return Slot(syntax, self, (*self.outer.path, index), found) if found else None
 
     def after(self, key: Any, threads: Sequence[Any]) -> Frame:
-        return Array(self.outer, threads, self.index + 1)
+        return Array(self.outer, _foremost(threads), self.index + 1)
 
     def rest(self, key: Any, thread: Any) -> bytes | None:
         return self._write(self.index + 1, self.plan(thread, self.index + 1))
@@ -108,14 +107,26 @@ class Array(Container):
             yield from [[self.syntax.comma]] if self.index else item.moves(None)
 
     def variety(self) -> int:
-        for rule, _ in self.threads:
-            endless = rule.most is None and not (rule.unique or rule.counts or rule.items[1:])
-            if endless and self.slot():
-                return PLENTY
-        return 1
+        room = self.outer.room - 1
+        return max(self.syntax.array_variety(rule, self.index, room) for rule, _ in self.threads)
 
     def _write(self, index: int, plan: plans.Plan | None) -> bytes | None:
         return None if plan is None else plans.write(self.syntax, plan, follows=index > 0) + b"]"
 
     def _closable(self) -> list[ArrayRule]:
         return [rule for rule, tally in self.threads if plans.satisfied(rule, self.index, tally)]
+
+
+def _foremost(threads: Sequence[Thread]) -> Sequence[Thread]:
+    """Without the threads that only lag behind another in counting a `contains`."""
+    if len(threads) == 1:
+        return threads
+    known = set(threads)
+    return [
+        (rule, tally)
+        for rule, tally in threads
+        if not any(
+            most is None and (rule, (*tally[:bit], tally[bit] + 1, *tally[bit + 1 :])) in known
+            for bit, (_, most) in enumerate(rule.counts)
+        )
+    ]

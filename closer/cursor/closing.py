@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from closer.cursor.frames import Frame, Slot, shortest
-from closer.cursor.search import completions
+from closer.cursor.search import completions, plainly_at_least
 from closer.errors import pointer_to
 from closer.limits import MAX_DEPTH, MAX_SMALLEST_BYTES
 
@@ -91,7 +91,7 @@ def _innermost_path(frame: Frame) -> tuple[str | int, ...]:
 
 def _ambiguous(frame: Frame, depth: int) -> bool:
     """Could the value at `depth` become more than one value?"""
-    return frame.variety() > 1 or len(list(islice(completions(frame, depth), 2))) > 1
+    return plainly_at_least(2, frame, depth) or len(list(islice(completions(frame, depth), 2))) > 1
 
 
 def _ambiguous_slot(frame: Frame, slot: Slot) -> bool:

@@ -82,6 +82,10 @@ class Frame(ABC):
     def open_ended(self) -> bool:
         return False
 
+    def quoted(self) -> bool:
+        """Is this inside a string or a key?"""
+        return False
+
     def settle(self) -> "Frame | None":
         """This frame or, inside a scalar, the one after it if it may end here."""
         return self
@@ -97,6 +101,10 @@ class Frame(ABC):
     def variety(self) -> int:
         """A quick lower bound on the number of values that the innermost one may become."""
         return 1
+
+    def endless(self) -> bool:
+        """Is it inside an item of a unique array that can go on in plenty of ways?"""
+        return False
 
     def roomy(self) -> int:
         """Some of the bytes after which plenty of values remain."""
@@ -201,11 +209,7 @@ class Slot(Frame):
         return self
 
     def variety(self) -> int:
-        return variety_of(self.syntax, self.rules)
-
-
-def variety_of(syntax: Syntax, rules: Iterable[Rule]) -> int:
-    return max((syntax.scans[rule].variety() for rule in rules if rule in syntax.scans), default=1)
+        return max(self.syntax.variety(node, self.room) for node, _ in self.options)
 
 
 class Scalar(Frame):
@@ -239,6 +243,9 @@ class Scalar(Frame):
             return super().run(plain)
         threads = [(rule, moved) for rule, scan in self.threads if (moved := scan.run(plain))]
         return Scalar(self.outer, threads, QUOTE) if threads else None
+
+    def quoted(self) -> bool:
+        return self.first == QUOTE
 
     def mask(self) -> int:
         after = self.settle() if self.first in _NUMERIC else None

@@ -1,5 +1,6 @@
 """Frames inside an object. Keys come in any order, and none comes twice."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -16,7 +17,6 @@ from closer.cursor.frames import (
     Slot,
     keep_shorter,
     separated,
-    variety_of,
 )
 from closer.cursor.scans import BYTE, Choice, Rope, Scan, start_string, unroll
 from closer.rules import Node, ObjectRule, Options
@@ -38,7 +38,7 @@ def open_object(slot: Slot, rules: Sequence[ObjectRule]) -> Frame:
 class Object(Container):
     """After the brace (place "value"), a member ("after") or a comma ("gap")."""
 
-    __slots__ = ("_scans", "outer", "place", "seen", "syntax", "threads")
+    __slots__ = ("_scans", "_words", "outer", "place", "seen", "syntax", "threads")
     outer: Slot
 
     def __init__(
@@ -47,6 +47,7 @@ class Object(Container):
         threads: Sequence[Thread],
         seen: Keys,
         place: Place,
+        words: tuple[bytes, ...] | None = None,
         scans: KeyScans | None = None,
     ) -> None:
         self.outer = outer
@@ -54,6 +55,7 @@ class Object(Container):
         self.threads = threads
         self.seen = seen
         self.place = place
+        self._words = words  # The named keys that may come next, once they are known.
         self._scans = scans
 
     def step(self, byte: int) -> Frame | None:
@@ -65,7 +67,7 @@ class Object(Container):
             if byte == QUOTE:
                 return Key(self, self._key_scans(), None).step(byte)
         elif byte == syntax.comma[0] and self._key_scans():
-            due = Object(self.outer, self.threads, self.seen, "gap", self._scans)
+            due = Object(self.outer, self.threads, self.seen, "gap", self._words, self._scans)
             return separated(syntax, syntax.comma[1:], due)
         return self if byte in syntax.blanks else None
 
@@ -78,7 +80,14 @@ class Object(Container):
         return self.place != "after" and any(language for language, _ in self._key_scans())
 
     def after(self, key: Any, threads: Sequence[Any]) -> Frame:
-        return Object(self.outer, threads, self.seen.insert(key), "after")
+        words, rule = self._words, threads[0][0]
+        # Usually the keys on offer are the same, less this one.
+        if words is None or len(self.threads) > 1 or rule.most is not None:
+            words = None
+        elif key in rule.named:
+            at = bisect_left(words, rule.spelled[key])
+            words = words[:at] + words[at + 1 :]
+        return Object(self.outer, threads, self.seen.insert(key), "after", words)
 
     def rest(self, key: Any, thread: Any) -> bytes | None:
         plan = self._plan(thread, self.seen.insert(key))
@@ -104,20 +113,10 @@ class Object(Container):
                 yield (lead + key + self.syntax.colon for key in keys)
 
     def variety(self) -> int:
-        variety, room = 1, self.outer.room - 1
-        for rule, _ in self.threads:
-            if rule.most is not None or rule.witnesses:
-                continue
-            for language, options in rule.others:
-                if language.variety(0, 0) >= PLENTY and self._usable(options):
-                    return PLENTY
-            for _, name in self.syntax.keys(rule, room):
-                if name not in self.seen:
-                    rules = self.syntax.fitting(rule.named[name][0].node, room)
-                    variety = max(variety, variety_of(self.syntax, rules))
-                    if variety >= PLENTY:
-                        return variety
-        return variety
+        seen, room = self.seen, self.outer.room - 1
+        # After a comma, leaving every other key out is no longer one of the ways.
+        ways = max(self.syntax.object_variety(rule, seen, room) for rule, _ in self.threads)
+        return ways - (self.place == "gap" and ways < PLENTY)
 
     def slot(self, key: str, kinds: Sequence[Language | None]) -> Slot | None:
         """Where the value of `key` goes. `kinds` says which scans took the key."""
@@ -138,7 +137,7 @@ class Object(Container):
             for hits, node in options
             if self.syntax.fitting(node, self.outer.room - 1)
         ]
-        if rule.most is None and not owed:
+        if not owed and not self._crowded(rule):
             return ways
         return [way for way in ways if self._plan(way[1], self.seen.insert(key)) is not None]
 
@@ -152,7 +151,9 @@ class Object(Container):
         return [
             rule
             for rule, owed in self.threads
-            if not owed and len(seen) >= rule.least and all(map(seen.__contains__, rule.required))
+            if not owed
+            and len(seen) >= max(rule.least, len(rule.required))
+            and all(map(seen.__contains__, rule.required))
         ]
 
     def _usable(self, options: Options) -> bool:
@@ -160,14 +161,11 @@ class Object(Container):
 
     def _key_scans(self) -> KeyScans:
         if self._scans is None:
-            words = self._named_keys(self.threads[0])
-            if len(self.threads) > 1:
-                words = sorted(
-                    {word for thread in self.threads for word in self._named_keys(thread)}
-                )
-            scans: KeyScans = (
-                [(None, Choice(tuple(words), not self.syntax.generated))] if words else []
-            )
+            if self._words is None:
+                words = {word for thread in self.threads for word in self._named_keys(thread)}
+                self._words = tuple(sorted(words))
+            named = Choice(self._words, not self.syntax.generated)
+            scans: KeyScans = [(None, named)] if self._words else []
             for thread in self.threads:
                 scans += self._other_keys(thread)
             self._scans = scans
@@ -241,6 +239,9 @@ class Key(Frame):
     def run(self, plain: bytes) -> Frame | None:
         scans = [(kind, moved) for kind, scan in self.scans if (moved := scan.run(plain))]
         return Key(self.owner, scans, (self.text, plain)) if scans else None
+
+    def quoted(self) -> bool:
+        return True
 
     def mask(self) -> int:
         mask = 0

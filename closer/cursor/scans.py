@@ -4,10 +4,12 @@ import json
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Container, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from closer.numbers.numerals import Numerals, numerals
-from closer.rules import NumberRule, StringRule, WordRule
+from closer.numbers.numerals import Numerals, Range, numerals
+from closer.rules import NumberRule, ScalarRule, StringRule, WordRule
 from closer.strings import charset, spelling
 from closer.strings.language import NEVER, PLENTY, Language
 from closer.strings.spelling import BACKSLASH, QUOTE
@@ -366,15 +368,50 @@ class Numeral(Scan):
         return self.numerals.variety(self.text)
 
 
-def start(rule: WordRule | StringRule | NumberRule, generated: bool) -> Scan | None:
+class AnyNumeral(Scan):
+    """Inside one of several listed numbers, in any spelling."""
+
+    __slots__ = ("scans",)
+
+    def __init__(self, scans: Sequence[Scan]) -> None:
+        self.scans = scans
+
+    def step(self, byte: int) -> Scan | None:
+        scans = [moved for scan in self.scans if (moved := scan.step(byte))]
+        return AnyNumeral(scans) if scans else None
+
+    def done(self) -> bool:
+        return any(scan.done() for scan in self.scans)
+
+    def open_ended(self) -> bool:
+        return False
+
+    def mask(self) -> int:
+        return reduce(or_, (scan.mask() for scan in self.scans))
+
+    def endings(self) -> Iterator[bytes]:
+        return iter(sorted((scan.ending() for scan in self.scans), key=len))
+
+    def variety(self) -> int:
+        return len(self.scans)
+
+
+def start(rule: ScalarRule, generated: bool) -> Scan | None:
     """The scan before a scalar's first byte, unless no value fits the rule."""
     if isinstance(rule, WordRule):
         return Choice(rule.words, not generated)
     if isinstance(rule, StringRule):
         return start_string(rule.language, generated, rule.excluded)
-    if generated and rule.word:
-        return Choice((rule.word,), False)
-    numbers = numerals(rule.range, generated)
+    if isinstance(rule, NumberRule):
+        return _start_number(rule.range, generated)
+    if generated:
+        return Choice(rule.words, False)
+    scans = [scan for point in rule.points if (scan := _start_number(point, False))]
+    return AnyNumeral(scans) if scans else None
+
+
+def _start_number(allowed: Range, generated: bool) -> Scan | None:
+    numbers = numerals(allowed, generated)
     return Numeral(numbers) if numbers.viable("") else None
 
 

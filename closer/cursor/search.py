@@ -2,14 +2,15 @@
 
 import heapq
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
-from closer.cursor.frames import Frame, Slot, shortest
+from closer.cursor.frames import Frame, Scalar, Slot, shortest
 from closer.cursor.objects import Object
 from closer.limits import MAX_DEPTH
 
 _INNERMOST = MAX_DEPTH + 2
+_MOVES_AHEAD = 8
 
 
 class _Position(NamedTuple):
@@ -18,27 +19,37 @@ class _Position(NamedTuple):
     last_keys: dict[int, str]  # By depth, so that each set of keys is written in one order only.
 
 
-def completions(frame: Frame, depth: int) -> Iterator[tuple[bytes, Frame]]:
-    """Bytes that finish the value at `depth`, one run for each value, and the frame after each.
+def plainly_at_least(values: int, frame: Frame, depth: int) -> bool:
+    """Is it clear, a few moves ahead, that the value at `depth` may become this many values?"""
+    for _ in range(_MOVES_AHEAD):
+        if frame.inside(depth).endless() or frame.variety() >= values:
+            return True
+        if frame.depth() == depth and isinstance(frame, Scalar):
+            return False
+        move = next(chain.from_iterable(frame.moves(None)), None)
+        after = None if move is None else _after(frame, move)
+        if after is None or after.depth() < depth:
+            return False
+        frame = after
+    return False
+
+
+def completions(frame: Frame, depth: int) -> Iterator[bytes]:
+    """Bytes that finish the value at `depth`, one run for each value that it may become.
 
     This is A* with an exact estimate, so the shortest come first and none takes a detour.
     """
     order = count(0, -1)  # The newest of equals goes first.
     queue: list[tuple[int, int, _Position, _Position, Iterator[bytes]]] = []
+    unrated: list[tuple[_Position, _Position, Iterator[bytes]]] = []
     tried: set[bytes] = set()
 
     def offer(origin: _Position, moves: Iterator[bytes]) -> None:
         for move in moves:
             text = origin.text + move
-            if text in tried:
-                continue
-            tried.add(text)
-            fed = origin.frame.feed(move)
-            after = fed and fed.settle()
-            if after is not None:
-                left = shortest(after, depth) if after.depth() >= depth else b""
-                reached = _Position(text, after, _last_keys(origin, after))
-                heapq.heappush(queue, (len(text) + len(left), next(order), reached, origin, moves))
+            if text not in tried and (after := _after(origin.frame, move)):
+                tried.add(text)
+                unrated.append((_Position(text, after, _last_keys(origin, after)), origin, moves))
                 return
 
     def branch(position: _Position) -> None:
@@ -47,14 +58,26 @@ def completions(frame: Frame, depth: int) -> Iterator[tuple[bytes, Frame]]:
             offer(position, iter(moves))
 
     branch(_Position(b"", frame, {}))
-    while queue:
+    while queue or unrated:
+        # An only way forward needs no estimate.
+        rivalry = len(queue) + len(unrated) > 1
+        for entry in unrated:
+            text, after, _ = entry[0]
+            left = shortest(after, depth) if rivalry and after.depth() >= depth else b""
+            heapq.heappush(queue, (len(text) + len(left), next(order), *entry))
+        unrated.clear()
         _, _, position, origin, siblings = heapq.heappop(queue)
-        if position.frame.depth() < depth:
-            yield position.text, position.frame
-            offer(origin, siblings)
-        else:
-            offer(origin, siblings)
+        finished = position.frame.depth() < depth
+        if finished:
+            yield position.text
+        offer(origin, siblings)
+        if not finished:
             branch(position)
+
+
+def _after(frame: Frame, move: bytes) -> Frame | None:
+    fed = frame.feed(move)
+    return fed and fed.settle()
 
 
 def _last_keys(origin: _Position, after: Frame) -> dict[int, str]:

@@ -102,4 +102,8 @@ def _effort(rule: ObjectRule | ArrayRule) -> int:
         return 15 + len(rule.items) + rule.least // 4 + rule.least * per_item
     padding = max(rule.least - len(rule.required), 0) * (1 + len(rule.others))
     searched = len(rule.named) + padding if rule.witnesses or padding else 0
-    return 15 + 4 * len(rule.required) + (15 * searched << rule.witnesses.bit_count())
+    return (
+        15
+        + (4 + len(rule.required) // 8) * len(rule.required)
+        + (15 * searched << rule.witnesses.bit_count())
+    )

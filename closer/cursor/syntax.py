@@ -1,12 +1,14 @@
 """One way of writing a shape's documents, and each rule's smallest value when written so."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
 from closer.cursor.scans import Scan
-from closer.rules import Node, ObjectRule, Rule
+from closer.rules import ArrayRule, Node, ObjectRule, Rule
+from closer.strings.language import PLENTY
 
 WHITESPACE = b" \t\n\r"
+_VARIETY_LEVELS = 16
 
 
 class Sample(NamedTuple):
@@ -37,11 +39,13 @@ class Syntax:
         self.scans: dict[Rule, Scan] = {}
         self._fitting: dict[tuple[Node, int], tuple[Rule, ...]] = {}
         self._keys: dict[tuple[ObjectRule, int], list[tuple[bytes, str]]] = {}
+        self._varieties: dict[tuple[Rule, int], int] = {}
 
     def record(self, rule: Rule, sample: Sample) -> None:
         self.smallest[rule] = sample
         self._fitting.clear()
         self._keys.clear()
+        self._varieties.clear()
 
     def fitting(self, node: Node, room: int) -> tuple[Rule, ...]:
         """The node's rules that are on offer, smallest value first."""
@@ -67,3 +71,43 @@ class Syntax:
                 if any(self.fitting(node, room) for _, node in options)
             )
         return keys
+
+    def variety(self, node: Node, room: int) -> int:
+        """A quick lower bound on the number of values that fit a node."""
+        room, most = min(room, _VARIETY_LEVELS), 0
+        for rule in self.fitting(node, room):
+            if (rule, room) not in self._varieties:
+                self._varieties[rule, room] = self._rule_variety(rule, room)
+            most = max(most, self._varieties[rule, room])
+        return most
+
+    def object_variety(self, rule: ObjectRule, seen: Container[str], room: int) -> int:
+        """The same, for the ways to finish an object. `room` is its members'."""
+        if rule.most is not None or rule.witnesses:
+            return 1
+        for language, options in rule.others:
+            if options and language.variety(0, 0) >= PLENTY and self.fitting(options[0].node, room):
+                return PLENTY
+        most = 1
+        for _, name in self.keys(rule, room):
+            if name not in seen and most < PLENTY:
+                omissible = not rule.least and name not in rule.required
+                most = max(most, self.variety(rule.named[name][0].node, room) + omissible)
+        return most
+
+    def array_variety(self, rule: ArrayRule, index: int, room: int) -> int:
+        """The same, for the ways to finish an array that holds `index` items."""
+        if rule.most is not None or rule.counts or len(rule.items) > 1 or not rule.items[0]:
+            return 1
+        values = self.variety(rule.items[0][0].node, room)
+        if not rule.unique:
+            return PLENTY if values else 1
+        spare = max(values - max(index, rule.least), 0)  # Each may be added or not.
+        return 1 << spare if spare < PLENTY.bit_length() else PLENTY
+
+    def _rule_variety(self, rule: Rule, room: int) -> int:
+        if isinstance(rule, ObjectRule):
+            return self.object_variety(rule, (), room - 1)
+        if isinstance(rule, ArrayRule):
+            return self.array_variety(rule, 0, room - 1)
+        return self.scans[rule].variety()

@@ -5,25 +5,38 @@ value that the array does not hold, which usually follows from counting and else
 """
 
 import json
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from random import Random
 from typing import Any, TypeAlias
 
 from rpds import HashTrieSet
 
 from closer.cursor import plans
 from closer.cursor.arrays import Array, Thread
-from closer.cursor.frames import End, Finishes, Frame, Slot, finishes_at, keep_shorter
+from closer.cursor.frames import (
+    End,
+    Finishes,
+    Frame,
+    Separator,
+    Slot,
+    finishes_at,
+    keep_shorter,
+    shortest,
+)
 from closer.cursor.scans import BYTE, Rope, bytes_in, unroll
-from closer.cursor.search import completions
+from closer.cursor.search import completions, plainly_at_least
 from closer.cursor.syntax import Sample
 from closer.rules import ArrayRule, Node
+from closer.strings.language import PLENTY
 
-Values: TypeAlias = "HashTrieSet[Hashable]"
+Values: TypeAlias = "HashTrieSet[str]"
 
 _NO_VALUES: Values = HashTrieSet()
 # How many values of an item to weigh, when a longer one might leave less to write after it.
 _RIVALS = 64
+_GUESSES = 8
+_GUESS_DIGITS = 12
 
 
 def open_array(slot: Slot, rules: Sequence[ArrayRule]) -> Frame:
@@ -75,7 +88,7 @@ class UniqueArray(Array):
         if nodes:
             path = (*self.outer.path, self.index)
             slot = Slot(self.syntax, None, path, [(node, None) for node in nodes])
-            for text, _ in completions(slot, len(path) + 1):
+            for text in completions(slot, len(path) + 1):
                 if (value := _identity(text)) not in taken:
                     taken = taken.insert(value)
                     yield Sample(text, _height(json.loads(text)))
@@ -96,7 +109,9 @@ class UniqueItem(Frame):
 
     def viable(self) -> bool:
         seen = len(self.array.seen)
-        return not seen or self._at_least(seen + 1) or any(self._fresh())
+        if not seen or plainly_at_least(seen + 1, self.inner, self._level):
+            return True
+        return any(self._arrays_after(self._guesses())) or any(self._fresh())
 
     def step(self, byte: int) -> Frame | None:
         inner = self.inner.step(byte)
@@ -107,7 +122,19 @@ class UniqueItem(Frame):
         if isinstance(inner, End):
             return self._after(inner, unroll(text))
         item = UniqueItem(self.array, self.slot, inner, text)
+        return item if isinstance(self.inner, Separator) or item.viable() else None
+
+    def run(self, plain: bytes) -> Frame | None:
+        if not self.quoted():
+            return super().run(plain)
+        inner = self.inner.run(plain)
+        if inner is None:
+            return None
+        item = UniqueItem(self.array, self.slot, inner, (self.text, plain))
         return item if item.viable() else None
+
+    def quoted(self) -> bool:
+        return self.inner.quoted()
 
     def mask(self) -> int:
         mask, after = self.inner.mask(), self.settle()
@@ -127,10 +154,11 @@ class UniqueItem(Frame):
 
     def finishes(self) -> Finishes:
         finishes: Finishes = {}
-        alone = len(self.slot.options) == 1
-        endings = list(islice(self._fresh(), 1 if alone else _RIVALS))
-        if not alone:
-            endings += self._arrays_after(self._shortest_by_rule())
+        text = unroll(self.text)
+        unconstrained = list(self._shortest_by_rule())
+        endings = list(self._arrays_after(unconstrained))
+        if any(_identity(text + ending) in self.array.seen for ending in unconstrained):
+            endings += islice(self._fresh(), 1 if len(self.slot.options) == 1 else _RIVALS)
         for ending, after in endings:
             for rule, rest in after.finishes().items():
                 keep_shorter(finishes, rule, ending + rest)
@@ -154,27 +182,32 @@ class UniqueItem(Frame):
     def variety(self) -> int:
         return max(self.inner.variety() - len(self.array.seen), 1)
 
-    def _at_least(self, count: int) -> bool:
-        """Is it plain that the item can become `count` values?"""
-        if self.inner.variety() >= count:
-            return True
-        slot = self.inner.due() if isinstance(self.inner, Slot) else self.inner.outer
-        while slot is not None and slot.owner is not None and len(slot.options) == 1:
-            if (
-                not isinstance(slot.owner, UniqueArray)
-                and slot.filled(slot.rules).variety() >= count
-            ):
-                return True
-            slot = slot.outer
-        return False
+    def endless(self) -> bool:
+        syntax, index, room = self.slot.syntax, self.array.index + 1, self.slot.room
+        ways = min(syntax.array_variety(rule, index, room) for rule, _ in self.array.threads)
+        return ways >= PLENTY or self.inner.endless()
+
+    def _guesses(self) -> Iterator[bytes]:
+        """The shortest ending and a few long ones: a search would meet every short value first."""
+        yield from self._shortest_by_rule()
+        rng = Random(len(self.array.seen))
+        for _ in range(_GUESSES):
+            frame, text = self.inner, b""
+            for digit in rng.choices(b"123456789", k=_GUESS_DIGITS):
+                after = frame.step(digit)
+                if after is None:
+                    break
+                frame, text = after, text + BYTE[digit]
+            if text:
+                yield text + shortest(frame, self._level)
 
     def _fresh(self) -> Iterator[tuple[bytes, Frame]]:
         """The endings that the array takes, shortest first, and the array after each."""
-        return self._arrays_after(text for text, _ in completions(self.inner, self._level))
+        return self._arrays_after(completions(self.inner, self._level))
 
     def _shortest_by_rule(self) -> Iterable[bytes]:
-        if self.inner.depth() < self._level and isinstance(self.inner, Slot):
-            return [self.slot.syntax.smallest[rule].text for rule in self.inner.rules]
+        if self.inner.depth() < self._level:
+            return [self.slot.syntax.smallest[rule].text for rule in self.slot.rules]
         return finishes_at(self.inner, self._level).values()
 
     @property
@@ -198,17 +231,18 @@ class UniqueItem(Frame):
         return UniqueArray(array.outer, threads, array.index + 1, seen) if threads else None
 
 
-def _identity(text: bytes) -> Hashable:
+def _identity(text: bytes) -> str:
     """Equal for texts that JSON Schema holds equal."""
+    return _CANONICAL.encode(_BY_VALUE.decode(text.decode()))
 
-    def freeze(value: Any) -> Hashable:
-        if isinstance(value, dict):
-            return frozenset((key, freeze(member)) for key, member in value.items())
-        if isinstance(value, list):
-            return tuple(map(freeze, value))
-        return (b"false", b"true")[value] if isinstance(value, bool) else value
 
-    return freeze(json.loads(text.decode()))
+def _number(numeral: str) -> int | float:
+    value = float(numeral)
+    return int(value) if value.is_integer() else value
+
+
+_BY_VALUE = json.JSONDecoder(parse_float=_number)
+_CANONICAL = json.JSONEncoder(sort_keys=True)
 
 
 def _height(value: Any) -> int:

@@ -17,7 +17,9 @@ from closer.numbers import grid
 from closer.numbers.grid import DOUBLE_DIGITS, FAITHFUL_DIGITS, Bound, Exact, Grid, power
 from closer.numbers.typed import Typed, exponent_endings
 
-_ORDINARY = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?")
+_ORDINARY = re.compile(
+    rf"-?(?:0|[1-9][0-9]{{0,{FAITHFUL_DIGITS - 1}}})(\.[0-9]{{1,{MAX_GENERATED_DIGITS}}})?"
+)
 _SAME_SHAPE = str.maketrans("23456789", "11111111")
 _SMALLEST = grid.exact(math.ulp(0.0))
 _SMALLEST_FAITHFUL = power(-307)
@@ -54,8 +56,10 @@ class Numerals:
         self.decimals = Grid(grid.least_decimal(low), -grid.least_decimal(flipped), step, (*skips,))
         # Rounding keeps order and wholeness, but not divisibility.
         self._divisible = bool(skips) or step not in (None, 1)
-        self._unbounded = low is None and high is None and not self._divisible
-        self.scale_free = not (step or skips or (low and low.value) or (high and high.value))
+        decimal_step = step is None or step == power(grid.magnitude(step) - 1)
+        at_zero = not ((low and low.value) or (high and high.value))
+        self._digits_alike = at_zero and decimal_step and not skips
+        self.scale_free = at_zero and not step and not skips
         self.whole_digits = self.fraction_digits = MAX_NUMBER_DIGITS
         if generated:
             self.whole_digits = self.fraction_digits = MAX_GENERATED_DIGITS
@@ -64,10 +68,13 @@ class Numerals:
 
     def viable(self, text: str) -> bool:
         """Does some numeral start with `text`?"""
-        return self._ordinary(text) or _viable(self, self._shape(text))
+        whole = text + "0" if text.endswith(".") else text
+        return self._ordinary(whole) or _viable(self, self._shape(text))
 
     def complete(self, text: str) -> bool:
-        return self._ordinary(text) or (text[-1:].isdigit() and _ending(self, text) == "")
+        return self._ordinary(text) or (
+            text[-1:].isdigit() and _ending(self, self._shape(text)) == ""
+        )
 
     def next_bytes(self, text: str) -> int:
         return _next_bytes(self, self._shape(text))
@@ -89,14 +96,12 @@ class Numerals:
         typed = self._parse(text)
         if typed is None or typed.exponent is not None or self.decimals.skips:
             return 1
-        negative = typed.sign == "-" or (not text and self.integers.high <= 0)
-        side = self.integers.mirrored() if negative else self.integers
-        if typed.point_is_fixed or side.high < 1:
+        low, high, step = self._counted[typed.sign == "-" or (not text and self.integers.high <= 0)]
+        if typed.point_is_fixed or high < 1:
             return 1
-        top = min(grid.magnitude(side.high), FAITHFUL_DIGITS)
-        step = grid.common_multiple(1, side.step or 1)
+        top = len(str(high))
         spans = (typed.cell(size) for size in (top - 1, top) if size >= typed.magnitude)
-        return max([1, *((min(b, side.high) - max(a, side.low)) // step for a, b in spans)])
+        return max([1, *((min(b, high) - max(a, low)) // step for a, b in spans)])
 
     def has_members(self, text: str) -> bool:
         typed = self._parse(text)
@@ -118,19 +123,26 @@ class Numerals:
         low, high = self.decimals[:2]
         return (float(low), float(high)) if low <= high else (math.inf, -math.inf)
 
+    @cached_property
+    def _counted(self) -> list[tuple[Exact, Exact, Exact]]:
+        """For the positive and the negative integers of modest size: the least, most and step."""
+        step = grid.common_multiple(1, self.integers.step or 1)
+        sides = (self.integers, self.integers.mirrored())
+        return [(side.low, min(side.high, power(FAITHFUL_DIGITS) - 1), step) for side in sides]
+
     def _ordinary(self, text: str) -> bool:
-        """A shortcut for the usual case: a short numeral that is valid as it stands."""
-        if self._divisible or len(text) > FAITHFUL_DIGITS:
-            return False
-        match = _ORDINARY.fullmatch(text)
+        """A shortcut for the usual case: a numeral that is plainly valid as it stands."""
+        match = None if self._divisible else _ORDINARY.fullmatch(text)
         if match is None or (match[1] and self.decimals.step):
             return False
-        value = float(text)
-        return self._floats[0] <= value <= self._floats[1] and (value != 0 or text[0] != "-")
+        value, (low, high) = float(text), self._floats
+        if value == 0 and text[0] == "-":
+            return False
+        return low < value < high or (len(text) <= FAITHFUL_DIGITS and low <= value <= high)
 
     def _shape(self, text: str) -> str:
-        """Without bounds one digit is as good as another, so the caches need few entries."""
-        if self._unbounded and len(text) < 100 and "e" not in text and "E" not in text:
+        """Where one digit is as good as another, all count as 1, so caches stay small."""
+        if self._digits_alike and len(text) < 100 and "e" not in text and "E" not in text:
             return text.translate(_SAME_SHAPE)
         return text
 
@@ -182,7 +194,7 @@ class Numerals:
         for side, size in self._cells(typed):
             # Moving the point takes a digit, or an exponent of about this length.
             distance = abs(size - typed.magnitude)
-            yield from drain(min(distance, len(str(max(distance - DOUBLE_DIGITS, 0))) + 1))
+            yield from drain(min(distance, len(str(distance)) + 1) + (not typed.digits))
             for numbers, units in self._lattices(side, size):
                 rank += 1
                 offer(rank, self._members(side, size, numbers, units, side.sign[len(typed.sign) :]))

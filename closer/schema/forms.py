@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from closer.errors import SchemaError
-from closer.limits import MAX_SCHEMA_DEPTH, MAX_SCHEMA_VALUES
+from closer.limits import MAX_SCHEMA_CHARS, MAX_SCHEMA_DEPTH, MAX_SCHEMA_VALUES
 
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 
@@ -43,23 +43,26 @@ def brief(value: Any) -> str:
 def survey(schema: Any) -> set[str]:
     """Refuse a schema that is too large or too deep to read. Returns every key in it."""
     keys: set[str] = set()
-    level, size = [schema], 1
+    level: list[tuple[Any, int]] = [(schema, 0)]  # Each value, and the length of its pointer.
+    values = text = 0
     for _ in range(MAX_SCHEMA_DEPTH):
-        below: list[Any] = []
-        for value in level:
+        below: list[tuple[Any, int]] = []
+        values += len(level)
+        for value, pointer in level:
+            text += pointer + (len(value) if isinstance(value, str) else 0)
             if isinstance(value, dict):
+                if strays := [key for key in value if not isinstance(key, str)]:
+                    raise SchemaError("", "", f"the key {strays[0]!r} is not a string; quote it")
                 keys.update(value)
-                below += value.values()
+                below += [(member, pointer + len(key)) for key, member in value.items()]
             elif isinstance(value, list):
-                below += value
-            if size + len(below) > MAX_SCHEMA_VALUES:
-                reason = f"the schema holds over {MAX_SCHEMA_VALUES:,} JSON values; split it"
-                raise SchemaError("", "", reason)
+                below += [(item, pointer) for item in value]
+            if values + len(below) > MAX_SCHEMA_VALUES or text > MAX_SCHEMA_CHARS:
+                size = f"{MAX_SCHEMA_VALUES:,} JSON values or {MAX_SCHEMA_CHARS:,} characters"
+                raise SchemaError("", "", f"the schema holds over {size}; split it")
         if not below:
-            if strays := [key for key in keys if not isinstance(key, str)]:
-                raise SchemaError("", "", f"the key {strays[0]!r} is not a string; quote it")
             return keys
-        level, size = below, size + len(below)
+        level = below
     reason = f"the schema nests over {MAX_SCHEMA_DEPTH} levels deep; flatten it with $defs"
     raise SchemaError("", "", reason)
 
@@ -82,8 +85,10 @@ def _distinct(names: list[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-_NUMBER = Form(_is_number, "a finite number")
-_EXCLUSIVE = Form(lambda value: _is_number(value) or isinstance(value, bool), "a finite number")
+_NUMBER = Form(_is_number, "a number that a double can hold")
+_EXCLUSIVE = Form(
+    lambda value: _is_number(value) or isinstance(value, bool), "a number that a double can hold"
+)
 # No document is longer than 2^53 of anything, and validators take no more.
 _COUNT = Form(_is_count, "a whole number, 0 or more", lambda value: min(int(value), 2**53))
 _FLAG = Form(lambda value: isinstance(value, bool), "true or false")

@@ -78,7 +78,7 @@ class Reader:
             scope = self._references.enter(scope, location)
         key = (location.pointer, scope)
         if key not in self._known:
-            self._budget.spend(15, location.pointer)
+            self._budget.spend(30, location.pointer)
             self._known[key] = self.add(location.pointer, {})
             self._unread.append((self._known[key], location, scope))
         return self._known[key]
@@ -163,7 +163,7 @@ class Reader:
             cost = 10 * len(pattern)
             try:
                 respelled = portable(pattern)
-                cost += automaton(split_length(respelled)[0]).cost
+                cost += 2 * len(respelled) + automaton(split_length(respelled)[0]).cost
             except InexactError as error:
                 cost += error.steps
                 raise InexactError(f"{brief(pattern)} {error}") from None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 ONE_SCHEMA = (
@@ -35,6 +36,13 @@ class Subschema:
     keywords: dict[str, Any] = field(default_factory=dict)
     never: bool = False  # The schema `false`.
     default: tuple[Any, ...] = ()  # Empty, or the one value.
+
+    @cached_property
+    def flat(self) -> bool:
+        """Does it only name types or list scalars?"""
+        values = [*self.keywords.get("enum", ()), self.keywords.get("const")]
+        nested = any(isinstance(value, dict | list) for value in values)
+        return not nested and self.keywords.keys() <= {"type", "enum", "const"}
 
     def under(self, keyword: str) -> list["Subschema"]:
         held = self.keywords.get(keyword, [])

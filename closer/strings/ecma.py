@@ -10,15 +10,16 @@ from closer.errors import InexactError
 from closer.strings import charset
 from closer.strings.charset import CharSet
 
-_ESCAPE = r"""\\(?:[pP]\{[^}]*\}|u\{[0-9a-fA-F]{1,6}\}|c[A-Za-z]|x[0-9a-fA-F]{2}
+_ESCAPE = r"""\\(?:[pP]\{[\w=]{1,60}\}|u\{[0-9a-fA-F]{1,6}\}|c[A-Za-z]|x[0-9a-fA-F]{2}
     |u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{0,2}|.)"""
 _TOKEN = re.compile(
-    rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*\]|\(\?<[^\W\d]\w*>|\(\?(?![:=!]|<[=!]).?"
+    rf"{_ESCAPE}|\[(?P<members>(?:\\.|[^\]\\])*)(?P<bracket>\])?|\(\?<[^\W\d]\w*>|\(\?(?![:=!]|<[=!]).?"
     r"|\{[0-9]+(?:,[0-9]*)?\}|[{}\]]",
     re.VERBOSE | re.DOTALL,
 )
 _CLASS_MEMBER = re.compile(rf"{_ESCAPE}|.", re.VERBOSE | re.DOTALL)
 
+_MAX_RESPELLED_CHARS = 100_000
 _CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8}
 _SHORTHANDS = {r"\d", r"\D", r"\s", r"\S", r"\w", r"\W"}
 # Rust's own \b knows Unicode letters; ECMA's does not.
@@ -29,7 +30,22 @@ _BOUNDARIES = {
 
 
 def portable(pattern: str) -> str:
-    return _TOKEN.sub(lambda match: _respell(match.group()), pattern)
+    size = len(pattern)
+
+    def respell(match: re.Match[str]) -> str:
+        nonlocal size
+        if match["members"] is None:
+            token = _respell(match[0])
+        elif match["bracket"]:
+            token = _respell_class(match["members"])
+        else:
+            raise InexactError("has a [ that is never closed; close or escape it")
+        size += len(token)
+        if size > _MAX_RESPELLED_CHARS:
+            raise InexactError("names too many Unicode properties; repeat one with a count", size)
+        return token
+
+    return _TOKEN.sub(respell, pattern)
 
 
 def _respell(token: str) -> str:
@@ -41,8 +57,6 @@ def _respell(token: str) -> str:
         return "("
     if token[0] == "(":
         raise InexactError(f"has {token}, but ECMA-262 has no such group or flag; spell it out")
-    if token[0] == "[":
-        return _respell_class(token[1:-1])
     member = _member(token)
     if isinstance(member, str):
         return f"[{member}]"
@@ -52,7 +66,8 @@ def _respell(token: str) -> str:
 def _respell_class(body: str) -> str:
     negated = body.startswith("^")
     tokens = _CLASS_MEMBER.findall(body[negated:])
-    members = [_member(token) for token in tokens]
+    meanings = {token: _member(token) for token in dict.fromkeys(tokens)}
+    members = [meanings[token] for token in tokens]
     parts = []
     at = 0
     while at < len(members):

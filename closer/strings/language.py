@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from closer.strings.dfa import EVERYTHING, Dfa
 
 NEVER = 1 << 62
 PLENTY = 1 << 40  # More values than any document holds.
+_PATH_STEPS = 40
 
 
 class Edge(NamedTuple):
@@ -51,22 +52,6 @@ class Graph:
                 for to, ns in letters.items()
             ]
         return self._edges[state]
-
-    @cached_property
-    def finite(self) -> frozenset[int]:
-        """The states from which no loop can be reached."""
-        exits = {
-            state: len({to for to in row if self.chars_left[to] < NEVER})
-            for state, row in enumerate(self._dfa.table)
-            if self.chars_left[state] < NEVER
-        }
-        settled = [state for state, left in exits.items() if not left]
-        for state in settled:
-            for source in self._sources[state]:
-                exits[source] -= 1
-                if not exits[source]:
-                    settled.append(source)
-        return frozenset(settled)
 
     def _distances(self, *, in_bytes: bool) -> list[int]:
         distances = [NEVER] * len(self._sources)
@@ -182,7 +167,7 @@ class Language:
         """A quick lower bound on the number of ways to finish."""
         if self.free:
             return PLENTY if self.most - length >= 2 else 1
-        return 1 if self.bounded or state in self.graph.finite else PLENTY
+        return _widest_path(self, state, length)
 
     def _known_cost(self, state: int, length: int) -> int | None:
         shortest = length + self.graph.chars_left[state]
@@ -194,6 +179,19 @@ class Language:
         if shortest >= self.least and length + cost <= self.most:
             return cost
         return self._costs.get((state, length))
+
+
+@lru_cache(maxsize=8192)
+def _widest_path(language: Language, state: int, length: int) -> int:
+    """The number of strings along one path that keeps to the edges with the most characters."""
+    strings = 1
+    for size in range(length, length + _PATH_STEPS):
+        edges = language.edges(state, size)
+        if not edges or strings >= PLENTY:
+            break
+        width, state = max((sum(b - a + 1 for a, b in e.chars), e.target) for e in edges)
+        strings *= width
+    return strings
 
 
 def _spellings(chars: CharSet, pending: bytes, escapes: bool) -> Iterator[bytes]:

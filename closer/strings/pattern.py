@@ -29,6 +29,10 @@ _CATEGORIES = {
 _ONE_CHARACTER = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
 _LONG_REPEAT = 16
 _LOOSE_REPEAT = 8
+# Rust's regex engine, which validates the finished document, builds no pattern that repeats
+# classes beyond ASCII much more than this. Each counts for its ranges and a fixed amount.
+_MAX_WIDTH = 120_000
+_WIDE_CLASS = 30
 
 # `^`, one class, a counted repeat and `$`: the usual way to write a length as a pattern.
 _COUNTED_CLASS = re.compile(
@@ -82,7 +86,7 @@ class _Matcher:
         self.nodes = [_Node("match")]
         self.sets: dict[CharSet, int] = {}
         self.behind: set[int] = set()
-        self.steps = 0
+        self.steps = self.width = 0
         self.start = self._repeat_any(self._sequence(tree, _MATCH, loose))
         self.closures: dict[tuple[int, _Before, bool], _Threads] = {}
 
@@ -132,6 +136,10 @@ class _Matcher:
         if name in _ONE_CHARACTER:
             chars = _characters(name, argument)
             self._spend(len(chars))
+            if wide := sum(high > max(low, 0x7F) for low, high in chars):
+                self.width += _WIDE_CLASS + wide
+            if self.width > _MAX_WIDTH:
+                raise too_large()
             return self._add(_Node("char", (then,), self._set(chars)))
         if name == "BRANCH":
             branches = tuple(self._sequence(branch, then, loose) for branch in argument[1])

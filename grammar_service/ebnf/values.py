@@ -11,6 +11,7 @@ from closer.cursor.syntax import Syntax
 from closer.numbers.numerals import numerals
 from closer.rules import (
     ArrayRule,
+    ListedNumberRule,
     Node,
     NumberRule,
     ObjectRule,
@@ -87,12 +88,10 @@ class _Writer:
 
     def _write(self, rule: Rule) -> None:
         match rule:
-            case WordRule():
+            case WordRule() | ListedNumberRule():
                 body = either(literal(word.decode()) for word in rule.words)
             case StringRule():
                 body = self._string(rule.language)
-            case NumberRule(word=bytes(word)):
-                body = literal(word.decode())
             case NumberRule():
                 body = numbers.number(self.grammar, numerals(rule.range, True))
             case ObjectRule():

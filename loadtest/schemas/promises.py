@@ -33,7 +33,7 @@ def accepts(shape: closer.Shape, document: bytes) -> bool:
 
 
 def walk(cursor: closer.Cursor, rng: Random, steps: int) -> Iterator[bytes]:
-    """Feed random legal bytes, and yield what was fed so far before each."""
+    """Feed random legal bytes, and yield all that was fed at each position."""
     fed = b""
     for _ in range(steps):
         yield fed
@@ -47,6 +47,7 @@ def walk(cursor: closer.Cursor, rng: Random, steps: int) -> Iterator[bytes]:
         byte = bytes([rng.choice(favourites if favourites and rng.random() < 0.7 else choices)])
         _require(cursor.feed(byte), "a legal byte was refused", fed + byte)
         fed += byte
+    yield fed
 
 
 def check_closed(closed: closer.Closed, fed: bytes, validator: jsonschema_rs.Validator) -> None:
