@@ -7,10 +7,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from closer.cursor.frames import Frame, Slot, shortest
+from closer.cursor.frames import INNERMOST, Frame, Slot, shortest
+from closer.cursor.objects import Key
+from closer.cursor.scans import unroll
 from closer.cursor.search import completions, plainly_at_least
+from closer.cursor.unique import identity
 from closer.errors import pointer_to
-from closer.limits import MAX_DEPTH, MAX_SMALLEST_BYTES
+from closer.limits import MAX_SMALLEST_BYTES
 
 
 class Repair(NamedTuple):
@@ -83,7 +86,7 @@ def _repairs(frame: Frame, suffix: bytes) -> Iterator[Repair]:
 
 
 def _innermost_path(frame: Frame) -> tuple[str | int, ...]:
-    core = frame.inside(MAX_DEPTH + 2)
+    core = frame.inside(INNERMOST)
     if isinstance(core, Slot):
         return core.path
     return core.outer.path if core.outer else ()
@@ -91,12 +94,20 @@ def _innermost_path(frame: Frame) -> tuple[str | int, ...]:
 
 def _ambiguous(frame: Frame, depth: int) -> bool:
     """Could the value at `depth` become more than one value?"""
-    return plainly_at_least(2, frame, depth) or len(list(islice(completions(frame, depth), 2))) > 1
+    if plainly_at_least(2, frame, depth):
+        return True
+    endings, key = completions(frame, depth), frame.inside(INNERMOST)
+    if not isinstance(key, Key):
+        return len(list(islice(endings, 2))) > 1
+    # A begun key can become any of several, and the same members then come in another order.
+    members = (identity(b"{" + unroll(key.text) + ending) for ending in endings)
+    first = next(members)
+    return any(other != first for other in members)
 
 
 def _ambiguous_slot(frame: Frame, slot: Slot) -> bool:
     # Just after `[` the frame is still the array's, and no earlier item can narrow the slot.
-    at_slot = isinstance(frame.inside(MAX_DEPTH + 2), Slot)
+    at_slot = isinstance(frame.inside(INNERMOST), Slot)
     return _ambiguous(
         frame if at_slot else Slot(slot.syntax, None, slot.path, slot.options), len(slot.path) + 1
     )

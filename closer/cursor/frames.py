@@ -22,6 +22,7 @@ Path = tuple[str | int, ...]
 # For each rule that a value may still fit, the shortest bytes that finish it so.
 Finishes = dict[Rule | None, bytes]
 
+INNERMOST = MAX_DEPTH + 2  # Deeper than any value.
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 _PIECES = re.compile(rb"[ !#-\[\]-~]+|.", re.DOTALL).findall
 _NUMERIC = b"-0123456789"

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from itertools import chain, count
 from typing import NamedTuple
 
-from closer.cursor.frames import Frame, Scalar, Slot, shortest
+from closer.cursor.frames import INNERMOST, Frame, Scalar, Slot, shortest
 from closer.cursor.objects import Object
-from closer.limits import MAX_DEPTH
 
-_INNERMOST = MAX_DEPTH + 2
 _MOVES_AHEAD = 8
 
 
@@ -81,7 +79,7 @@ def _after(frame: Frame, move: bytes) -> Frame | None:
 
 
 def _last_keys(origin: _Position, after: Frame) -> dict[int, str]:
-    depth, slot = after.depth(), after.inside(_INNERMOST)
-    if isinstance(origin.frame.inside(_INNERMOST), Object) and isinstance(slot, Slot):
+    depth, slot = after.depth(), after.inside(INNERMOST)
+    if isinstance(origin.frame.inside(INNERMOST), Object) and isinstance(slot, Slot):
         return {**origin.last_keys, depth: str(slot.path[-1])}
     return {level: key for level, key in origin.last_keys.items() if level <= depth}

@@ -81,7 +81,7 @@ class UniqueArray(Array):
             if (witness := next(witnesses, None)) is None:
                 return
             yield witness
-            taken = taken.insert(_identity(witness.text))
+            taken = taken.insert(identity(witness.text))
         yield from self._unused([node for _, node in options], taken)
 
     def _unused(self, nodes: list[Node], taken: Values) -> Iterator[Sample]:
@@ -89,7 +89,7 @@ class UniqueArray(Array):
             path = (*self.outer.path, self.index)
             slot = Slot(self.syntax, None, path, [(node, None) for node in nodes])
             for text in completions(slot, len(path) + 1):
-                if (value := _identity(text)) not in taken:
+                if (value := identity(text)) not in taken:
                     taken = taken.insert(value)
                     yield Sample(text, _height(json.loads(text)))
 
@@ -157,7 +157,7 @@ class UniqueItem(Frame):
         text = unroll(self.text)
         unconstrained = list(self._shortest_by_rule())
         endings = list(self._arrays_after(unconstrained))
-        if any(_identity(text + ending) in self.array.seen for ending in unconstrained):
+        if any(identity(text + ending) in self.array.seen for ending in unconstrained):
             endings += islice(self._fresh(), 1 if len(self.slot.options) == 1 else _RIVALS)
         for ending, after in endings:
             for rule, rest in after.finishes().items():
@@ -223,7 +223,7 @@ class UniqueItem(Frame):
                 yield ending, after
 
     def _after(self, end: End, text: bytes) -> Frame | None:
-        array, value = self.array, _identity(text)
+        array, value = self.array, identity(text)
         threads = self.slot.takers(end.rules)
         if value in array.seen:
             threads = [thread for thread in threads if not thread[0].unique]
@@ -231,7 +231,7 @@ class UniqueItem(Frame):
         return UniqueArray(array.outer, threads, array.index + 1, seen) if threads else None
 
 
-def _identity(text: bytes) -> str:
+def identity(text: bytes) -> str:
     """Equal for texts that JSON Schema holds equal."""
     return _CANONICAL.encode(_BY_VALUE.decode(text.decode()))
 

@@ -6,9 +6,9 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from loadtest.command import Files, progress_bar
+from loadtest.command import Files, measuring
 from loadtest.errors import BenchError
 from loadtest.report import Report, Table, figure
 from loadtest.results import Run
@@ -31,8 +31,8 @@ class SchemasRun(Run):
     url: str = "this machine"
     model: str = "no model"
     settings: Settings
-    trials: list[Trials]
-    scaling: list[Scaling]
+    trials: list[Trials] = Field(default_factory=list)
+    scaling: list[Scaling] = Field(default_factory=list)
 
 
 def bench_schemas(
@@ -46,15 +46,14 @@ def bench_schemas(
             load_tokenizer(settings.tokenizer)
         except Exception as error:  # The library raises nothing narrower.
             raise BenchError(f"cannot load {settings.tokenizer}: {error}") from None
-    trials = []
-    with progress_bar() as progress:
+    run = SchemasRun(label=files.own_label, settings=settings)
+    with measuring(run) as progress:
         for name, lines in sets:
             for engine, label in engines.items():
                 outcomes = run_trials(engine, lines, settings)
                 tracked = progress.track(outcomes, len(lines), description=f"{name}, {engine}")
-                trials.append(Trials(set=name, engine=label, outcomes=list(tracked)))
-    scaling = measure_scaling()
-    run = SchemasRun(label=files.own_label, settings=settings, trials=trials, scaling=scaling)
+                run.trials.append(Trials(set=name, engine=label, outcomes=list(tracked)))
+        run.scaling = measure_scaling()
     files.publish(run, _report(run))
 
 

@@ -19,7 +19,7 @@ _PATTERNS = [
     r"^\p{L}+$",
     "^(é|😀|aaa){1,2}$",
     r'^["\n\\/]{2}$',
-    r"\ba\b",
+    r"(?<!\w)a(?!\w)",
     "^[ab]{2,20}$",
 ]
 _FORMATS = ["date", "time", "ipv4", "uuid", "email", "hostname", "uri", "duration", "json-pointer"]
