@@ -113,7 +113,7 @@ class Linker:
                 self.expansion.budget.spend(500, pointer)
                 yield NumberRule(facet.range)
             case Numbers():
-                values = [int(n) if facet.range.step else n for n in sorted(facet.listed or ())]
+                values = [_as_written(n, facet.range) for n in sorted(facet.listed or ())]
                 self.expansion.budget.spend(150 * len(values), pointer)
                 yield ListedNumberRule(
                     tuple(sorted(json.dumps(value).encode() for value in values)),
@@ -245,6 +245,11 @@ class Linker:
 
     def _options(self, ways: list[tuple[int, Term]]) -> Options:
         return tuple(Option(hits, self._node(t - {TRUE})) for hits, t in ways if FALSE not in t)
+
+
+def _as_written(value: int | float, kind: Range) -> int | float:
+    """Where an integer is wanted, a listed 2.0 is written 2. A huge double keeps its exponent."""
+    return int(value) if kind.plain or (kind.step and abs(value) < 2**53) else value
 
 
 def _limit_witnesses(count: int) -> None:

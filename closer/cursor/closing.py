@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from closer.cursor.frames import INNERMOST, Frame, Slot, shortest
-from closer.cursor.objects import Key
+from closer.cursor.objects import Key, Object
 from closer.cursor.scans import unroll
 from closer.cursor.search import completions, plainly_at_least
 from closer.cursor.unique import identity
@@ -46,15 +46,27 @@ def with_defaults(frame: Frame) -> bytes:
         slot = _begun_by(frame, plan[at])
         for text in _defaults(slot) if slot else ():
             fed = frame.feed(text) if len(text) <= allowance else None
-            if after := fed and fed.settle():
-                allowance -= len(text) + len(plan) // 64  # Planning again is not free either.
+            after = fed and fed.settle()
+            if slot is None or after is None:
+                continue
+            allowance -= len(text) + len(plan) // 64  # Planning again is not free either.
+            onward = shortest(after)
+            # An item that leaves as much to write as before would be added again and again.
+            if len(onward) < len(plan) - at or _under_named_key(slot):
                 written += text
-                frame, plan, at = after, shortest(after), 0
+                frame, plan, at = after, onward, 0
                 break
         else:
             written.append(plan[at])
             frame, at = _step(frame, plan[at]), at + 1
     return bytes(written)
+
+
+def _under_named_key(slot: Slot) -> bool:
+    owner = slot.owner
+    return isinstance(owner, Object) and any(
+        slot.path[-1] in rule.named for rule, _ in owner.threads
+    )
 
 
 def _defaults(slot: Slot) -> Iterator[bytes]:

@@ -282,6 +282,8 @@ class Numerals:
         if not any(numbers.members(start, stop, power(units[-1]))):
             return
         plain_only = self.generated or self.integers_only
+        if plain_only and units[0] > 0 >= units[-1]:
+            units = units[units[0] :]  # Whole numbers are then all as long, so the least is first.
         for place in units:
             for value in numbers.members(start, stop, power(place)):
                 digits = str(value // power(place))

@@ -27,6 +27,7 @@ _CATEGORIES = {
     for prefix in ("", "NOT_")
 }
 _ONE_CHARACTER = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
+_LOOKAROUNDS = {"ASSERT", "ASSERT_NOT", "FAILURE"}
 _LONG_REPEAT = 16
 _LOOSE_REPEAT = 8
 # Rust's regex engine, which validates the finished document, builds no pattern that repeats
@@ -157,6 +158,8 @@ class _Matcher:
         raise InexactError("uses a group or quantifier that ECMA-262 does not have; remove it")
 
     def _repeat(self, least: int, most: int, body: Any, then: int, loose: bool) -> int:
+        if len(body) <= 1 and all(operator.name in _LOOKAROUNDS for operator, _ in body):
+            raise InexactError("repeats an empty group or a lookaround; remove the quantifier")
         if loose and most > _LOOSE_REPEAT:
             least, most = min(least, 1), _parser.MAXREPEAT
         start = then

@@ -1,6 +1,7 @@
 """Fuzzes the closer: `python -m loadtest.schemas.fuzz --seconds 3600`."""
 
 import json
+import signal
 import time
 from itertools import count
 from random import Random
@@ -14,6 +15,7 @@ from loadtest.schemas.promises import BrokenPromiseError
 
 # The closer takes less than a validator does for these, and for their negations.
 _STRICTER_FORMATS = ("email", "hostname")
+_SECONDS_A_SCHEMA = 30
 
 
 def check_seed(seed: int) -> bool:
@@ -51,9 +53,11 @@ def check_seed(seed: int) -> bool:
 def fuzz(seconds: float = 60, first_seed: int = 0) -> None:
     """Check random schemas for this much CPU time, and print each seed that fails."""
     compiled = failed = 0
+    signal.signal(signal.SIGVTALRM, _too_slow)
     for seed in count(first_seed):
         if time.process_time() >= seconds:
             break
+        signal.setitimer(signal.ITIMER_VIRTUAL, _SECONDS_A_SCHEMA)
         try:
             compiled += check_seed(seed)
         except Exception as error:
@@ -63,6 +67,10 @@ def fuzz(seconds: float = 60, first_seed: int = 0) -> None:
             )
     print(f"{seed - first_seed} schemas, {compiled} compiled and walked, {failed} failed")
     raise typer.Exit(bool(failed))
+
+
+def _too_slow(*_: object) -> None:
+    raise TimeoutError(f"over {_SECONDS_A_SCHEMA} s")
 
 
 if __name__ == "__main__":

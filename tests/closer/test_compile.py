@@ -43,6 +43,7 @@ def test_a_refusal_gives_the_place_and_the_way_out_and_pickles():
         ({"const": "\ud800"}, "const"),
         ({"pattern": "("}, "pattern"),
         ({"pattern": "(?i)a"}, "pattern"),
+        ({"pattern": "(?:(?=a))*"}, "pattern"),
         (BACK_REFERENCE, "pattern"),
         ({"$ref": "https://example.invalid/seat"}, "$ref"),
         ({"$ref": "#/$defs/missing"}, "$ref"),

@@ -113,6 +113,11 @@ def test_defaults_are_used_where_they_are_valid():
     }
 
 
+def test_a_default_is_not_used_where_it_would_never_finish_the_array():
+    schema = {"items": {"default": 0}, "contains": {"type": "null"}}
+    assert generating(schema, "[").close(defaults=True).text == "[null]"
+
+
 @pytest.mark.parametrize(
     ("schema", "takes_others"),
     [
@@ -146,6 +151,10 @@ def test_generation_merges_declared_and_required_keys():
 def test_generated_numbers(schema, legal, illegal):
     assert all(generating(schema, text).complete for text in legal)
     assert not any(generating(schema).feed(text.encode()) for text in illegal)
+
+
+def test_among_equally_short_numbers_the_least_is_filled():
+    assert generating({"type": "integer", "minimum": 1200}).close().text == "1200"
 
 
 def test_the_depth_limit_is_never_a_dead_end():
