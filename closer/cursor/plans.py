@@ -1,11 +1,13 @@
 """The cheapest members that finish an object or an array. `room` is the members' own."""
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import count, islice
 
-from closer.cursor.scans import start_string
 from closer.cursor.syntax import Sample, Syntax
 from closer.rules import ArrayRule, ObjectRule, Options
+from closer.strings.language import Language
+from closer.strings.spelling import unspell
 
 Plan = list[Sample]
 Tally = tuple[int, ...]
@@ -56,10 +58,27 @@ def _optional_members(
         if name not in seen and name not in required
     }
     for language, options in rule.others:
-        if scan := start_string(language, syntax.generated, rule.named, seen):
-            for key in islice(scan.endings(), enough):
-                keys[key] = keys.get(key, ()) + options
+        for key in _unused_keys(language, rule, seen, enough) if options else ():
+            keys[key] = keys.get(key, ()) + options
     return [ways for key, options in keys.items() if (ways := _members(syntax, key, options, room))]
+
+
+def _unused_keys(
+    language: Language, rule: ObjectRule, seen: Collection[str], enough: int
+) -> list[bytes]:
+    size = enough
+    while True:
+        keys = _shortest_keys(language, size)
+        unused = [key for key, name in keys if name not in rule.named and name not in seen]
+        if len(unused) >= enough or len(keys) < size:
+            return unused[:enough]
+        size *= 2
+
+
+@lru_cache(maxsize=512)
+def _shortest_keys(language: Language, size: int) -> list[tuple[bytes, str]]:
+    keys = (b'"%b"' % text for text in language.endings(0, 0, b"", escapes=False))
+    return [(key, unspell(key)) for key in islice(keys, size)]
 
 
 def _with_witnesses(

@@ -9,6 +9,7 @@ from closer.strings.language import PLENTY
 
 WHITESPACE = b" \t\n\r"
 _VARIETY_LEVELS = 16
+_VARIETY_ITEMS = 16
 
 
 class Sample(NamedTuple):
@@ -97,13 +98,19 @@ class Syntax:
 
     def array_variety(self, rule: ArrayRule, index: int, room: int) -> int:
         """The same, for the ways to finish an array that holds `index` items."""
-        if rule.most is not None or rule.counts or len(rule.items) > 1 or not rule.items[0]:
+        if rule.counts or len(rule.items) > 1 or not rule.items[0]:
             return 1
         values = self.variety(rule.items[0][0].node, room)
-        if not rule.unique:
-            return PLENTY if values else 1
-        spare = max(values - max(index, rule.least), 0)  # Each may be added or not.
-        return 1 << spare if spare < PLENTY.bit_length() else PLENTY
+        longest = index + _VARIETY_ITEMS if rule.most is None else rule.most
+        ways = most = 1
+        for position in range(index, min(longest, index + _VARIETY_ITEMS)):
+            ways *= max(values - position if rule.unique else values, 0)
+            # Arrays of different lengths differ, once they are long enough.
+            most = most + ways if position >= rule.least else max(most, ways)
+            if not ways or most >= PLENTY:
+                break
+        endless = values and rule.most is None and not rule.unique
+        return PLENTY if endless else min(most, PLENTY)
 
     def _rule_variety(self, rule: Rule, room: int) -> int:
         if isinstance(rule, ObjectRule):

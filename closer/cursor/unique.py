@@ -97,7 +97,7 @@ class UniqueArray(Array):
 class UniqueItem(Frame):
     """Inside one item of `array`: `inner` is the position in it, and `text` its bytes."""
 
-    __slots__ = ("array", "inner", "outer", "place", "slot", "text")
+    __slots__ = ("_finishes", "_steps", "array", "inner", "outer", "place", "slot", "text")
 
     def __init__(self, array: UniqueArray, slot: Slot, inner: Frame, text: Rope) -> None:
         self.array = array
@@ -106,6 +106,10 @@ class UniqueItem(Frame):
         self.inner = inner
         self.place = inner.place
         self.text = text
+        # Each enclosing unique array looks ahead through this frame. Unless they share what they
+        # find, the work multiplies at every level.
+        self._steps: dict[int, Frame | None] = {}
+        self._finishes: Finishes | None = None
 
     def viable(self) -> bool:
         seen = len(self.array.seen)
@@ -114,6 +118,11 @@ class UniqueItem(Frame):
         return any(self._arrays_after(self._guesses())) or any(self._fresh())
 
     def step(self, byte: int) -> Frame | None:
+        if byte not in self._steps:
+            self._steps[byte] = self._step(byte)
+        return self._steps[byte]
+
+    def _step(self, byte: int) -> Frame | None:
         inner = self.inner.step(byte)
         if inner is None:
             after = self.settle()
@@ -153,6 +162,11 @@ class UniqueItem(Frame):
         return item if item.viable() else None
 
     def finishes(self) -> Finishes:
+        if self._finishes is None:
+            self._finishes = self._weigh_endings()
+        return self._finishes
+
+    def _weigh_endings(self) -> Finishes:
         finishes: Finishes = {}
         text = unroll(self.text)
         unconstrained = list(self._shortest_by_rule())

@@ -174,6 +174,12 @@ def test_a_unique_array_ends_when_its_values_run_out():
     assert cursor.forced() == b"11]"
 
 
+def test_bounded_unique_arrays_nest():
+    schema = {"type": "array", "items": {"$ref": "#"}, "uniqueItems": True, "maxItems": 2}
+    cursor = generating(schema, "[[], " * 20 + "[[]]")
+    assert cursor.forced() == b"]" * 20
+
+
 def test_unique_arrays_nest():
     children = {"type": "array", "items": {"$ref": "#"}, "uniqueItems": True}
     schema = {"type": "object", "properties": {"c": children}}
