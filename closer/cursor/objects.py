@@ -18,7 +18,8 @@ from closer.cursor.frames import (
     keep_shorter,
     separated,
 )
-from closer.cursor.scans import BYTE, Choice, Rope, Scan, start_string, unroll
+from closer.cursor.scans import BYTE, Choice, Rope, Scan, unroll
+from closer.cursor.string_scans import start_string
 from closer.rules import Node, ObjectRule, Options
 from closer.strings.language import PLENTY, Language
 from closer.strings.spelling import QUOTE, spell, unspell

@@ -2,14 +2,27 @@
 
 from collections import deque
 
-from closer.cursor import plans, scans
+from closer.cursor import plans
 from closer.cursor.frames import OPEN_ARRAY, OPEN_OBJECT, Slot
+from closer.cursor.number_scans import AnyNumeral, start_number
 from closer.cursor.objects import open_object
+from closer.cursor.scans import Choice, Scan
+from closer.cursor.string_scans import start_string
 from closer.cursor.syntax import Sample, Syntax
 from closer.cursor.unique import UniqueArray, open_array
 from closer.errors import SchemaError
 from closer.limits import MAX_DEPTH, MAX_SMALLEST_BYTES, Budget
-from closer.rules import ArrayRule, Node, ObjectRule, Rule, StringRule, children
+from closer.rules import (
+    ArrayRule,
+    Node,
+    NumberRule,
+    ObjectRule,
+    Rule,
+    ScalarRule,
+    StringRule,
+    WordRule,
+    children,
+)
 
 
 class _TooLargeError(Exception):
@@ -60,7 +73,7 @@ def solve(nodes: list[Node], separators: tuple[str, str] | None, budget: Budget 
 
 def _smallest(syntax: Syntax, rule: Rule, budget: Budget | None, pointer: str) -> Sample | None:
     if not isinstance(rule, ObjectRule | ArrayRule):
-        scan = scans.start(rule, syntax.generated)
+        scan = _start(rule, syntax.generated)
         if scan is None:
             return None
         if isinstance(rule, StringRule) and rule.language.cost(0, 0) > MAX_SMALLEST_BYTES:
@@ -107,3 +120,17 @@ def _effort(rule: ObjectRule | ArrayRule) -> int:
         + (4 + len(rule.required) // 8) * len(rule.required)
         + (15 * searched << rule.witnesses.bit_count())
     )
+
+
+def _start(rule: ScalarRule, generated: bool) -> Scan | None:
+    """The scan before a scalar's first byte, unless no value fits the rule."""
+    if isinstance(rule, WordRule):
+        return Choice(rule.words, not generated)
+    if isinstance(rule, StringRule):
+        return start_string(rule.language, generated, rule.excluded)
+    if isinstance(rule, NumberRule):
+        return start_number(rule.range, generated)
+    if generated:
+        return Choice(rule.words, False)
+    scans = [scan for point in rule.points if (scan := start_number(point, False))]
+    return AnyNumeral(scans) if scans else None
