@@ -74,7 +74,11 @@ class SharedCache:
             await self._put(name, b"", LEASE_TTL_S)
 
     async def _put(self, name: str, value: bytes, ttl_s: float) -> bool:
-        return await self._ask(lambda: self._store.put(name, value, ttl_s), False) is not False
+        async def put() -> bool:
+            await self._store.put(name, value, ttl_s)
+            return True
+
+        return await self._ask(put, False)
 
     async def _ask(self, operation: Callable[[], Awaitable[Result]], otherwise: Result) -> Result:
         if time.monotonic() < self._resting_until:

@@ -36,12 +36,14 @@ class RedisStore:
     _PREFIX = "callseal:"
 
     def __init__(self, url: str) -> None:
-        self._redis = redis.asyncio.Redis.from_url(
+        # In a burst, the ordinary pool fails instead of waiting for a connection.
+        pool = redis.asyncio.BlockingConnectionPool.from_url(
             url,
             socket_timeout=_TIMEOUT_S,
             socket_connect_timeout=_TIMEOUT_S,
             retry=Retry(NoBackoff(), 1),
         )
+        self._redis = redis.asyncio.Redis(connection_pool=pool)
 
     async def get(self, key: str) -> bytes | None:
         # MGET, because GET is an error when a foreign program has put another type there.

@@ -58,7 +58,9 @@ class Session(Protocol):
         """Reads the prompt into the prefix cache, unless the engine has seen it already."""
         ...
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Frees the slot. Sampling again takes another, and finds the prefix in the cache."""
+        ...
 
 
 class Engine(Protocol):

@@ -20,7 +20,17 @@ class ForcedTokens:
             if marker in tokenizer.control_ids
         }
         """The dialect's markers that are single tokens in this vocabulary."""
+        self._marker_texts = {token: text for text, token in self.markers.items()}
         self._marker = re.compile(b"|".join(map(re.escape, self.markers)) or b"(?!)")
+
+    def spell(self, token: int) -> bytes:
+        """As in a text answer, but a marker shows even where the tokenizer would hide it."""
+        return self._marker_texts.get(token) or self._tokenizer.spell(token)
+
+    def legal_markers(self, transcript: Transcript) -> list[int]:
+        if transcript.draft:
+            return []
+        return [token for text, token in self.markers.items() if transcript.admits(text)]
 
     def take_all(self, transcript: Transcript) -> list[int]:
         tokens = self._encode(transcript)

@@ -76,7 +76,7 @@ class ChoiceDecoder:
         async with aclosing(self._session.sample([], 0, self._free_stretch())) as tokens:
             async for sampled in tokens:
                 self._ledger.usage.sampled_tokens += 1
-                data = self._kit.tokenizer.spell(sampled.token)
+                data = self._kit.forced.spell(sampled.token)
                 self._say(prose.feed(data))
                 if prose.after_opener is not None:
                     break
@@ -100,9 +100,12 @@ class ChoiceDecoder:
         stretch = replace(self._free_stretch(), max_tokens=1)
         (sampled,) = [token async for token in self._session.sample([], 0, stretch)]
         self._ledger.usage.sampled_tokens += 1
-        data = self._kit.tokenizer.spell(sampled.token)
+        data = self._kit.forced.spell(sampled.token)
         opener = self._plan.dialect.opener
-        calls = data and opener.encode().startswith(data[: len(opener)])
+        if opener.encode() in self._kit.forced.markers:
+            calls = data == opener.encode()
+        else:
+            calls = bool(data.strip()) and opener.encode().startswith(data.lstrip()[: len(opener)])
         transcript = self._begin(call_start(self._plan, opener) if calls else answer)
         self._take(transcript, sampled, data, chosen=True)
         await self._constrained(transcript)
@@ -166,6 +169,7 @@ class ChoiceDecoder:
                 return
             if transcript.draft is not draft:
                 return
+            await self._session.close()  # Or it would hold a slot, and decode on, while we wait.
             forced = 0
         if not order.done():
             await self._kit.automata.wait(
@@ -174,7 +178,8 @@ class ChoiceDecoder:
         await self._sample(transcript, forced, self._run(transcript, draft, order.result()))
 
     def _one_token(self, transcript: Transcript, sampling: Sampling) -> Stretch:
-        mask = self._kit.index.mask(bytes(transcript.unread), transcript.position)
+        markers = self._kit.forced.legal_markers(transcript)
+        mask = self._kit.index.mask(bytes(transcript.unread), transcript.position, markers)
         return Stretch(1, carry_penalties(sampling, self._ledger.chosen), first_mask=mask)
 
     def _run(self, transcript: Transcript, draft: Draft, entry: Entry | None) -> Stretch:
@@ -199,6 +204,8 @@ class ChoiceDecoder:
             async for sampled in tokens:
                 ledger.usage.sampled_tokens += 1
                 data = self._kit.tokenizer.vocabulary.tokens[sampled.token]
+                if not data and transcript.draft is None:
+                    data = self._kit.forced.spell(sampled.token)
                 if not (trims or transcript.admits(data)):
                     return False
                 if not self._take(transcript, sampled, data) or transcript.ended:
@@ -237,7 +244,7 @@ class ChoiceDecoder:
 
     def _report_logprob(self, sampled: Sampled) -> None:
         if (wanted := self._sampling.top_logprobs) is not None:
-            spell = self._kit.tokenizer.spell
+            spell = self._kit.forced.spell
             top = tuple((spell(token), logprob) for token, logprob in sampled.top[:wanted])
             self._emit(Logprob(self._choice, spell(sampled.token), sampled.logprob, top))
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,13 +25,14 @@ class TokenIndex:
         self._stop_ids = list(vocabulary.stop_ids)
         self._mask_bits = -(-len(vocabulary.tokens) // 32) * 32
 
-    def mask(self, held_back: bytes, position: Position) -> bytes:
+    def mask(self, held_back: bytes, position: Position, markers: Sequence[int] = ()) -> bytes:
         """One bit for each token that may come next, when `held_back` leads up to `position`.
 
         No legal token is left out, and each token let in makes progress: it is part of
-        `held_back`, or goes on from it with a legal byte."""
+        `held_back`, or goes on from it with a legal byte. `markers` are let in as they are."""
         allowed = np.zeros(self._mask_bits, dtype=np.bool_)
         allowed[self._stop_ids] = position.can_end and not held_back
+        allowed[list(markers)] = True
         for length in range(1, len(held_back) + 1):
             allowed[self._ids[self._equal_to(held_back[:length])]] = True
 

@@ -89,4 +89,6 @@ def _call_end(plan: Plan) -> Position:
 def _after_call(plan: Plan) -> Position:
     if not plan.many_calls:
         return END
-    return call_start(plan, plan.dialect.between_calls + plan.dialect.opener, can_end=True)
+    # A line break alone is not yet a wish to call again, so the reply may also end after it.
+    next_call = partial(call_start, plan, plan.dialect.opener, can_end=True)
+    return InFraming(((plan.dialect.between_calls.encode(), next_call),), can_end=True)

@@ -105,6 +105,12 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
                 stopped = True
         return token_ids, stopped
 
+    def _preempt_request(
+        self, request: Request, timestamp: float, drop_stale_output: bool = False
+    ) -> None:
+        # If the token still in flight paused a preempted session, vLLM would lose the session.
+        super()._preempt_request(request, timestamp, drop_stale_output or request.resumable)
+
     def _admit(self, request: Request, steering: Steering, automaton: Any) -> None:
         is_new = request.request_id not in self.requests
         super().add_request(request)
@@ -147,7 +153,7 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         self.kv_holding_waiting.remove_request(session)
         self.deferred_waiting.discard(session)
         session.status = RequestStatus.RUNNING
-        self._preempt_request(session, time.monotonic(), drop_stale_output=True)
+        self._preempt_request(session, time.monotonic())
         # Workers have not seen its latest text, so it must reach them as a new request does.
         session.status = RequestStatus.WAITING
 

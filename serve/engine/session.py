@@ -75,6 +75,7 @@ class VllmSession:
                 self.cached_tokens = min(output.num_cached_tokens, len(self._prompt))
 
     async def close(self) -> None:
+        self._kept = None
         await self._abort(len(self._requests))
 
     async def _submit(self, tokens: list[int], stretch: Stretch, pinned: list[int]) -> None:

@@ -68,7 +68,7 @@ def _as_typed(choice: Any) -> Any:
 SchemaField = Annotated[Schema, BeforeValidator(_a_schema)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
-StopString = Annotated[str, Field(min_length=1, max_length=1024)]
+StopString = Annotated[str, Field(max_length=1024)]
 
 
 class PastFunction(Lenient):
@@ -161,7 +161,7 @@ class ChatRequest(Exact):
     on_unsupported: OnUnsupported = "error"
 
     temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, gt=0, le=1)
+    top_p: float | None = Field(None, ge=0, le=1)
     top_k: int | None = Field(None, ge=-1, lt=2**31)
     min_p: float | None = Field(None, ge=0, le=1)
     repetition_penalty: float | None = Field(None, ge=0.1, le=10)
@@ -182,6 +182,7 @@ class ChatRequest(Exact):
     store: Literal[False] = False
     service_tier: Literal["auto", "default"] = "auto"
     modalities: list[Literal["text"]] | None = None
+    reasoning_effort: Literal["none"] = "none"
     choice_logprobs: Literal[False] = False
 
     def to_request(self) -> Request:
@@ -196,7 +197,7 @@ class ChatRequest(Exact):
             parallel_calls=self.parallel_tool_calls,
             answer_schema=self.response_format.to_schema(),
             max_tokens=self.max_completion_tokens or self.max_tokens,
-            stop=tuple(self.stop),
+            stop=tuple(filter(None, self.stop)),
             choices=self.n,
             sampling=self._sampling(),
             cache_salt=self.cache_salt,
@@ -225,7 +226,7 @@ class ChatRequest(Exact):
             raise ApiError("top_logprobs needs logprobs to be true", "top_logprobs")
         return Sampling(
             temperature=self.temperature,
-            top_p=self.top_p,
+            top_p=1e-9 if self.top_p == 0 else self.top_p,  # vLLM refuses 0; this means the same.
             top_k=self.top_k,
             min_p=self.min_p,
             repetition_penalty=self.repetition_penalty,

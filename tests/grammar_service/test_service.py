@@ -54,11 +54,11 @@ async def test_a_crowd_across_service_replicas_causes_one_compile(
     make_service, open_store, replica, counts
 ):
     services = [make_service(open_store()) for _ in range(2)]
-    crowd = (replica(services[n % 2]).fetch(YES_OR_NO) for n in range(100))
+    crowd = (replica(services[n % 2]).fetch(YES_OR_NO) for n in range(300))
     assert len(set(await asyncio.gather(*crowd))) == 1
     await replica(make_service(open_store())).fetch(YES_OR_NO)
     assert counts[metrics.COMPILES] == 1
-    assert counts[metrics.STORE_HITS] + counts[metrics.IN_FLIGHT_HITS] == 100
+    assert counts[metrics.STORE_HITS] + counts[metrics.IN_FLIGHT_HITS] == 300
 
 
 def test_the_key_follows_the_vocabulary_and_the_versions(small_vocabulary, monkeypatch):

@@ -98,6 +98,13 @@ async def test_parallel_calls(scripted):
         assert (calls_of(one), one["finish_reason"]) == ([("get_weather", PARIS)], "tool_calls")
 
 
+async def test_a_line_break_after_a_call_is_not_another_call(scripted):
+    for budget in (2, None):
+        text = call("ring", "{}") + "\n"
+        choice = await scripted.choice(text, tools=[tool("ring", {})], max_tokens=budget)
+        assert calls_of(choice) == [("ring", {})]
+
+
 async def test_text_before_a_call_is_content(scripted):
     choice = await scripted.choice("Let me look.\n" + PARIS_CALL, tools=[WEATHER])
     assert choice["message"]["content"] == "Let me look."
@@ -149,7 +156,7 @@ async def test_a_format_and_tools_leave_the_model_free_to_use_either(scripted):
     assert calls_of(await scripted.choice(PARIS_CALL, **body)) == [("get_weather", PARIS)]
     answer = await scripted.choice('{"mood": "busy"}', **body)
     assert (answer["message"]["content"], answer["finish_reason"]) == ('{"mood": "busy"}', "stop")
-    prose = await scripted.choice("I would rather chat.", **body)
+    prose = await scripted.choice("< 3 degrees, I would say.", **body)
     assert json.loads(prose["message"]["content"])["mood"] in ("calm", "busy")
     assert calls_of(await scripted.choice(PARIS_CALL, **body, tool_choice="required"))
 

@@ -98,7 +98,7 @@ async def test_a_tool_that_the_cut_left_open_is_the_models_choice(scripted):
 @pytest.mark.parametrize("tools", [[WEATHER], [WEATHER, DELETE]])
 async def test_a_second_call_that_has_only_begun_is_discarded(scripted, tools):
     first = chosen_tokens(await scripted.reply(RIO, tools=tools, parallel_tool_calls=False))
-    for budget, calls in ((first, 1), (first + 1, 1), (first + 2, 2)):
+    for budget, calls in ((first, 1), (first + 1, 1), (first + 2, 1), (first + 3, 2)):
         choice = await scripted.choice(f"{RIO}\n{RIO}", tools=tools, max_tokens=budget)
         assert (len(calls_of(choice)), choice["finish_reason"]) == (calls, "length")
         assert {repair["call"] for repair in choice["closure"]["repairs"]} <= {1}

@@ -77,6 +77,17 @@ async def test_paused_sessions_that_hold_every_block_do_not_deadlock(scripted):
     assert all(calls_of(reply["choices"][0])[0][1]["b"] == [7] * 150 for reply in replies)
 
 
+async def test_a_session_preempted_with_a_step_in_flight_goes_on(scripted):
+    """Every other step is a pause here, and together the replies outgrow the cache."""
+    flags = tool("flags", {"all": {"type": "array", "items": {"type": "integer"}}}, ["all"])
+    wanted = {"all": [7] * 100}
+    body = {"messages": script(call("flags", json.dumps(wanted))), "tools": [flags]}
+    requests = (scripted.buffered(**body, cache_salt=salt) for salt in "1234")
+    replies, counts = await counted(scripted, asyncio.gather(*requests))
+    assert counts["preemptions"] > 0
+    assert all(calls_of(reply["choices"][0]) == [("flags", wanted)] for reply in replies)
+
+
 async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted):
     finished = []
 

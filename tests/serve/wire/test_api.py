@@ -27,7 +27,7 @@ REMOTE = {"$ref": "https://example.invalid/seat.json"}
         ({"max_tokens": True}, "max_tokens"),
         ({"temperature": -1}, "temperature"),
         ({"n": 1000}, "n: "),
-        ({"stop": [""]}, "stop[0]"),
+        ({"stop": [1]}, "stop[0]"),
         ({"seed": 2**64}, "seed"),
         ({"top_logprobs": 2}, "logprobs"),
         ({"logit_bias": {"x": 1}}, "logit_bias"),
@@ -98,8 +98,10 @@ async def test_what_clients_send_without_meaning_anything_by_it(scripted):
         {"role": "assistant", "content": None, "refusal": None, "annotations": []},
         *HI["messages"],
     ]
-    nothing = dict.fromkeys(["tools", "stop", "seed", "audio", "stream", "response_format"])
-    reply = await scripted.buffered(messages=messages, user="u", store=False, top_p=1, **nothing)
+    nothing = dict.fromkeys(["tools", "seed", "audio", "stream", "response_format"])
+    reply = await scripted.buffered(
+        messages=messages, user="u", stop="", store=False, top_p=0, **nothing
+    )
     assert reply["choices"][0]["message"]["content"] == "Hi"
 
 
