@@ -9,6 +9,7 @@ from typer import Option
 from loadtest import options
 from loadtest.errors import BenchError, first_fault
 from loadtest.ttft.plan import Mix, Mode, Plan, Workload
+from serve.cli.tool_files import read_tools
 
 Item = TypeVar("Item")
 ToolCount = Annotated[int, Field(ge=1, le=1000)]
@@ -79,7 +80,7 @@ def ttft(
             requests=requests,
             uncached_requests=uncached_requests,
             max_seconds=max_seconds,
-            own_tools=_read_tools(tools_file) if tools_file else None,
+            own_tools=[t.as_openai_tool() for t in read_tools(tools_file)] if tools_file else None,
         )
         bench_ttft(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),
@@ -87,18 +88,6 @@ def ttft(
             web_port if web else None,
             Files(json, html, against or (), label),
         )
-
-
-def _read_tools(path: Path) -> list[dict[str, Any]]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        return TypeAdapter(list[dict[str, Any]]).validate_json(text)
-    except OSError as error:
-        raise BenchError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BenchError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except ValidationError as error:
-        raise BenchError(f"{path} is not a JSON list of tools: {first_fault(error)}") from None
 
 
 def _parse_list(flag: str, text: str, kind: TypeAdapter[Item]) -> list[Item]:

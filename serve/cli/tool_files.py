@@ -112,6 +112,6 @@ for _tag, _pattern in {
     "float": r"[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?",
     "merge": "<<",
 }.items():
-    _JsonLoader.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _JsonLoader.add_implicit_resolver(
         f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None
     )
