@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
 
-from grammar_service.workers import Caps
 from serve.request import OnTruncation
 
 
@@ -41,7 +40,6 @@ class ServerConfig(BaseModel):
     api_key: SecretStr | None = None
     replicas: Scale = Scale()
     grammar_replicas: Scale = Scale()
-    compile_caps: Caps = Caps()
     tensor_parallel_size: PositiveInt = 1
     dialect: str | None = None
     truncation: TruncationPolicy = TruncationPolicy()

@@ -9,10 +9,12 @@ from serve.cli.bench_schemas import schemas
 from serve.cli.bench_ttft import ttft
 from serve.cli.check import check
 from serve.cli.serve import serve
+from serve.cli.warm import warm
 from serve.errors import StartupError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
+app.command()(warm)
 app.command()(check)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")

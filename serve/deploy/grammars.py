@@ -2,6 +2,7 @@
 
 from grammar_service.service import GrammarService
 from grammar_service.store import EmbeddedStore, RedisStore, Store
+from grammar_service.workers import Caps
 from serve.config import ServerConfig
 from serve.deploy.metrics import FleetMeter
 from serve.engine.platform import hide_media_packages
@@ -13,7 +14,7 @@ class Grammars(GrammarService):
         store: Store = EmbeddedStore(config.store_directory)
         if config.redis_url:
             store = RedisStore(config.redis_url.get_secret_value())
-        super().__init__(store, FleetMeter(), config.compile_caps)
+        super().__init__(store, FleetMeter(), Caps())
         await self.start()
 
     def __del__(self) -> None:

@@ -8,7 +8,9 @@ import httpx
 import jsonschema_rs
 import openai
 import pytest
+from typer.testing import CliRunner
 
+from serve.cli.main import app
 from tests.support.chat import (
     DELETE,
     WEATHER,
@@ -26,6 +28,7 @@ from tests.support.stack import CONTEXT
 
 pytestmark = pytest.mark.stack
 
+COMPILES = "callseal_grammar_compiles_total"
 OPENER = "100270"
 HELLO = user("Hello.")
 RICH = tool(
@@ -165,6 +168,36 @@ def test_a_client_that_disconnects_frees_its_slot(random_stack, stream):
             random_stack.http.post(path, json=endless, timeout=2)
     response = random_stack.http.post(path, json={"messages": HELLO, "max_tokens": 1}, timeout=30)
     assert response.status_code == 200
+
+
+def test_warm_compiles_what_it_can_and_names_the_rest(random_stack, tmp_path):
+    tools = [tool("fresh", {"never_seen": {"type": "string"}}), tool("brew", {"cups": "two"})]
+    (tmp_path / "tools.json").write_text(json.dumps(tools))
+    before = random_stack.metric(COMPILES)
+    arguments = ["warm", str(tmp_path / "tools.json"), "--url", random_stack.url]
+    result = CliRunner().invoke(app, arguments)
+    assert (result.exit_code, result.output.splitlines()[-1]) == (1, "1 warm, 1 refused")
+    assert "/properties/cups" in result.output
+    random_stack.wait_until(lambda: random_stack.metric(COMPILES) > before)
+
+
+def test_the_rarer_keywords_hold_at_temperature_one(random_stack):
+    properties = {
+        "day": {"type": "string", "format": "date"},
+        "id": {"type": "string", "format": "uuid"},
+        "tags": {"type": "array", "items": {"enum": list("abc")}, "uniqueItems": True},
+        "step": {"type": "number", "multipleOf": 0.25, "exclusiveMinimum": 0, "maximum": 9},
+        "slug": {"type": "string", "pattern": "^(?!-)(?!.*--)[a-z-]{3,12}$"},
+        "pair": {"type": "array", "prefixItems": [{"type": "boolean"}], "items": False},
+        "odd": {"type": "integer", "minimum": 0, "maximum": 9, "not": {"multipleOf": 2}},
+        "one": {"oneOf": [{"enum": [1, 2]}, {"enum": [2, 3]}]},
+    }
+    rare = tool("rare", properties, properties)
+    body = {"tools": [rare], "tool_choice": named(rare), "temperature": 1, "n": 2}
+    for budget in (3, 15, 40, 120):
+        reply = random_stack.buffered(messages=HELLO, max_tokens=budget, seed=budget, **body)
+        for choice in reply["choices"]:
+            assert_executable(choice, [rare])
 
 
 def test_models_health_and_the_printed_example(random_stack):
