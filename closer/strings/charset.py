@@ -26,7 +26,8 @@ def union(ranges: Iterable[tuple[int, int]]) -> CharSet:
 
 def intersect(left: CharSet, right: CharSet) -> CharSet:
     shared = []
-    i = j = 0
+    # Unicode classes have hundreds of ranges, and most lie below the other set.
+    i, j = max(bisect_left(left, right[0]) - 1, 0) if right else 0, 0
     while i < len(left) and j < len(right):
         low, high = max(left[i][0], right[j][0]), min(left[i][1], right[j][1])
         if low <= high:
