@@ -9,7 +9,7 @@ from typer import Option
 from loadtest import options
 from loadtest.errors import BenchError, first_fault
 from loadtest.ttft.plan import Mix, Mode, Plan, Workload
-from serve.cli.tool_files import read_tools
+from serve.cli.tool_files import ToolFileError, read_tools
 
 Item = TypeVar("Item")
 ToolCount = Annotated[int, Field(ge=1, le=1000)]
@@ -80,7 +80,7 @@ def ttft(
             requests=requests,
             uncached_requests=uncached_requests,
             max_seconds=max_seconds,
-            own_tools=[t.as_openai_tool() for t in read_tools(tools_file)] if tools_file else None,
+            own_tools=_own_tools(tools_file) if tools_file else None,
         )
         bench_ttft(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),
@@ -88,6 +88,13 @@ def ttft(
             web_port if web else None,
             Files(json, html, against or (), label),
         )
+
+
+def _own_tools(path: Path) -> list[dict[str, object]]:
+    try:
+        return [tool.as_openai_tool() for tool in read_tools(path)]
+    except ToolFileError as error:
+        raise BenchError(str(error)) from None
 
 
 def _parse_list(flag: str, text: str, kind: TypeAdapter[Item]) -> list[Item]:

@@ -65,7 +65,7 @@ def test_the_model_is_asked_for_a_tool_of_the_file_that_has_a_free_value(mock, b
     ("tools", "message"),
     [
         ([tool("a")], "has 1 of 2 tools"),
-        ([tool("a"), tool("a")], "2 tools named 'a'"),
+        ([tool("a"), tool("a")], "'a' is used twice"),
         ([tool("a"), tool("b", n={"type": "float"})], "not a JSON Schema"),
     ],
 )
