@@ -6,7 +6,7 @@ value that the array does not hold, which usually follows from counting and else
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from random import Random
 from typing import Any, TypeAlias
 
@@ -88,7 +88,9 @@ class UniqueArray(Array):
         if nodes:
             path = (*self.outer.path, self.index)
             slot = Slot(self.syntax, None, path, [(node, None) for node in nodes])
-            for text in completions(slot, len(path) + 1):
+            # The smallest is known. Searching for it would nest once for each level of a recursion.
+            smallest = sorted((self.syntax.smallest[rule].text for rule in slot.rules), key=len)
+            for text in chain(smallest[:1], completions(slot, len(path) + 1)):
                 if (value := identity(text)) not in taken:
                     taken = taken.insert(value)
                     yield Sample(text, _height(json.loads(text)))
