@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-from grammar_service.ebnf import to_ebnf
-
 import closer
+from grammar_service.ebnf import to_ebnf
 from serve.config import TruncationPolicy
 from serve.model.dialects import Dialect
 from serve.request import OnTruncation, Request
