@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import re
 import shlex
 import signal
@@ -17,12 +18,13 @@ from typing import Any
 from rich.console import Console
 
 from serve.config import ServerConfig
-from serve.deploy.local import local_ray
+from serve.deploy.local import end_descendants, local_ray
 from serve.engine.platform import uses_gpu
 from serve.errors import StartupError
 
 _APP = "callseal"
 _HEARTBEAT_S = 15
+_DRAIN_LIMIT_S = 40  # After 60 s without its head, Ray ends this process with no clean-up.
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _EXAMPLE = {
     "messages": [{"role": "user", "content": "Weather in Paris?"}],
@@ -62,16 +64,26 @@ def launch(config: ServerConfig, host: str, port: int, verbose: bool) -> None:
         with _step("Starting Ray"):
             logs = running.enter_context(local_ray(verbose))
             _stop_on_signals()  # Ray has put its own handler in place of ours.
-        from ray import serve as ray_serve
-
         console.print(f"Logs are in {logs}")
         with _step(f"Loading {config.served_names[0]}"):
             summary = _deploy(config, host, port, logs, verbose)
-        running.callback(ray_serve.delete, _APP)  # Lets the requests under way finish.
+        running.callback(_drain)
         running.callback(console.print, "Stopping")
         _announce(config, host, port, summary)
         while True:
             signal.pause()
+
+
+def _drain() -> None:
+    """Lets the requests under way finish, unless a signal to the whole group has killed Ray."""
+    from ray import serve as ray_serve
+
+    draining = threading.Thread(target=ray_serve.delete, args=(_APP,), daemon=True)
+    draining.start()
+    draining.join(_DRAIN_LIMIT_S)
+    if draining.is_alive():
+        end_descendants()
+        os._exit(0)
 
 
 def _stop_on_signals() -> None:

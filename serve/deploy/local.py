@@ -56,10 +56,10 @@ def local_ray(verbose: bool) -> Iterator[Path]:
             yield Path(context.address_info["session_dir"], "logs")
         finally:
             ray.shutdown()
-            _end_descendants()
+            end_descendants()
 
 
-def _end_descendants() -> None:
+def end_descendants() -> None:
     while descendants := psutil.Process().children(recursive=True):
         for process in descendants:
             with suppress(psutil.NoSuchProcess):
