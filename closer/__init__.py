@@ -3,7 +3,18 @@
 from closer.compiler import compile
 from closer.cursor.closing import Closed, Repair
 from closer.cursor.cursor import Cursor
+from closer.cursor.decisions import Decision, Option
 from closer.errors import SchemaError, Unenforced
 from closer.shape import Shape
 
-__all__ = ["Closed", "Cursor", "Repair", "SchemaError", "Shape", "Unenforced", "compile"]
+__all__ = [
+    "Closed",
+    "Cursor",
+    "Decision",
+    "Option",
+    "Repair",
+    "SchemaError",
+    "Shape",
+    "Unenforced",
+    "compile",
+]

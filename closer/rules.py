@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from closer.numbers.numerals import Range
+from closer.schema.subschema import Subschema
 from closer.strings.language import Language
 from closer.strings.spelling import spell
 
@@ -19,6 +20,7 @@ class Node:
     pointer: str
     rules: tuple["Rule", ...] = ()
     defaults: tuple[Any, ...] = ()
+    sources: tuple[Subschema, ...] = ()  # Those that its values must fit, in reading order.
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,15 +86,10 @@ class Linker:
             subschemas = self.subschemas_of(term)
             pointer = subschemas[0].pointer if subschemas else ""
             self.expansion.budget.spend(25, pointer)
-            self.nodes[term] = Node(pointer, defaults=tuple(self._defaults(term)))
+            sources = tuple(subschema for subschema in subschemas if subschema.number in term)
+            self.nodes[term] = Node(pointer, defaults=tuple(_defaults(sources)), sources=sources)
             self._pending.append(term)
         return self.nodes[term]
-
-    def _defaults(self, term: Term) -> Iterator[Any]:
-        for literal in sorted(term):
-            if literal > 0:
-                for subschema in self._subschemas[literal].in_place(("$ref", "allOf")):
-                    yield from subschema.default
 
     def _compile(self, facet: Facet, pointer: str) -> Iterator[Rule]:
         match facet:
@@ -245,6 +240,12 @@ class Linker:
 
     def _options(self, ways: list[tuple[int, Term]]) -> Options:
         return tuple(Option(hits, self._node(t - {TRUE})) for hits, t in ways if FALSE not in t)
+
+
+def _defaults(sources: tuple[Subschema, ...]) -> Iterator[Any]:
+    for source in sources:
+        for subschema in source.in_place(("$ref", "allOf")):
+            yield from subschema.default
 
 
 def _as_written(value: int | float, kind: Range) -> int | float:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from closer.cursor.closing import Closed, with_defaults
+from closer.cursor.decisions import Decision, decision_at
 from closer.cursor.frames import End, Frame, Place, shortest
 from closer.cursor.scans import Rope, bytes_in, unroll
 
@@ -55,6 +56,13 @@ class Cursor:
             run.append(mask.bit_length() - 1)
             frame = frame.step(run[-1])
         return bytes(run)
+
+    def decision(self) -> Decision | None:
+        """The decision among the schema's branches that the next byte begins, if there is one.
+
+        Only a generation cursor has any: elsewhere an option has no one spelling or position.
+        """
+        return decision_at(self._frame)
 
     def close(self, *, defaults: bool = False) -> Closed:
         """Finish the document with the fewest bytes, leaving the cursor where it is.

@@ -80,6 +80,13 @@ class Object(Container):
     def open_ended(self) -> bool:
         return self.place != "after" and any(language for language, _ in self._key_scans())
 
+    def listed_keys(self) -> tuple[bytes, ...]:
+        """The spelling of each named key that may come next, sorted."""
+        if self._words is None:
+            words = {word for thread in self.threads for word in self._named_keys(thread)}
+            self._words = tuple(sorted(words))
+        return self._words
+
     def after(self, key: Any, threads: Sequence[Any]) -> Frame:
         words, rule = self._words, threads[0][0]
         # Usually the keys on offer are the same, less this one.
@@ -162,11 +169,8 @@ class Object(Container):
 
     def _key_scans(self) -> KeyScans:
         if self._scans is None:
-            if self._words is None:
-                words = {word for thread in self.threads for word in self._named_keys(thread)}
-                self._words = tuple(sorted(words))
-            named = Choice(self._words, not self.syntax.generated)
-            scans: KeyScans = [(None, named)] if self._words else []
+            words = self.listed_keys()
+            scans: KeyScans = [(None, Choice(words, not self.syntax.generated))] if words else []
             for thread in self.threads:
                 scans += self._other_keys(thread)
             self._scans = scans

@@ -39,6 +39,7 @@ def check_seed(seed: int) -> bool:
             cursor = start.copy()
             for fed in promises.walk(cursor, rng, 40):
                 promises.check_position(cursor, fed, validator)
+                promises.check_decision(cursor, fed)
                 if rng.random() < 0.1:
                     promises.check_every_byte(cursor, fed)
             values.append(json.loads(cursor.close().text))

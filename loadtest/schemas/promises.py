@@ -87,6 +87,19 @@ def check_every_byte(cursor: closer.Cursor, fed: bytes) -> None:
         _require(len(suffix) <= len(best), f"closed with {suffix!r}, not {best!r}", fed)
 
 
+def check_decision(cursor: closer.Cursor, fed: bytes) -> None:
+    """A decision's options are legal and distinct, and together cover every way to go on."""
+    decision = cursor.decision()
+    if decision is None:
+        return
+    texts = [text for option in decision.options for text in option.texts]
+    distinct = len(decision.options) > 1 and len(set(texts)) == len(texts)
+    _require(distinct, f"{decision} leaves nothing to decide", fed)
+    _require(all(cursor.copy().feed(text) for text in texts), f"{decision} is not legal", fed)
+    covered = {text[0] for text in texts} == set(cursor.legal_bytes()) - set(b"]}")
+    _require(covered, f"{decision} misses a legal byte", fed)
+
+
 def _no_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(dict(members)) < len(members):
         raise BrokenPromiseError(f"a key repeats in {members!r}")
