@@ -4,7 +4,7 @@ from closer.compiler import compile
 from closer.cursor.closing import Closed, Repair
 from closer.cursor.cursor import Cursor
 from closer.cursor.decisions import Decision, Option
-from closer.errors import SchemaError, Unenforced
+from closer.errors import SchemaError, Unenforced, WorkLimitError
 from closer.shape import Shape
 
 __all__ = [
@@ -16,5 +16,6 @@ __all__ = [
     "SchemaError",
     "Shape",
     "Unenforced",
+    "WorkLimitError",
     "compile",
 ]

@@ -20,6 +20,10 @@ class UnsupportedError(SchemaError):
     """A refusal that `on_unsupported="report"` answers by leaving the keyword out."""
 
 
+class WorkLimitError(SchemaError):
+    """One call on a cursor would take more steps than the limit. The cursor has not moved."""
+
+
 class InexactError(Exception):
     """Raised by code that cannot enforce something and does not know where the schema says it.
 
