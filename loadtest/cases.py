@@ -1,7 +1,9 @@
 """Labelled requests: messages, tools, and the calls that are right."""
 
 import gzip
+import hashlib
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +26,32 @@ class Case(BaseModel, frozen=True, coerce_numbers_to_str=True):
     messages: list[Json] = Field(min_length=1)
     tools: list[Annotated[Json, AfterValidator(check_tool)]] = Field(min_length=1)
     expected: list[ExpectedCall]
+
+    @property
+    def digest(self) -> str:
+        """Tells whether two runs sent the same case, whatever its file was called."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:16]
+
+
+CaseFiles = dict[str, list[Case]]
+"""Cases, under a short name for each one's file."""
+
+
+def read_case_files(paths: Sequence[Path], limit: int | None = None) -> CaseFiles:
+    """The first `limit` cases of each file, or of the built-in set if there is none."""
+    if not paths:
+        return {"built-in": read_cases(BUILT_IN_CASES, limit)}
+    names = [path.name.removesuffix(".gz").removesuffix(".jsonl") for path in paths]
+    files: CaseFiles = {}
+    homes: dict[str, Path] = {}
+    for name, path in zip(names, paths, strict=True):
+        cases = read_cases(path, limit)
+        for case in cases:
+            if home := homes.get(case.digest):
+                raise BenchError(f"{path}: the case {case.id!r} is also in {home}; give it once")
+            homes[case.digest] = path
+        files[name if names.count(name) == 1 else str(path)] = cases
+    return files
 
 
 def read_cases(path: Path, limit: int | None = None) -> list[Case]:

@@ -1,7 +1,8 @@
 """How every benchmark begins and ends at a terminal."""
 
+import itertools
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,10 +53,35 @@ class Files:
     def publish(self, run: Run, report: Report) -> None:
         if self.json:
             run.write(self.json)
+        self.show(report)
+
+    def show(self, report: Report) -> None:
         terminal = Console()
         report.print(terminal if terminal.is_terminal else Console(width=_WIDTH_WHEN_PIPED))
         if self.html:
             report.write_html(self.html)
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Each output can be written, and would replace neither an input nor another output."""
+    read = {path.resolve() for path in inputs if path}
+    written: set[Path] = set()
+    for path in filter(None, outputs):
+        check_writable(path)
+        if path.resolve() in read:
+            raise BenchError(f"{path} is an input; write the results to another file")
+        if path.resolve() in written:
+            raise BenchError(f"two outputs are named {path}; give each its own file")
+        written.add(path.resolve())
+
+
+def tell_apart(runs: Iterable[Run]) -> None:
+    """Numbers the labels that repeat, since tables and plots know a run by its label."""
+    taken: set[str] = set()
+    for run in runs:
+        numbered = (f"{run.label} ({number})" for number in itertools.count(2))
+        run.label = next(x for x in itertools.chain([run.label], numbered) if x not in taken)
+        taken.add(run.label)
 
 
 @contextmanager

@@ -4,17 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, TypeVar
 
+from pydantic import Json, TypeAdapter, ValidationError
 from typer import Exit, Option, echo
 
-from loadtest.errors import BenchError, printable
+from loadtest.errors import BenchError, first_fault, printable
 
 API_KEY_VARIABLE = "CALLSEAL_API_KEY"
 
 _BENCH_EXTRA = ("httpx", "jinja2", "locust", "matplotlib")
 _SERVER = "The server"
+_REQUESTS = "Requests"
 _RESULTS = "Results"
+
+Item = TypeVar("Item")
 
 Url = Annotated[
     str,
@@ -25,6 +29,14 @@ Url = Annotated[
         rich_help_panel=_SERVER,
     ),
 ]
+OptionalUrl = Annotated[
+    str | None,
+    Option("--url", metavar="URL", help="Any OpenAI-compatible server.", rich_help_panel=_SERVER),
+]
+Models = Annotated[
+    list[str] | None,
+    Option(help="Repeatable. Default: the first that the server lists.", rich_help_panel=_SERVER),
+]
 Model = Annotated[
     str | None, Option(help="Default: the first that the server lists.", rich_help_panel=_SERVER)
 ]
@@ -34,6 +46,44 @@ ApiKey = Annotated[
 ]
 Timeout = Annotated[
     float, Option(min=0.1, help="Seconds that one request may take.", rich_help_panel=_SERVER)
+]
+Cases = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="FILE",
+        help="Cases as .jsonl or .jsonl.gz. Repeatable. Default: a built-in set.",
+        rich_help_panel=_REQUESTS,
+    ),
+]
+Limit = Annotated[
+    int | None, Option(min=1, help="Only each file's first N cases.", rich_help_panel=_REQUESTS)
+]
+Concurrency = Annotated[
+    int, Option(min=1, max=1000, help="Cases in flight at once.", rich_help_panel=_REQUESTS)
+]
+ToolChoice = Annotated[
+    Literal["auto", "required"],
+    Option(help="Required skips cases where no call is right.", rich_help_panel=_REQUESTS),
+]
+MaxTokens = Annotated[int, Option(min=1, help="Each reply's budget.", rich_help_panel=_REQUESTS)]
+Temperature = Annotated[float, Option(min=0, help="For sampling.", rich_help_panel=_REQUESTS)]
+Seed = Annotated[
+    int | None, Option(min=0, help="Each case's seed derives from it.", rich_help_panel=_REQUESTS)
+]
+Strict = Annotated[
+    bool, Option("--strict", help='Set "strict": true on each tool.', rich_help_panel=_REQUESTS)
+]
+ExtraBody = Annotated[
+    str, Option(metavar="JSON", help="More fields for each request.", rich_help_panel=_REQUESTS)
+]
+Saved = Annotated[
+    Path | None,
+    Option(
+        "--from",
+        metavar="FILE",
+        help="Report this JSON, without a server.",
+        rich_help_panel=_RESULTS,
+    ),
 ]
 Label = Annotated[
     str | None,
@@ -49,6 +99,22 @@ JsonFile = Annotated[
 HtmlFile = Annotated[
     Path | None, Option(metavar="FILE", help="Write a page with plots.", rich_help_panel=_RESULTS)
 ]
+
+
+def parse(flag: str, text: str, kind: TypeAdapter[Item]) -> Item:
+    try:
+        return kind.validate_python(text)
+    except ValidationError as error:
+        raise BenchError(f"{flag} {text!r}: {first_fault(error)}") from None
+
+
+def parse_list(flag: str, text: str, kind: TypeAdapter[Item]) -> list[Item]:
+    """The distinct items of a list with commas."""
+    return list(dict.fromkeys(parse(flag, word.strip(), kind) for word in text.split(",")))
+
+
+def parse_extra_body(text: str) -> dict[str, Any]:
+    return parse("--extra-body", text, TypeAdapter(Json[dict[str, Any]]))
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import base64
 import io
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from loadtest.errors import printable
-from loadtest.stats import Spread
+from loadtest.stats import Rate, Spread
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -30,6 +31,17 @@ _STYLE = {
 }
 
 
+@contextmanager
+def canvas(width: float, height: float) -> Iterator[Figure]:
+    """A figure of this many inches, in the style of every report."""
+    with matplotlib.style.context(_STYLE):
+        yield Figure(figsize=(width, height))
+
+
+def colours() -> Iterator[str]:
+    return itertools.cycle(_COLOURS)
+
+
 def distributions(title: str, unit: str, series: Mapping[str, Sequence[float]]) -> str:
     """For each series, the share of its values at or below each value."""
     with matplotlib.style.context(_STYLE):
@@ -39,7 +51,29 @@ def distributions(title: str, unit: str, series: Mapping[str, Sequence[float]]) 
         axes.set(title=title, xlabel=unit, ylabel="share of requests", xlim=(0, None))
         axes.grid(alpha=0.25)
         axes.legend(lines.values(), map(printable, lines), loc="lower right")
-        return _data_url(figure)
+        return data_url(figure)
+
+
+def rates(title: str, series: Mapping[str, Mapping[str, Rate]]) -> str:
+    """A row for each named rate, with each series' value and 95% interval."""
+    rows = list(dict.fromkeys(n for each in series.values() for n in each if each[n].count))
+    with canvas(8, 1.3 + len(rows) * (0.16 * len(series) + 0.2)) as figure:
+        axes = figure.subplots()
+        key = []
+        for place, (colour, each) in enumerate(zip(colours(), series.values(), strict=False)):
+            offset = 0.7 * ((place + 0.5) / len(series) - 0.5)
+            for name, rate in each.items():
+                if rate.value is not None:
+                    y = rows.index(name) + offset
+                    axes.plot(rate.interval(), [y, y], color=colour, linewidth=2, alpha=0.5)
+                    axes.plot(rate.value, y, "o", color=colour)
+            key.append(Line2D([], [], color=colour, marker="o"))
+        axes.set(title=title, xlim=(-0.02, 1.02), ylim=(max(1, len(rows)) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), [printable(name) for name in rows])
+        axes.xaxis.set_major_formatter("{x:.0%}")
+        axes.grid(axis="x", alpha=0.25)
+        figure.legend(key, map(printable, series), loc="outside lower center", ncols=3)
+        return data_url(figure)
 
 
 def before_and_after(
@@ -70,7 +104,7 @@ def before_and_after(
             (Line2D([], [], color="grey", marker="|", ls=":"), f"{names[1]} p95"),
         ]
         figure.legend(*zip(*key, strict=True), loc="outside lower center", ncols=min(6, len(key)))
-        return _data_url(figure)
+        return data_url(figure)
 
 
 def _draw_pair(axes: Axes, y: float, before: Spread, after: Spread, colour: str) -> None:
@@ -83,7 +117,7 @@ def _draw_pair(axes: Axes, y: float, before: Spread, after: Spread, colour: str)
     axes.annotate(ratio, place, (8, 0), textcoords="offset points", va="center", color=colour)
 
 
-def _data_url(figure: Figure) -> str:
+def data_url(figure: Figure) -> str:
     image = io.BytesIO()
     figure.savefig(image, format="svg")
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,11 +1,14 @@
 """A chat completion, put together from its stream."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Self
 
 from pydantic import BaseModel
 
 Json = dict[str, Any]
+
+_OUTPUT_FIELDS = ("content", "tool_calls", "reasoning", "reasoning_content")
 
 
 class Usage(BaseModel):
@@ -54,6 +57,13 @@ class Reply:
     """When the first text or tool name arrived."""
     filled: set[str] = field(default_factory=set)
     """Pointers to what the server says it made up, in the first call or the formatted answer."""
+    arrivals: list[float] = field(default_factory=list)
+    """When each chunk arrived that carried output or ended the reply."""
+
+    @property
+    def pauses(self) -> list[float]:
+        """The seconds between arrivals. The wait for the first is not a pause."""
+        return [later - earlier for earlier, later in pairwise(self.arrivals)]
 
     @property
     def content(self) -> str:
@@ -68,6 +78,8 @@ class Reply:
             delta = choice.get("delta") or choice.get("message") or {}
             if self.first_output is None and (delta.get("content") or delta.get("tool_calls")):
                 self.first_output = seconds
+            if choice.get("finish_reason") or any(map(delta.get, _OUTPUT_FIELDS)):
+                self.arrivals.append(seconds)
             for repair in (choice.get("closure") or {}).get("repairs", ()):
                 if repair.get("kind") == "filled" and not repair.get("call"):
                     self.filled.add(repair.get("pointer"))

@@ -1,6 +1,6 @@
 """A benchmark's findings, for the terminal and as one self-contained HTML page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from rich.text import Text
 
 from loadtest.errors import printable
 from loadtest.results import Run
-from loadtest.stats import Rate
+from loadtest.stats import Paired, Rate
 
 UNKNOWN = "–"
 
@@ -65,6 +65,24 @@ def figure(value: float | None, form: str, unit: str = "") -> str:
 def rate_with_interval(rate: Rate) -> str:
     low, high = rate.interval()
     return f"{rate.hits}/{rate.count} ({low:.0%} to {high:.0%})"
+
+
+def percent_with_interval(rate: Rate) -> str:
+    return UNKNOWN if rate.value is None else f"{rate.value:.1%}, {rate_with_interval(rate)}"
+
+
+def points_with_interval(paired: Paired) -> str:
+    low, high = paired.interval()
+    return f"{100 * paired.difference:+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def side_by_side(
+    title: str, columns: Sequence[tuple[str, Mapping[str, str]]], caption: str = ""
+) -> Table:
+    """A column of named figures under each heading."""
+    names = dict.fromkeys(name for _, figures in columns for name in figures)
+    rows = [[name, *(figures.get(name, UNKNOWN) for _, figures in columns)] for name in names]
+    return Table(title, ["", *(heading for heading, _ in columns)], rows, caption)
 
 
 def _terminal_table(table: Table) -> rich.table.Table:

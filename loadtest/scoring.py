@@ -32,6 +32,11 @@ def are_correct(calls: Sequence[Call], expected: Sequence[ExpectedCall]) -> bool
     return all(place(call, set()) for call in range(len(calls)))
 
 
+def are_right_tools(calls: Sequence[Call], expected: Sequence[ExpectedCall]) -> bool:
+    """Whether each expected tool is called as often as expected, whatever the arguments."""
+    return sorted(call.name for call in calls) == sorted(n for call in expected for n in call)
+
+
 def _is_right(call: Call, expected: ExpectedCall) -> bool:
     try:
         arguments = json.loads(call.arguments)

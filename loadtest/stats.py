@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterable
 from typing import Self
 
@@ -37,6 +38,10 @@ class Rate(BaseModel, frozen=True):
         listed = list(outcomes)
         return cls(hits=sum(listed), count=len(listed))
 
+    @property
+    def value(self) -> float | None:
+        return self.hits / self.count if self.count else None
+
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval, which stays honest at 0% and 100%."""
         if not self.count:
@@ -46,6 +51,91 @@ class Rate(BaseModel, frozen=True):
         reach = _Z_95 * math.sqrt(self.hits * (self.count - self.hits) / self.count + z2 / 4)
         total = self.count + z2
         return max(0.0, (centre - reach) / total), min(1.0, (centre + reach) / total)
+
+
+class F1(BaseModel, frozen=True):
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[bool, bool]]) -> Self:
+        """Of pairs of what happened and what should have."""
+        seen = Counter(pairs)
+        return cls(
+            true_positives=seen[True, True],
+            false_positives=seen[True, False],
+            false_negatives=seen[False, True],
+        )
+
+    @property
+    def value(self) -> float | None:
+        overlap = self._overlap().value
+        return None if overlap is None else 2 * overlap / (1 + overlap)
+
+    def interval(self) -> tuple[float, float]:
+        """F1 is not a rate, but it rises with one, whose Wilson interval carries over."""
+        low, high = (2 * bound / (1 + bound) for bound in self._overlap().interval())
+        return low, high
+
+    def _overlap(self) -> Rate:
+        mistakes = self.false_positives + self.false_negatives
+        return Rate(hits=self.true_positives, count=self.true_positives + mistakes)
+
+
+class Paired(BaseModel, frozen=True):
+    """How often something held in each of two runs of the same cases."""
+
+    both: int
+    only_first: int
+    only_second: int
+    neither: int
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[bool, bool]]) -> Self:
+        seen = Counter(pairs)
+        return cls(
+            both=seen[True, True],
+            only_first=seen[True, False],
+            only_second=seen[False, True],
+            neither=seen[False, False],
+        )
+
+    @property
+    def count(self) -> int:
+        return self.both + self.only_first + self.only_second + self.neither
+
+    @property
+    def first(self) -> Rate:
+        return Rate(hits=self.both + self.only_first, count=self.count)
+
+    @property
+    def second(self) -> Rate:
+        return Rate(hits=self.both + self.only_second, count=self.count)
+
+    @property
+    def difference(self) -> float:
+        """The first rate less the second."""
+        return (self.only_first - self.only_second) / (self.count or 1)
+
+    def interval(self) -> tuple[float, float]:
+        """The difference's 95% interval, by method 10 of Newcombe (1998), from Wilson's two."""
+        (first_low, first_high), (second_low, second_high) = (
+            rate.interval() for rate in (self.first, self.second)
+        )
+        first, second = self.first.value or 0.0, self.second.value or 0.0
+        return (
+            self.difference - self._reach(first - first_low, second_high - second),
+            self.difference + self._reach(first_high - first, second - second_low),
+        )
+
+    def _reach(self, one: float, other: float) -> float:
+        margins = math.prod(r.hits * (r.count - r.hits) for r in (self.first, self.second))
+        excess: float = self.both * self.neither - self.only_first * self.only_second
+        if excess > 0:
+            excess = max(0, excess - self.count / 2)
+        correlation = excess / math.sqrt(margins) if margins else 0.0
+        return math.sqrt(max(0, one**2 - 2 * correlation * one * other + other**2))
 
 
 def share(pairs: Iterable[tuple[int | None, int | None]]) -> float | None:

@@ -16,6 +16,8 @@ def bench_calls(
     target: Target, cases_file: Path | None, limit: int | None, settings: Settings, files: Files
 ) -> None:
     cases = read_cases(cases_file or BUILT_IN_CASES, limit)
+    if not cases_file and settings.tool_choice == "required":
+        cases = [case for case in cases if case.expected]
     earlier = files.earlier_runs(CallsRun)
     with Endpoint(target) as endpoint:
         run = CallsRun(

@@ -16,6 +16,7 @@ class Answer:
     usage: dict = field(default_factory=dict)
     status: int = 200
     raw_stream: bytes | None = None
+    finish_reason: str = "stop"
 
 
 class MockEndpoint(ThreadingHTTPServer):
@@ -49,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             calls = [{"function": {"name": n, "arguments": a}} for n, a in answer.calls]
             message = {"content": answer.content or None, "tool_calls": calls}
-            choice = {"message": message, "finish_reason": "stop"}
+            choice = {"message": message, "finish_reason": answer.finish_reason}
             self._send(200, {"choices": [choice], "usage": answer.usage})
 
     def _admitted(self) -> bool:
@@ -80,7 +81,7 @@ def _stream(answer: Answer) -> bytes:
         functions = [{"name": name}, *({"arguments": character} for character in arguments)]
         deltas += [{"tool_calls": [{"index": index, "function": f}]} for f in functions]
     chunks: list[dict] = [{"choices": [{"delta": delta}]} for delta in deltas]
-    chunks.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+    chunks.append({"choices": [{"delta": {}, "finish_reason": answer.finish_reason}]})
     chunks.append({"choices": [], "usage": answer.usage})
     events = [*(json.dumps(chunk, ensure_ascii=False) for chunk in chunks), "[DONE]"]
     return "".join(f"data: {event}\n\n" for event in events).encode()

@@ -1,0 +1,65 @@
+"""Sends labelled cases, several at once, and keeps what comes back."""
+
+from collections.abc import Callable, Sequence
+from multiprocessing.pool import ThreadPool
+from typing import TypeVar
+
+from loadtest.accuracy.outcome import Outcome
+from loadtest.accuracy.settings import Settings
+from loadtest.cases import Case, CaseFiles
+from loadtest.command import measuring
+from loadtest.errors import BenchError
+from loadtest.results import Run
+
+_FAILURES_IN_A_ROW = 5
+
+Record = TypeVar("Record")
+
+
+class CasesRun(Run):
+    """A run of labelled cases."""
+
+    settings: Settings
+    planned: int
+    """How many cases were to be sent."""
+    skipped: int
+    """How many were left out, because no call is right in them."""
+
+
+def with_calls(files: CaseFiles) -> CaseFiles:
+    kept = {name: [case for case in cases if case.expected] for name, cases in files.items()}
+    if not count(kept):
+        raise BenchError("no call is right in any of these cases; give some that expect a call")
+    return kept
+
+
+def count(files: CaseFiles) -> int:
+    return sum(map(len, files.values()))
+
+
+def sweep(
+    run: CasesRun,
+    files: CaseFiles,
+    measure: Callable[[str, Case], Record],
+    reference: Callable[[Record], Outcome],
+) -> list[Record]:
+    """Each case's record, in the files' order. Stops if `reference` outcomes keep failing."""
+    work = [(name, case) for name, cases in files.items() for case in cases]
+    done: dict[int, Record] = {}
+    # Unlike an executor, this pool does not wait for requests in flight after an interrupt.
+    with measuring(run) as progress, ThreadPool(run.settings.concurrency) as pool:
+        task = progress.add_task(run.label, total=len(work))
+        errors: list[str | None] = []
+        for place, record in pool.imap_unordered(
+            lambda place: (place, measure(*work[place])), range(len(work))
+        ):
+            done[place] = record
+            progress.advance(task)
+            errors.append(reference(record).error)
+            _stop_if_failing(errors, len(work))
+    return [done[place] for place in sorted(done)]
+
+
+def _stop_if_failing(errors: Sequence[str | None], planned: int) -> None:
+    if sum(map(bool, errors[-_FAILURES_IN_A_ROW:])) == min(_FAILURES_IN_A_ROW, planned):
+        raise BenchError(f"requests keep failing: {errors[-1]}")
