@@ -1,0 +1,1 @@
+"""`callseal bench speed`: how quick is a call, alone and under load, beside the peers?"""

@@ -1,0 +1,160 @@
+"""The figures of each scenario, and their ratios between servers."""
+
+import math
+import random
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from loadtest.speed.records import Measurement, Ratio, Sample, SpeedRun
+from loadtest.speed.settings import Scenario
+
+_RESAMPLES = 400
+_FEWEST_PAIRS = 4
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    unit: str
+    of: Callable[[Measurement], Callable[[Sequence[Sample]], float | None]]
+    """Gives the statistic, which is then taken of the samples and of each resampling."""
+    more_is_better: bool = False
+
+    def value(self, measurement: Measurement) -> float | None:
+        return self.of(measurement)(measurement.answered)
+
+
+def percentile(values: Iterable[float | None], share: float) -> float | None:
+    """The nearest rank, of the values that were measured."""
+    known = sorted(value for value in values if value is not None)
+    return known[max(0, math.ceil(share * len(known)) - 1)] if known else None
+
+
+def _median(name: str, unit: str, read: Callable[[Sample], float | None]) -> Figure:
+    def statistic(samples: Sequence[Sample]) -> float | None:
+        known = [value for value in map(read, samples) if value is not None]
+        return statistics.median(known) if known else None
+
+    return Figure(f"{name}, median", unit, lambda _: statistic)
+
+
+def _p99(name: str, read: Callable[[Sample], Iterable[float | None]]) -> Figure:
+    def statistic(samples: Sequence[Sample]) -> float | None:
+        return percentile((value for sample in samples for value in read(sample)), 0.99)
+
+    return Figure(f"{name}, p99", "s", lambda _: statistic)
+
+
+def _throughput(measurement: Measurement) -> Callable[[Sequence[Sample]], float | None]:
+    """Calls over the wall time, put as Little's law has it so that requests can be resampled."""
+    if not measurement.seconds:
+        return lambda _: None
+    in_flight = sum(sample.seconds for sample in measurement.answered) / measurement.seconds
+    return lambda some: in_flight * sum(s.calls for s in some) / sum(s.seconds for s in some)
+
+
+def _time_per_token(sample: Sample) -> float | None:
+    later_tokens = (sample.usage.completion_tokens or 0) - 1
+    if sample.first_output is None or later_tokens < 1:
+        return None
+    return (sample.seconds - sample.first_output) / later_tokens
+
+
+def _cpu_ms(sample: Sample, idle_share: float = 0.0) -> float:
+    return 1000 * (sum(sample.cpu_seconds.values()) - idle_share * sample.seconds) / sample.calls
+
+
+def _cpu_above_idle(measurement: Measurement) -> Callable[[Sequence[Sample]], float | None]:
+    idle = measurement.idle_cpu_share
+    return lambda some: None if idle is None else statistics.median(_cpu_ms(s, idle) for s in some)
+
+
+def _role_cpu(role: str) -> Figure:
+    def read(sample: Sample) -> float | None:
+        seconds = sample.cpu_seconds.get(role)
+        return None if seconds is None else 1000 * seconds / sample.calls
+
+    return _median(f"{role} CPU per call", "ms", read)
+
+
+_TIME_PER_CALL = _median("time per call", "s", lambda sample: sample.seconds / sample.calls)
+_CALLS_PER_SECOND = Figure("calls per second", "", _throughput, more_is_better=True)
+_PAUSE = _p99("pause in a stream", lambda sample: sample.pauses)
+
+FIGURES: dict[Scenario, Sequence[Figure]] = {
+    Scenario.CALLS: (
+        _TIME_PER_CALL,
+        _p99("time per call", lambda sample: [sample.seconds / sample.calls]),
+        _CALLS_PER_SECOND,
+    ),
+    Scenario.CHAT: (
+        _median("time per token", "s", _time_per_token),
+        _median("time to first token", "s", lambda sample: sample.first_output),
+        _median("time per reply", "s", lambda sample: sample.seconds),
+    ),
+    Scenario.OVERLOAD: (
+        _CALLS_PER_SECOND,
+        _PAUSE,
+        _p99("wait for first output", lambda sample: [sample.first_output]),
+        _TIME_PER_CALL,
+    ),
+    Scenario.OVERHEAD: (
+        _median("CPU per call", "ms", _cpu_ms),
+        Figure("CPU per call above idle, median", "ms", _cpu_above_idle),
+        _role_cpu("ingress"),
+        _role_cpu("replica"),
+    ),
+    Scenario.LONG: (
+        _TIME_PER_CALL,
+        _PAUSE,
+        _median("time per long prompt", "s", lambda sample: sample.long_prompt_seconds),
+    ),
+}
+
+
+def figures_of(measurement: Measurement) -> dict[str, float]:
+    if not measurement.answered:
+        return {}
+    values = {figure.name: figure.value(measurement) for figure in FIGURES[measurement.scenario]}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def ratios(run: SpeedRun, others: Sequence[SpeedRun]) -> Iterator[Ratio]:
+    for ours in run.measurements:
+        theirs = [(other, found) for other in others if (found := other.find(ours.name))]
+        for figure in FIGURES[ours.scenario]:
+            known = [(other, m) for other, m in theirs if m.figures.get(figure.name, 0) > 0]
+            peers = [m.figures[figure.name] for other, m in known if not other.is_callseal]
+            best = (max if figure.more_is_better else min)(peers, default=None)
+            for other, measurement in known if figure.name in ours.figures else ():
+                value = measurement.figures[figure.name]
+                yield Ratio(
+                    measurement=ours.name,
+                    figure=figure.name,
+                    peer=other.label,
+                    fastest=value == best and not other.is_callseal,
+                    ratio=ours.figures[figure.name] / value,
+                    interval=ratio_interval(figure, ours, measurement),
+                )
+
+
+def ratio_interval(
+    figure: Figure, ours: Measurement, theirs: Measurement
+) -> tuple[float, float] | None:
+    """A bootstrap's 95%. Where both answered the same requests, it resamples them in pairs."""
+    mine, peers = (sorted(m.answered, key=lambda sample: sample.id) for m in (ours, theirs))
+    if min(len(mine), len(peers)) < _FEWEST_PAIRS:
+        return None
+    paired = [sample.id for sample in mine] == [sample.id for sample in peers]
+    of_mine, of_peers = figure.of(ours), figure.of(theirs)
+    dice = random.Random(0)
+    resampled = []
+    for _ in range(_RESAMPLES):
+        picks = dice.choices(range(len(mine)), k=len(mine))
+        above = of_mine([mine[pick] for pick in picks])
+        below = of_peers([peers[p] for p in picks] if paired else dice.choices(peers, k=len(peers)))
+        if above is not None and below:
+            resampled.append(above / below)
+    low, high = percentile(resampled, 0.025), percentile(resampled, 0.975)
+    return None if low is None or high is None else (low, high)

@@ -1,0 +1,155 @@
+"""`callseal bench speed`."""
+
+import json as json_text
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, Json, TypeAdapter
+from typer import Argument, Option
+
+from loadtest import options
+from loadtest.errors import BenchError
+from loadtest.options import parse, parse_list
+from loadtest.speed.settings import Peer, Scenario, Settings
+
+Clients = Annotated[int, Field(ge=1, le=4096)]
+
+_LAUNCH = "Starting the servers"
+_SIZES = "Scenarios"
+_NGRAM = {
+    "method": "ngram",
+    "num_speculative_tokens": 8,
+    "prompt_lookup_max": 4,
+    "prompt_lookup_min": 1,
+}
+
+
+def _size(text: str) -> Any:
+    return Option(min=1, max=10**6, help=text, rich_help_panel=_SIZES)
+
+
+def _launching(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel=_LAUNCH)
+
+
+def speed(
+    engine_flags: Annotated[
+        list[str] | None,
+        Argument(metavar="[-- VLLM_FLAGS]", help="With --launch: passed to every engine."),
+    ] = None,
+    url: options.OptionalUrl = None,
+    launch: Annotated[
+        str | None, _launching("MODEL", "Start Callseal and each peer in turn, and measure them.")
+    ] = None,
+    peers: Annotated[
+        str, _launching("PEER,...", f"Of {', '.join(Peer)}; or none.")
+    ] = "xgrammar,llguidance,ngram",
+    only_peers: Annotated[
+        bool, Option("--only-peers", help="Leave Callseal out.", rich_help_panel=_LAUNCH)
+    ] = False,
+    serve_flags: Annotated[str, _launching("FLAGS", "For callseal serve: '--jump off'.")] = "",
+    tool_parser: Annotated[str, _launching("NAME", "The peers' --tool-call-parser.")] = "hermes",
+    speculative_config: Annotated[str, _launching("JSON", "The ngram peer's.")] = json_text.dumps(
+        _NGRAM
+    ),
+    logs: Annotated[
+        Path | None, _launching("FOLDER", "For each server's log. Default: a new temporary one.")
+    ] = None,
+    start_timeout: Annotated[float, _launching("SECONDS", "For one server to start.")] = 900,
+    scenarios: Annotated[
+        str, Option(metavar="NAME,...", help="Which to run.", rich_help_panel=_SIZES)
+    ] = ",".join(Scenario),
+    concurrency: Annotated[
+        str, Option(metavar="N,...", help="calls: clients at once.", rich_help_panel=_SIZES)
+    ] = "1,8,32",
+    requests: Annotated[int, _size("calls, overload: the fewest requests at a concurrency.")] = 32,
+    rounds: Annotated[int, _size("calls, overload: the fewest requests for each client.")] = 3,
+    max_num_seqs: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=1024,
+            help="overload: the engine's slots. --launch sets them; its default is the highest "
+            "--concurrency.",
+            rich_help_panel=_SIZES,
+        ),
+    ] = None,
+    chat_requests: Annotated[int, _size("chat: requests.")] = 8,
+    chat_tokens: Annotated[int, _size("chat: tokens in a reply.")] = 64,
+    overhead_requests: Annotated[int, _size("overhead: calls at each prompt length.")] = 9,
+    long_prompts: Annotated[int, _size("long: long prompts, each with two calls beside it.")] = 4,
+    long_tokens: Annotated[int, _size("long: tokens in a long prompt.")] = 2000,
+    cases: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Cases as .jsonl or .jsonl.gz. Default: a built-in set."),
+    ] = None,
+    limit: Annotated[int, Option(min=1, help="Go round the first N cases.")] = 32,
+    max_tokens: options.MaxTokens = 128,
+    tool_choice: Annotated[Literal["required", "auto"], Option()] = "required",
+    stream: Annotated[bool, Option("--stream", help="Stream in calls and overhead too.")] = False,
+    model: options.Model = None,
+    api_key: options.ApiKey = None,
+    timeout: options.Timeout = 600,
+    label: options.Label = None,
+    against: options.Against = None,
+    json: options.JsonFile = None,
+    html: options.HtmlFile = None,
+) -> None:
+    """Measure time per call and calls per second, alone and under load, beside stock vLLM."""
+    with options.plain_errors():
+        from loadtest.cases import BUILT_IN_CASES, read_cases
+        from loadtest.command import Files, check_outputs
+        from loadtest.endpoint import Target
+        from loadtest.speed.command import Launch, bench_launched, bench_running
+        from serve.cli.bench_peers import callseal_server, stock_servers, take_count
+
+        if bool(url) == bool(launch):
+            raise BenchError("give either --url, a running server, or --launch, a model to serve")
+        if url and engine_flags:
+            raise BenchError(f"engine flags such as {engine_flags[0]!r} need --launch")
+        clients = parse_list("--concurrency", concurrency, TypeAdapter(Clients))
+        slots, flags = take_count(engine_flags or [], "--max-num-seqs")
+        if slots and max_num_seqs and slots != max_num_seqs:
+            raise BenchError(f"--max-num-seqs is both {max_num_seqs} and {slots}; give it once")
+        settings = Settings(
+            scenarios=parse_list("--scenarios", scenarios, TypeAdapter(Scenario)),
+            concurrency=clients,
+            requests=requests,
+            rounds=rounds,
+            max_tokens=max_tokens,
+            tool_choice=tool_choice,
+            stream=stream,
+            chat_requests=chat_requests,
+            chat_tokens=chat_tokens,
+            max_num_seqs=slots or max_num_seqs or (max(clients) if launch else None),
+            overhead_requests=overhead_requests,
+            long_prompts=long_prompts,
+            long_tokens=long_tokens,
+        )
+        check_outputs([json, html], [cases])
+        files = Files(json, html, against or (), label)
+        chosen = read_cases(cases or BUILT_IN_CASES, limit)
+        if not launch:
+            target = Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
+            bench_running(target, chosen, settings, files)
+            return
+
+        stock = [] if peers == "none" else parse_list("--peers", peers, TypeAdapter(Peer))
+        if only_peers and not stock:
+            raise BenchError("--only-peers with --peers none leaves nothing to measure")
+        parse("--speculative-config", speculative_config, TypeAdapter(Json[dict[str, Any]]))
+        flags += ["--max-num-seqs", str(settings.max_num_seqs)]
+        label = label or "callseal"
+        ours = [] if only_peers else [callseal_server(label, launch, _words(serve_flags), flags)]
+        servers = [*ours, *stock_servers(stock, launch, tool_parser, speculative_config, flags)]
+        bench_launched(
+            Launch(launch, servers, logs, start_timeout, timeout), chosen, settings, files
+        )
+
+
+def _words(serve_flags: str) -> list[str]:
+    try:
+        return shlex.split(serve_flags)
+    except ValueError as error:
+        raise BenchError(f"--serve-flags {serve_flags!r}: {error}") from None
