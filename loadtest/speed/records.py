@@ -46,7 +46,7 @@ class Sample(BaseModel):
     def of_call(cls, id: str, reply: Reply, case: Case, required: bool) -> Self:
         sample = cls.of_text(id, reply)
         calls = list(reply.calls.values())
-        sample.calls = max(1, len(case.expected))
+        sample.calls = len(case.expected)
         missing = required and not calls
         sample.valid = not (reply.error or missing or calls_fault(calls, case.tools))
         sample.correct = sample.valid and are_correct(calls, case.expected)

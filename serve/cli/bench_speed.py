@@ -80,11 +80,8 @@ def speed(
     overhead_requests: Annotated[int, _size("overhead: calls at each prompt length.")] = 9,
     long_prompts: Annotated[int, _size("long: long prompts, each with two calls beside it.")] = 4,
     long_tokens: Annotated[int, _size("long: tokens in a long prompt.")] = 2000,
-    cases: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Cases as .jsonl or .jsonl.gz. Default: a built-in set."),
-    ] = None,
-    limit: Annotated[int, Option(min=1, help="Go round the first N cases.")] = 32,
+    cases: options.Cases = None,
+    limit: Annotated[int, Option(min=1, help="Go round each file's first N cases.")] = 32,
     max_tokens: options.MaxTokens = 128,
     tool_choice: Annotated[Literal["required", "auto"], Option()] = "required",
     stream: Annotated[bool, Option("--stream", help="Stream in calls and overhead too.")] = False,
@@ -98,7 +95,8 @@ def speed(
 ) -> None:
     """Measure time per call and calls per second, alone and under load, beside stock vLLM."""
     with options.plain_errors():
-        from loadtest.cases import BUILT_IN_CASES, read_cases
+        from loadtest.accuracy.sweep import with_calls
+        from loadtest.cases import read_case_files
         from loadtest.command import Files, check_outputs
         from loadtest.endpoint import Target
         from loadtest.speed.command import Launch, bench_launched, bench_running
@@ -127,9 +125,11 @@ def speed(
             long_prompts=long_prompts,
             long_tokens=long_tokens,
         )
-        check_outputs([json, html], [cases])
+        check_outputs([json, html], cases or ())
         files = Files(json, html, against or (), label)
-        chosen = read_cases(cases or BUILT_IN_CASES, limit)
+        chosen = [
+            c for each in with_calls(read_case_files(cases or (), limit)).values() for c in each
+        ]
         if not launch:
             target = Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
             bench_running(target, chosen, settings, files)

@@ -1,0 +1,1 @@
+"""`callseal bench torture`: do agent loops survive budgets that are cut at random?"""

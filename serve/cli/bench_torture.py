@@ -1,0 +1,78 @@
+"""`callseal bench torture`."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Exit, Option
+
+from loadtest import options
+from loadtest.errors import BenchError
+
+_MALFORMED_STATUS = 3
+
+
+def torture(
+    url: options.Url,
+    tasks: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Tasks or labelled cases, as JSON Lines. Default: built in."),
+    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Only the first N tasks.")] = None,
+    repeats: Annotated[int, Option(min=1, max=10**4, help="Attempts at each task.")] = 3,
+    max_turns: Annotated[int, Option(min=1, help="Requests before a task is given up.")] = 6,
+    cut_share: Annotated[float, Option(min=0, max=1, help="Of turns, those that are cut.")] = 0.5,
+    max_cut: Annotated[int, Option(min=1, max=10**6, help="The most that a cut turn gets.")] = 24,
+    max_tokens: Annotated[int, Option(min=1, help="The budget of the other turns.")] = 128,
+    seed: Annotated[int, Option(help="Decides the budgets, and which turns stream.")] = 0,
+    destructive: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Deny these tools' closed calls. Default: delete_*."),
+    ] = None,
+    fail_on_malformed: Annotated[
+        bool,
+        Option("--fail-on-malformed", help="Exit with 3 on a malformed call or a failed request."),
+    ] = False,
+    tool_choice: Annotated[Literal["required", "auto"], Option()] = "required",
+    temperature: options.Temperature = 0.0,
+    concurrency: Annotated[int, Option(min=1, max=1000, help="Agents at once.")] = 1,
+    model: options.Model = None,
+    api_key: options.ApiKey = None,
+    timeout: options.Timeout = 600,
+    label: options.Label = None,
+    against: options.Against = None,
+    json: options.JsonFile = None,
+    html: options.HtmlFile = None,
+) -> None:
+    """Run agent loops on toy tools, with budgets cut at random, and count what goes wrong."""
+    with options.plain_errors():
+        from loadtest.command import Files, check_outputs
+        from loadtest.endpoint import Target
+        from loadtest.torture.command import bench_torture
+        from loadtest.torture.records import Settings
+        from loadtest.torture.tasks import BUILT_IN_TASKS, read_tasks
+
+        for flag, number in (("--cut-share", cut_share), ("--temperature", temperature)):
+            if not math.isfinite(number):
+                raise BenchError(f"{flag} {number}: give a number such as 0.5")
+        check_outputs([json, html], [tasks])
+        settings = Settings(
+            seed=seed,
+            repeats=repeats,
+            max_turns=max_turns,
+            cut_share=cut_share,
+            max_cut=max_cut,
+            max_tokens=max_tokens,
+            tool_choice=tool_choice,
+            temperature=temperature,
+            destructive=tuple(destructive or Settings().destructive),
+            concurrency=concurrency,
+        )
+        run = bench_torture(
+            Target(url=url, model=model, timeout=timeout, api_key=api_key),
+            read_tasks(tasks or BUILT_IN_TASKS, limit),
+            settings,
+            Files(json, html, against or (), label),
+        )
+    if fail_on_malformed and run.server_faults:
+        raise Exit(_MALFORMED_STATUS)

@@ -1,0 +1,64 @@
+"""A loopback server whose scripted replies can carry a closure."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def choice(*calls, content=None, repairs=None, finish_reason=None):
+    """Calls are (name, arguments) pairs; arguments that are not text are written as JSON."""
+    functions = [
+        {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)}
+        for name, given in calls
+    ]
+    closure = {} if repairs is None else {"closure": {"reason": "max_tokens", "repairs": repairs}}
+    return closure | {
+        "message": {"content": content, "tool_calls": [{"function": f} for f in functions]},
+        "finish_reason": finish_reason or ("length" if closure else "stop"),
+    }
+
+
+class ClosingEndpoint(ThreadingHTTPServer):
+    """`answer` takes a request, and gives a `choice` or an HTTP status."""
+
+    request_queue_size = 64
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.owner = "callseal"
+        self.answer = lambda body: choice(content="Hello.")
+        self.usage = {"prompt_tokens": 100, "completion_tokens": 10}
+        self.requests = []
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *failure):
+        self.shutdown()
+        super().__exit__(*failure)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(200, {"data": [{"id": "mock", "owned_by": self.server.owner}]})
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(body)
+        answer = self.server.answer(body)
+        if isinstance(answer, int):
+            in_stream = answer == 422 and body.get("stream")
+            self._send(200 if in_stream else answer, {"error": {"message": "refused"}}, in_stream)
+        else:
+            if body.get("stream"):
+                answer = {"delta" if key == "message" else key: v for key, v in answer.items()}
+            self._send(200, {"choices": [answer], "usage": self.server.usage}, body.get("stream"))
+
+    def _send(self, status, body, streamed=False):
+        self.send_response(status)
+        self.send_header("Content-Type", "text/event-stream" if streamed else "application/json")
+        self.end_headers()
+        text = json.dumps(body)
+        self.wfile.write((f"data: {text}\n\ndata: [DONE]\n\n" if streamed else text).encode())
+
+    def log_message(self, *_):
+        pass
