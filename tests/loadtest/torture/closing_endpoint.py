@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -52,6 +53,10 @@ class _Handler(BaseHTTPRequestHandler):
             if body.get("stream"):
                 answer = {"delta" if key == "message" else key: v for key, v in answer.items()}
             self._send(200, {"choices": [answer], "usage": self.server.usage}, body.get("stream"))
+
+    def handle(self):
+        with suppress(ConnectionError):  # A client may give up on a reply.
+            super().handle()
 
     def _send(self, status, body, streamed=False):
         self.send_response(status)

@@ -1,0 +1,177 @@
+"""The promises that `callseal bench verify` tests. Each is a series of short trials."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from multiprocessing.pool import ThreadPool
+
+from loadtest.cases import Case
+from loadtest.leaks import leaks_protocol
+from loadtest.reply import Json, Reply
+from loadtest.speed.driver import STREAMED
+from loadtest.torture.closure import Closure, ClosureEndpoint
+from loadtest.validity import calls_fault, document_fault
+from loadtest.verify import specimens
+from loadtest.verify.records import Check
+
+Faults = list[str | None]
+Trial = Callable[[], Faults]
+Judge = Callable[[Json, Reply, Closure | None], str | None]
+
+_BUDGETS = (2, 3, 5, 8, 16, 32, 64)
+_CUT_BUDGET = 4
+
+
+class Checks:
+    def __init__(
+        self, endpoint: ClosureEndpoint, cases: Sequence[Case], ample: int, is_callseal: bool
+    ) -> None:
+        self._endpoint = endpoint
+        self._cases = cases
+        self._ample = ample
+        self._is_callseal = is_callseal
+        # Whatever the server's own default is.
+        self._shared: Json = {"temperature": 0} | (
+            {"on_truncation": "close"} if is_callseal else {}
+        )
+        # Elsewhere a cut would fail every check, and hide what each is about.
+        self._budgets = (ample, _CUT_BUDGET) if is_callseal else (ample,)
+
+    def all(self) -> Iterator[tuple[Check, list[Trial]]]:
+        anywhere: dict[str, list[Trial]] = {
+            "calls are valid at every budget": self._for_each_case(self._every_budget),
+            "calls are valid at temperature 1": self._for_each_case(self._sampled),
+            "a stream equals the buffered reply": self._for_each_case(self._both_ways),
+            "tools work beside a response format": [self._with_format],
+            "hard keywords are enforced": [partial(self._hard, b) for b in self._budgets],
+        }
+        ours: dict[str, list[Trial]] = {
+            "a closure is reported": [partial(self._cut, "close", _closure_fault)],
+            "on_truncation drop leaves a cut call out": [partial(self._cut, "drop", _drop_fault)],
+            "on_truncation error fails a cut call": [partial(self._cut, "error", _error_fault)],
+            "a schema that cannot be enforced is refused": [self._unenforceable],
+        }
+        for name, trials in anywhere.items():
+            yield Check(name=name), trials
+        for name, trials in ours.items():
+            yield Check(name=name, applies=self._is_callseal), trials if self._is_callseal else []
+
+    def _for_each_case(self, trial: Callable[[str, Json], Faults]) -> list[Trial]:
+        return [partial(trial, case.id, required_call(case)) for case in self._cases]
+
+    def _every_budget(self, name: str, body: Json) -> Faults:
+        first = self._judge({name: [body | {"max_tokens": 1}]})  # Alone, it caches the prompt.
+        return first + self._judge({name: [body | {"max_tokens": b} for b in _BUDGETS]})
+
+    def _sampled(self, name: str, body: Json) -> Faults:
+        variants = [{"max_tokens": b, "seed": seed} for b in self._budgets for seed in (1, 2)]
+        return self._judge({name: [body | {"temperature": 1} | each for each in variants]})
+
+    def _both_ways(self, name: str, body: Json) -> Faults:
+        faults: Faults = []
+        for budget in self._budgets:
+            buffered = self._shared | body | {"max_tokens": budget}
+            pair = self._essence(buffered), self._essence(buffered | STREAMED)
+            if error := pair[0]["error"] or pair[1]["error"]:
+                faults.append(f"{name}, max_tokens {budget}: {error}")
+            elif pair[0] == pair[1]:
+                faults.append(None)
+            # Rounding in an engine can flip a near tie, so a difference counts if it repeats.
+            elif pair == (self._essence(buffered), self._essence(buffered | STREAMED)):
+                part = next(key for key in pair[0] if pair[0][key] != pair[1][key])
+                faults.append(
+                    f"{name}, max_tokens {budget}: {part} {pair[0][part]!r} when buffered, "
+                    f"but {pair[1][part]!r} when streamed"
+                )
+        return faults
+
+    def _essence(self, body: Json) -> Json:
+        reply, closure = self._endpoint.ask(body)
+        return {
+            "error": reply.error,
+            "calls": [(call.name, call.arguments) for call in reply.calls.values()],
+            "content": reply.content,
+            "finish_reason": reply.finish_reason,
+            "closure": closure,
+        }
+
+    def _with_format(self) -> Faults:
+        bodies = [each | {"max_tokens": b} for each in specimens.WITH_FORMAT for b in self._budgets]
+        return self._judge({"with a format": bodies}, _call_or_answer_fault)
+
+    def _hard(self, budget: int) -> Faults:
+        hard = specimens.HARD_KEYWORDS
+        return self._judge({name: [body | {"max_tokens": budget}] for name, body in hard.items()})
+
+    def _cut(self, policy: str, judge: Judge) -> Faults:
+        body = specimens.SURELY_CUT | {"on_truncation": policy}
+        return self._judge({"buffered": [body], "streamed": [body | STREAMED]}, judge)
+
+    def _unenforceable(self) -> Faults:
+        body = specimens.UNENFORCEABLE | {"max_tokens": 1}
+        return self._judge({"a back-reference": [body]}, _refusal_fault)
+
+    def _judge(self, bodies: dict[str, list[Json]], judge: Judge | None = None) -> Faults:
+        """Sends them all at once."""
+
+        def fault_of(name: str, body: Json) -> str | None:
+            fault = (judge or call_fault)(body, *self._endpoint.ask(self._shared | body))
+            return fault and f"{name}, max_tokens {body['max_tokens']}: {fault}"
+
+        named = [(name, body) for name, each in bodies.items() for body in each]
+        with ThreadPool(len(named)) as pool:
+            return pool.starmap(fault_of, named, chunksize=1)
+
+
+def required_call(case: Case) -> Json:
+    return {"messages": case.messages, "tools": case.tools, "tool_choice": "required"}
+
+
+def call_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+    if fault := reply.error or calls_fault(list(reply.calls.values()), body["tools"]):
+        return fault
+    if leaks_protocol(reply.content, body["tools"], cut=reply.finish_reason == "length"):
+        return "a call leaked into the text"
+    # A tool under --never-close is dropped whatever the request says.
+    return None if reply.calls or (closure and closure.dropped) else "no call was made"
+
+
+def _call_or_answer_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+    if reply.error or reply.calls or (closure and closure.dropped):
+        return call_fault(body, reply, closure)
+    return document_fault(reply.content, specimens.ANSWER_SCHEMA, "the answer")
+
+
+def _closure_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+    if fault := call_fault(body, reply, closure):
+        return fault
+    if reply.finish_reason != "length":
+        return f"a cut call has the finish_reason {reply.finish_reason!r}"
+    if not closure or closure.reason != "max_tokens":
+        return "a cut call has no closure with the reason max_tokens"
+    if reply.calls and not any(repair.call == 0 for repair in closure.repairs):
+        return "the closure lists no repair to the call"
+    chosen = (reply.usage.completion_tokens or 0) - (reply.usage.forced_tokens or 0)
+    return f"{chosen} tokens were not forced" if chosen > body["max_tokens"] else None
+
+
+def _drop_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+    if reply.error or reply.calls:
+        return reply.error or "the cut call was delivered"
+    tool = body["tool_choice"]["function"]["name"]
+    return None if closure and closure.dropped == [tool] else "the closure lists no dropped call"
+
+
+def _error_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+    if reply.calls:
+        return "the cut call was delivered"
+    return _not_the_error(reply, "error in the stream" if body.get("stream") else "HTTP 422")
+
+
+def _refusal_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+    return _not_the_error(reply, "HTTP 400")
+
+
+def _not_the_error(reply: Reply, wanted: str) -> str | None:
+    if (reply.error or "").startswith(wanted):
+        return None
+    return f"expected {wanted}, but got {reply.error or 'a reply'}"

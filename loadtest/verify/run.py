@@ -1,0 +1,94 @@
+"""Shares the time between the checks and the timings."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import zip_longest
+from multiprocessing import TimeoutError as OutOfTime
+from multiprocessing.pool import ThreadPool
+from typing import TypeVar
+
+from rich.progress import Progress
+
+from loadtest.cases import Case
+from loadtest.command import measuring
+from loadtest.endpoint import Target
+from loadtest.speed.driver import Driver
+from loadtest.speed.probes import Probes
+from loadtest.torture.closure import ClosureEndpoint
+from loadtest.verify.checks import Checks, Trial
+from loadtest.verify.records import Advice, Check, Settings, Verdict, VerifyRun
+from loadtest.verify.switches import SWITCHES, Switches, advise
+
+Result = TypeVar("Result")
+
+_CHECKS_SHARE = 0.4
+
+
+class _Clock:
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._began = time.monotonic()
+
+    @property
+    def share_used(self) -> float:
+        return (time.monotonic() - self._began) / self._seconds
+
+    def within(self, work: Callable[[], Result]) -> Result:
+        """Raises OutOfTime at the limit, without waiting for the requests under way."""
+        left = (1 - self.share_used) * self._seconds
+        if left <= 0:
+            raise OutOfTime
+        with ThreadPool(1) as pool:
+            return pool.apply_async(work).get(left)
+
+
+def verify(target: Target, cases: Sequence[Case], settings: Settings, label: str) -> VerifyRun:
+    clock = _Clock(settings.max_seconds)
+    with ClosureEndpoint(target) as endpoint:
+        is_callseal = Probes(target, endpoint).is_callseal()
+        plan = list(Checks(endpoint, cases, settings.max_tokens, is_callseal).all())
+        reason = "it was not reached" if is_callseal else "only Callseal has this switch"
+        run = VerifyRun(
+            label=label,
+            url=endpoint.url,
+            model=endpoint.model,
+            settings=settings,
+            is_callseal=is_callseal,
+            checks=[check for check, _ in plan],
+            timings=[],
+            advice=[Advice(switch=switch, value=None, reason=reason) for switch in SWITCHES],
+        )
+        with measuring(run) as progress, suppress(OutOfTime):
+            _check(plan, clock, _CHECKS_SHARE if is_callseal else 1, progress)
+            if is_callseal:
+                driver = clock.within(partial(Driver, endpoint, progress, "timing"))
+                _time(run, Switches(endpoint, driver, cases, settings), clock, progress)
+    return run
+
+
+def _check(
+    plan: Sequence[tuple[Check, list[Trial]]], clock: _Clock, share: float, progress: Progress
+) -> None:
+    """The checks take turns. Past their share of the time, only those without a verdict go on."""
+    bar = progress.add_task("checks", total=sum(len(trials) for _, trials in plan))
+    for turn in zip_longest(*(trials for _, trials in plan)):
+        for (check, _), trial in zip(plan, turn, strict=True):
+            if trial and (clock.share_used < share or check.verdict == Verdict.NOT_RUN):
+                check.add(clock.within(trial))
+                progress.advance(bar)
+
+
+def _time(run: VerifyRun, switches: Switches, clock: _Clock, progress: Progress) -> None:
+    try:
+        clock.within(switches.prepare)
+        rounds = range(run.settings.rounds if switches.timings else 0)
+        for number in progress.track(rounds, description="timing: rounds"):
+            clock.within(partial(switches.time_round, number))
+    finally:
+        # Copies: a round that was given up on may still be running, and would fail as we leave.
+        run.timings = [timing.model_copy(deep=True) for timing in switches.timings]
+        run.advice = list(advise(run.timings, switches.refusals))
+        if switches.validity.verdict != Verdict.NOT_RUN:
+            run.checks.append(switches.validity.model_copy(deep=True))

@@ -1,0 +1,54 @@
+"""`callseal bench verify`."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from loadtest import options
+
+_FAILED_STATUS = 3
+
+
+def verify(
+    url: options.Url,
+    max_seconds: Annotated[
+        int, Option(min=1, max=10**6, help="Stop and report after this long.")
+    ] = 300,
+    concurrency: Annotated[
+        int, Option(min=1, max=1000, help="Time the switches at 1, and at this many calls at once.")
+    ] = 8,
+    rounds: Annotated[int, Option(min=3, help="The most rounds of timing.")] = 15,
+    max_tokens: Annotated[int, Option(min=1, help="A budget that is ample for a call.")] = 128,
+    cases: options.Cases = None,
+    limit: options.Limit = None,
+    model: options.Model = None,
+    api_key: options.ApiKey = None,
+    timeout: options.Timeout = 600,
+    label: options.Label = None,
+    json: options.JsonFile = None,
+    html: options.HtmlFile = None,
+) -> None:
+    """Check a new deployment: does the guarantee hold, and do jumping and guessing pay?"""
+    with options.plain_errors():
+        from loadtest.accuracy.sweep import with_calls
+        from loadtest.cases import read_case_files
+        from loadtest.command import Files, check_outputs
+        from loadtest.endpoint import Target
+        from loadtest.verify.command import bench_verify
+        from loadtest.verify.records import Settings
+
+        check_outputs([json, html], cases or ())
+        files = with_calls(read_case_files(cases or (), limit))
+        passed = bench_verify(
+            Target(url=url, model=model, timeout=timeout, api_key=api_key),
+            [case for each in files.values() for case in each],
+            Settings(
+                max_seconds=max_seconds,
+                max_tokens=max_tokens,
+                concurrency=concurrency,
+                rounds=rounds,
+            ),
+            Files(json, html, label=label),
+        )
+    if not passed:
+        raise Exit(_FAILED_STATUS)

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.loadtest.torture.closing_endpoint import ClosingEndpoint
+
+
+@pytest.fixture
+def mock():
+    with ClosingEndpoint() as endpoint:
+        yield endpoint
