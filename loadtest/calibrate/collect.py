@@ -128,6 +128,8 @@ def _request(
     )
     answers.replied = True
     if missing := {*kinds} - _IN_ARGUMENTS - {record.kind for record in records}:
+        if missing == {"tool"} and reply.finish_reason == "length" and not reply.calls:
+            raise BenchError("the cut call was dropped, as by --never-close; raise --max-tokens")
         raise BenchError(
             f"the reply has no {missing.pop()} record; does this server report choice_logprobs?"
         )

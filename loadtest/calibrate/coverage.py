@@ -48,7 +48,7 @@ def coverage_curve(forecasts: Forecasts) -> tuple[Floats, Floats, Floats]:
     confidence = forecasts.confidence[order]
     # No threshold can part decisions that are equally confident.
     ends = np.flatnonzero(-np.diff(confidence, append=-math.inf) > _ROUNDING)
-    kept = ends + 1.0
+    kept = (ends + 1).astype(np.float64)
     return confidence[ends], kept, np.cumsum(forecasts.right[order])[ends] / kept
 
 

@@ -85,6 +85,12 @@ class Decision(Record, frozen=True, coerce_numbers_to_str=True):
         """The label's position. None if it is unscored or is no option."""
         return self.position(self.label)
 
+    @model_validator(mode="after")
+    def _has_a_label(self) -> Self:
+        if self.label in (None, "") and self.label not in self.values:
+            raise ValueError("the label is empty; fill it in, or remove the line")
+        return self
+
 
 def read_decisions(path: Path) -> list[Decision]:
     opener = gzip.open if path.suffix == ".gz" else open

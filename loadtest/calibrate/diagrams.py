@@ -23,14 +23,14 @@ def diagrams(kind: str, findings: Findings, parts: Parts, target: float) -> str:
                 ("as served", None, findings.before, "C0"),
                 (f"temperature {fitted:g}", fitted, findings.after, "C1"),
             ):
-                _draw_bins(reliability, figures.metrics, name, colour)
+                _draw_bins(reliability, figures.metrics, colour)
                 _draw_curve(coverage, logprobs, temperature, name, colour)
                 if (cut := figures.threshold) and cut.held_out.count:
                     point = cut.coverage, cut.held_out.hits / cut.held_out.count
                     coverage.plot(*point, "o", color=colour, label=f"threshold {cut.confidence}")
         else:
             shown = "all"
-            _draw_bins(reliability, findings.served, "as served", "C0")
+            _draw_bins(reliability, findings.served, "C0")
             _draw_curve(coverage, Logprobs(parts.whole), None, "as served", "C0")
         reliability.set(
             title=f"Reliability: {shown} {kind} decisions",
@@ -43,23 +43,23 @@ def diagrams(kind: str, findings: Findings, parts: Parts, target: float) -> str:
             xlabel="share of decisions kept, most confident first",
             ylabel="accuracy of those kept",
         )
-        for axes, corner in (reliability, "upper left"), (coverage, "lower left"):
+        for axes in reliability, coverage:
             axes.set_xlim(0, 1.03)
             axes.xaxis.set_major_formatter(PercentFormatter(1))
             axes.yaxis.set_major_formatter(PercentFormatter(1))
             axes.grid(alpha=0.25)
-            axes.legend(loc=corner)
+        figure.legend(*coverage.get_legend_handles_labels(), loc="outside lower center", ncols=5)
         return data_url(figure)
 
 
-def _draw_bins(axes: Axes, metrics: Metrics, name: str, colour: str) -> None:
+def _draw_bins(axes: Axes, metrics: Metrics, colour: str) -> None:
     bins = metrics.reliability
     confidence = [each.confidence for each in bins]
     accuracy = [each.right.hits / each.right.count for each in bins]
     lows, highs = zip(*(each.right.interval() for each in bins), strict=True)
     areas = [12 + 300 * each.right.count / metrics.decisions for each in bins]
     axes.vlines(confidence, lows, highs, color=colour, alpha=0.35)
-    axes.plot(confidence, accuracy, color=colour, label=name)
+    axes.plot(confidence, accuracy, color=colour)
     axes.scatter(confidence, accuracy, areas, color=colour, clip_on=False)
 
 

@@ -9,7 +9,7 @@ from loadtest.cases import Case
 from loadtest.reply import Call, Piece
 from loadtest.scoring import are_correct
 
-_MAY_BE_LEFT_OUT = ""
+_NO_VALUE = ("", None)
 
 
 class NoLabel(Exception):
@@ -30,7 +30,7 @@ def label_of(record: Record, case: Case, called: str | None) -> Any:
     if len(right) > 1:
         raise NoLabel("the case accepts several options")
     # An expected value that the schema does not offer is still the label.
-    labels = right or [value for value in accepted if value != _MAY_BE_LEFT_OUT]
+    labels = right or [value for value in accepted if value not in _NO_VALUE]
     if not labels:
         raise NoLabel("the case expects no value there")
     return labels[0]

@@ -99,12 +99,13 @@ def test_cases_that_hold_no_tool_decision_are_not_sent(mock, bench):
     [
         (choice(None, "a"), "does this server report choice_logprobs?"),
         (choice([{"kind": "tool"}], "a"), "malformed choice_logprobs record: options"),
+        (choice([]) | {"finish_reason": "length"}, "raise --max-tokens"),
         (500, "HTTP 500"),
     ],
 )
 def test_a_server_that_gives_no_records_could_not_be_measured(mock, bench, answer, why):
     mock.answer = lambda body: answer
-    result = bench("calibrate", "--cases", numbered(8), "--min-accuracy", 0.5)
+    result = bench("calibrate", "--cases", numbered(5), "--min-accuracy", 0.5)
     assert result.exit_code == 1
     assert why in result.stderr
 
@@ -112,7 +113,7 @@ def test_a_server_that_gives_no_records_could_not_be_measured(mock, bench, answe
 def test_a_run_that_stops_keeps_its_decisions_and_fits_nothing_for_the_server(mock, bench):
     mock.answer = lambda body: prefers_a(body) if number_of(body) < 60 else 500
     flags = "--save-decisions", "d.jsonl", "--save-calibration", "t.json", "--min-accuracy", 1
-    result = bench("calibrate", "--cases", numbered(70), *flags)
+    result = bench("calibrate", "--cases", numbered(65), *flags)
     assert result.exit_code == 1
     assert "stopped early: requests keep failing" in result.stderr
     assert len(read_decisions(Path("d.jsonl"))) == 60
@@ -163,7 +164,7 @@ def test_an_argument_is_labelled_by_the_scoring_rule(pointer, expected, label):
     [
         ("/to", [{"to": ["Rome", "Oslo"]}], "several options"),
         ("/to", [{"to": ["Rome"]}, {"to": ["Oslo"]}], "several options"),
-        ("/to", [{"to": [""]}], "no value"),
+        ("/to", [{"to": ["", None]}], "no value"),
         ("/from", [{"to": ["Rome"]}], "no value"),
         ("/stops/1", [{"stops": [["Rome"]]}], "no value"),
     ],

@@ -132,6 +132,8 @@ GOOD = record({"a": 0.6, "b": 0.4}, label="a")
         ),
         (GOOD | {"options": [{"value": "a", "logprob": float("nan")}]}, [], "logprob: nan"),
         (GOOD | {"unscored": ["a"]}, [], 'line 2: the option "a" is listed twice'),
+        (GOOD | {"label": None}, [], "line 2: the label is empty"),
+        (GOOD | {"label": ""}, [], "line 2: the label is empty"),
         (GOOD | {"temperature": 0}, [], "line 2: temperature"),
         (GOOD | {"format_version": 2}, [], "line 2: format_version"),
         (GOOD | {"model": "one"}, ["--model", "two"], "both 'one' and 'two'"),
