@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from loadtest.errors import BenchError, first_fault
-from loadtest.reply import Json
+from loadtest.reply import Json, check_sendable
 from loadtest.validity import check_tool
 
 BUILT_IN_CASES = Path(__file__).with_name("cases.jsonl")
@@ -20,11 +20,13 @@ Accepted = dict[str, list[Any]]
 
 ExpectedCall = Annotated[dict[str, Accepted], Field(min_length=1, max_length=1)]
 
+_Sendable = Annotated[Json, AfterValidator(check_sendable)]
+
 
 class Case(BaseModel, frozen=True, coerce_numbers_to_str=True):
     id: str
-    messages: list[Json] = Field(min_length=1)
-    tools: list[Annotated[Json, AfterValidator(check_tool)]] = Field(min_length=1)
+    messages: list[_Sendable] = Field(min_length=1)
+    tools: list[Annotated[_Sendable, AfterValidator(check_tool)]] = Field(min_length=1)
     expected: list[ExpectedCall]
 
     @property

@@ -17,7 +17,7 @@ _MARKERS = (
     "<｜tool▁call",
     "<minimax:tool_call>",
     "[TOOL_CALLS]",
-    "to=functions.",
+    "<|channel|>commentary",
 )
 _CALL_IN_JSON = '{"name":"'
 
@@ -29,8 +29,9 @@ def leaks_protocol(content: str, tools: Sequence[Json], *, cut: bool = False) ->
     names = [name_of(tool) for tool in tools]
     offered = "|".join(map(re.escape, names))
     as_json = rf"""["'](name|function|tool)["']\s*:\s*["']({offered})["']"""
+    as_harmony = rf"\bto=functions\.({offered})"
     as_python = rf"\A\s*\[?({offered})\("
-    if re.search(f"{as_json}|{as_python}", content):
+    if re.search(f"{as_json}|{as_harmony}|{as_python}", content):
         return True
     if not cut:
         return False

@@ -6,10 +6,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Json, TypeAdapter, ValidationError
+from pydantic import AfterValidator, Json, TypeAdapter, ValidationError
 from typer import Exit, Option, echo
 
 from loadtest.errors import BenchError, first_fault, printable
+from loadtest.reply import check_sendable
 
 API_KEY_VARIABLE = "CALLSEAL_API_KEY"
 
@@ -114,7 +115,8 @@ def parse_list(flag: str, text: str, kind: TypeAdapter[Item]) -> list[Item]:
 
 
 def parse_extra_body(text: str) -> dict[str, Any]:
-    return parse("--extra-body", text, TypeAdapter(Json[dict[str, Any]]))
+    fields = Annotated[dict[str, Any], AfterValidator(check_sendable)]
+    return parse("--extra-body", text, TypeAdapter(Json[fields]))
 
 
 @contextmanager

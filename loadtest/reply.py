@@ -1,5 +1,6 @@
 """A chat completion, put together from its stream."""
 
+import json
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, Self
@@ -9,6 +10,15 @@ from pydantic import BaseModel
 Json = dict[str, Any]
 
 _OUTPUT_FIELDS = ("content", "tool_calls", "reasoning", "reasoning_content")
+
+
+def check_sendable(fields: Json) -> Json:
+    """Raises ValueError for the numbers that parsers let in, and no request can carry."""
+    try:
+        json.dumps(fields, allow_nan=False)
+    except ValueError:
+        raise ValueError("JSON has no NaN or infinity; give a finite number") from None
+    return fields
 
 
 class Usage(BaseModel):

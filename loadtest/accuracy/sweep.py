@@ -46,17 +46,20 @@ def sweep(
     """Each case's record, in the files' order. Stops if `reference` outcomes keep failing."""
     work = [(name, case) for name, cases in files.items() for case in cases]
     done: dict[int, Record] = {}
+    errors: list[str | None] = []
+
+    # Workers keep their own records, so that an interrupt loses none that has arrived.
+    def take(place: int) -> None:
+        _stop_if_failing(errors, len(work))  # The pool starts on the next before it is told.
+        done[place] = measure(*work[place])
+        errors.append(reference(done[place]).error)
+        _stop_if_failing(errors, len(work))
+
     # Unlike an executor, this pool does not wait for requests in flight after an interrupt.
     with measuring(run) as progress, ThreadPool(run.settings.concurrency) as pool:
         task = progress.add_task(run.label, total=len(work))
-        errors: list[str | None] = []
-        for place, record in pool.imap_unordered(
-            lambda place: (place, measure(*work[place])), range(len(work))
-        ):
-            done[place] = record
+        for _ in pool.imap_unordered(take, range(len(work))):
             progress.advance(task)
-            errors.append(reference(record).error)
-            _stop_if_failing(errors, len(work))
     return [done[place] for place in sorted(done)]
 
 

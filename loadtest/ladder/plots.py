@@ -22,6 +22,7 @@ _KEY = {
     Grade.BROKEN: ("broken arguments", "#C4451C"),
 }
 _PANELS_IN_A_ROW = 2
+_LABEL_ROOM = 0.03  # Of the plot's width, which is twice its height.
 
 
 def grades_by_budget(runs: Sequence[LadderRun]) -> str:
@@ -40,7 +41,9 @@ def write_picture(runs: Sequence[LadderRun], path: Path) -> None:
 def correct_against_time(runs: Sequence[LadderRun]) -> str:
     with canvas(8, 3.8) as figure:
         axes = figure.subplots()
-        lines = [_draw_times(axes, run, c) for run, c in zip(runs, colours(), strict=False)]
+        means = [r.seconds.mean for run in runs for r in run.summary.values() if r.seconds]
+        longest = max(means, default=0) or 1
+        lines = [_draw_times(axes, r, c, longest) for r, c in zip(runs, colours(), strict=False)]
         axes.set(
             title="Correct calls against wall time; each point is a budget",
             xlabel="mean seconds per reply, with the prompt cached",
@@ -85,19 +88,21 @@ def _draw_grades(axes: Axes, run: LadderRun) -> None:
         floor = [below + share for below, share in zip(floor, shares, strict=True)]
     axes.set(title=printable(run.label), xlabel="max_tokens", ylim=(0, 1))
     axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
-    axes.tick_params(axis="x", length=0)
+    axes.tick_params(axis="x", length=0, labelsize=9)
     axes.margins(x=0.01)
 
 
-def _draw_times(axes: Axes, run: LadderRun, colour: str) -> Line2D:
+def _draw_times(axes: Axes, run: LadderRun, colour: str, longest: float) -> Line2D:
     points = {
         run.name_of(budget): (rung.seconds.mean, rung.correct.value or 0.0)
         for budget, rung in run.summary.items()
         if rung.seconds
     }
-    for place, (name, point) in enumerate(points.items()):
-        # Large budgets land on the ample one's point, so labels take turns above and below.
-        offset = (0, -14 if place % 2 and point[1] > 0.1 else 6)
-        axes.annotate(name, point, offset, textcoords="offset points", ha="center", color=colour)
+    # Budgets that land on one spot are named by the smallest of them.
+    named: list[tuple[float, float]] = []
+    for name, (x, y) in points.items():
+        if all(math.dist((x / longest, y / 2), other) > _LABEL_ROOM for other in named):
+            named.append((x / longest, y / 2))
+            axes.annotate(name, (x, y), (-3, 5), textcoords="offset points", ha="right", c=colour)
     seconds, correct = ([point[axis] for point in points.values()] for axis in (0, 1))
     return axes.plot(seconds, correct, "-o", color=colour, linewidth=2)[0]

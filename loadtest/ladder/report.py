@@ -1,30 +1,30 @@
 """The findings of `callseal bench ladder`, beside those of earlier runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from loadtest.ladder.run import Grade, LadderRun
+from loadtest.ladder.run import Grade, LadderRun, Rung
 from loadtest.report import Report, Table, figure, percent_with_interval
 from loadtest.stats import share
 
 _LEAST_CACHED = 0.5
+_RATE_HEADINGS = "budget", "correct", "still correct", "right tool"
 
 
 def report(runs: Sequence[LadderRun]) -> Report:
     return Report(
         "Tool calls down a ladder of token budgets",
         runs,
-        [*map(_ladder, runs), *map(_by_file, runs), _losses(runs[0])],
+        [*map(_grades, runs), *map(_rates, runs), *map(_by_file, runs), _losses(runs[0])],
         lambda: _plots(runs),
         [*(line for run in runs for line in _caveats(run)), *_mismatches(runs)],
     )
 
 
-def _ladder(run: LadderRun) -> Table:
+def _grades(run: LadderRun) -> Table:
     rows = [
         [
             run.name_of(budget),
             *(str(rung.grades[grade]) for grade in Grade),
-            *map(percent_with_interval, (rung.correct, rung.kept, rung.right_tool)),
             figure(rung.seconds.median if rung.seconds else None, ".3f", " s"),
         ]
         for budget, rung in run.summary.items()
@@ -32,24 +32,35 @@ def _ladder(run: LadderRun) -> Table:
     skipped = f" ({run.skipped} skipped, as no call is right)" if run.skipped else ""
     return Table(
         f"{run.label}: {len(run.climbs)} cases{skipped}, {run.settings}",
-        ["budget", *Grade, "share correct", "still correct", "right tool", "median time"],
+        ["budget", *Grade, "median time"],
         rows,
-        f"Ample is max_tokens {run.settings.max_tokens}. Still correct is out of the cases that "
-        "are correct there. Times follow an untimed request that caches the prompt. Brackets "
-        "hold 95% intervals.",
+        f"Ample is max_tokens {run.settings.max_tokens}. Times follow an untimed request that "
+        "caches the prompt.",
+    )
+
+
+def _rates(run: LadderRun) -> Table:
+    return Table(
+        f"{run.label}: rates",
+        _RATE_HEADINGS,
+        _rate_rows(run, run.summary),
+        "Still correct is out of the cases that are correct at the ample budget. Brackets hold "
+        "95% intervals.",
     )
 
 
 def _by_file(run: LadderRun) -> Table:
     files = run.by_file
-    rows = [
-        [file, run.name_of(budget), *map(percent_with_interval, (r.correct, r.kept, r.right_tool))]
-        for file, rungs in files.items()
+    rows = [[file, *row] for file, rungs in files.items() for row in _rate_rows(run, rungs)]
+    headings = ["file", *_RATE_HEADINGS]
+    return Table(f"{run.label}, by file", headings, rows if len(files) > 1 else [], text_columns=2)
+
+
+def _rate_rows(run: LadderRun, rungs: Mapping[int, Rung]) -> list[list[str]]:
+    return [
+        [run.name_of(budget), *map(percent_with_interval, (r.correct, r.kept, r.right_tool))]
         for budget, r in rungs.items()
-        if len(files) > 1
     ]
-    headings = ["file", "budget", "share correct", "still correct", "right tool"]
-    return Table(f"{run.label}, by file", headings, rows, text_columns=2)
 
 
 def _losses(run: LadderRun) -> Table:

@@ -28,6 +28,7 @@ def test_a_file_saved_on_windows_reads_as_a_clean_one(tmp_path, name, pack):
         (json.dumps(CASE | {"expected": None}), "line 1: expected"),
         (json.dumps(CASE | {"tools": [{"name": "f"}]}), "line 1: tools.0: a tool is"),
         (with_parameters({"type": "dict"}), "not a JSON Schema"),
+        (with_parameters({"default": float("inf")}), "line 1: tools.0: JSON has no NaN"),
         (with_parameters({"$ref": "urn:elsewhere"}), "outside the schema"),
         (f"{json.dumps(CASE)}\n{json.dumps(CASE)}", "line 2: the id 'enum' is used twice"),
     ],
