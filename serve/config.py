@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
 
+from serve.calibration import Calibration
 from serve.request import OnTruncation
 
 
@@ -44,4 +45,6 @@ class ServerConfig(BaseModel):
     dialect: str | None = None
     truncation: TruncationPolicy = TruncationPolicy()
     jump: Literal["auto", "off"] = "auto"
+    guess: Literal["auto", "off"] = "auto"
+    calibration: Calibration = Calibration()
     engine_flags: tuple[str, ...] = ()

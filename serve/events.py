@@ -1,12 +1,20 @@
 """What the decode loop reports. Every wire format renders this one stream."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from serve.errors import ApiError
+from serve.request import DecisionKind
 
 ClosureReason = Literal["max_tokens", "context"]
 RepairKind = Literal["cut", "filled", "chosen", "dropped"]
+
+
+@dataclass(frozen=True)
+class Unenforced:
+    tool: str | None
+    pointer: str
+    keyword: str
 
 
 @dataclass(frozen=True)
@@ -14,6 +22,7 @@ class Started:
     """The request passed every check, so a stream may send its headers."""
 
     prompt_tokens: int
+    unenforced: tuple[Unenforced, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,27 @@ class Logprob:
 
 
 @dataclass(frozen=True)
+class ScoredOption:
+    value: Any
+    logprob: float
+    posterior: float
+
+
+@dataclass(frozen=True)
+class Decided:
+    """The record of one decision."""
+
+    choice: int
+    call: int | None
+    pointer: str | None
+    kind: DecisionKind
+    chosen: Any
+    options: tuple[ScoredOption, ...] = ()
+    unscored: tuple[Any, ...] = ()
+    temperature: float = 1.0
+
+
+@dataclass(frozen=True)
 class Repair:
     call: int | None
     pointer: str | None
@@ -68,6 +98,8 @@ class Usage:
     rejected_tokens: int = 0
     scoring_passes: int = 0
     cached_tokens: int = 0
+    guessed_tokens: int = 0
+    """Chosen tokens that took no step of their own, since a guess led up to them."""
 
 
 @dataclass(frozen=True)
@@ -91,4 +123,4 @@ class Warmed:
     stored_bytes: int
 
 
-Event = Started | Text | CallOpened | Arguments | Logprob | Finished | Failed
+Event = Started | Text | CallOpened | Arguments | Logprob | Decided | Finished | Failed

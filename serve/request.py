@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 OnTruncation = Literal["close", "drop", "error"]
 OnUnsupported = Literal["error", "report"]
+DecisionKind = Literal["call", "tool", "enum", "boolean", "union", "key"]
 Schema = dict[str, Any] | bool
 
 
@@ -52,6 +53,21 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class Records:
+    """The decisions to report: those of a named kind, and those at a named pointer."""
+
+    kinds: frozenset[DecisionKind] = frozenset(get_args(DecisionKind))
+    pointers: frozenset[str] = frozenset()
+
+    def includes(self, kind: DecisionKind, pointer: str | None) -> bool:
+        return kind in self.kinds or pointer in self.pointers
+
+    @property
+    def in_documents(self) -> bool:
+        return bool(self.pointers or self.kinds - {"call", "tool"})
+
+
+@dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
@@ -66,6 +82,9 @@ class Request:
     cache_salt: str | None = None
     on_truncation: OnTruncation | None = None
     on_unsupported: OnUnsupported = "error"
+    records: Records | None = None
+    jumps: bool = True
+    guesses: bool = True
 
     @property
     def callable_tools(self) -> tuple[Tool, ...]:

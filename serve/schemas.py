@@ -15,6 +15,7 @@ from serve.request import OnUnsupported, Request, Schema
 
 _NO_PARAMETERS = {"type": "object", "additionalProperties": False}
 _CACHED_SCHEMA_BYTES = 4 * 2**20
+_LEAST_SCHEMA_BYTES = 2048  # A shape takes tens of kB, however short its schema.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ def _compile(source: str, is_tool: bool, on_unsupported: OnUnsupported) -> Check
     validator = jsonschema_rs.validator_for(
         shape.enforced, validate_formats=True, retriever=_never_fetch
     )
-    return CheckedSchema(shape, validator, len(source))
+    return CheckedSchema(shape, validator, max(len(source), _LEAST_SCHEMA_BYTES))
 
 
 def _never_fetch(uri: str) -> NoReturn:

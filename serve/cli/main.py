@@ -4,9 +4,16 @@ import sys
 
 import typer
 
+from serve.cli.bench_accuracy import accuracy, compare
+from serve.cli.bench_calibrate import calibrate
 from serve.cli.bench_calls import calls
+from serve.cli.bench_ladder import ladder
+from serve.cli.bench_quant import quant
 from serve.cli.bench_schemas import schemas
+from serve.cli.bench_speed import speed
+from serve.cli.bench_torture import torture
 from serve.cli.bench_ttft import ttft
+from serve.cli.bench_verify import verify
 from serve.cli.check import check
 from serve.cli.serve import serve
 from serve.cli.warm import warm
@@ -18,9 +25,9 @@ app.command()(warm)
 app.command()(check)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
-bench.command()(calls)
-bench.command()(schemas)
-bench.command()(ttft)
+_BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
+for benchmark in (*_BENCHMARKS, schemas):
+    bench.command()(benchmark)
 app.add_typer(bench, name="bench")
 
 

@@ -10,6 +10,7 @@ import typer
 from pydantic import SecretStr
 from typer import Option
 
+from serve.calibration import Calibration
 from serve.config import Scale, ServerConfig, TruncationPolicy
 from serve.engine.platform import uses_gpu
 from serve.errors import StartupError
@@ -59,6 +60,14 @@ def serve(
         Option(help="off decodes forced text one token at a time, for comparison."),
     ] = "auto",
     verbose: Annotated[bool, Option("--verbose", help="Show Ray's and vLLM's logs.")] = False,
+    guess: Annotated[
+        Literal["auto", "off"],
+        Option(help="auto checks guessed keys and values in one step, where the engine can."),
+    ] = "auto",
+    calibration: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Temperatures for choice logprobs, from `bench calibrate`."),
+    ] = None,
 ) -> None:
     """Serve a model behind an OpenAI-compatible API."""
     uses_gpu()  # Says what to install, before an import of it fails.
@@ -77,6 +86,12 @@ def serve(
         _scale("--replicas", replicas),
         _scale("--grammar-replicas", grammar_replicas),
     )
+    temperatures = Calibration.read(calibration) if calibration else Calibration()
+    if temperatures.model not in (None, *names.served_model_name):
+        raise StartupError(
+            f"{calibration} was fitted on {temperatures.model!r}, which is not served here; "
+            'fit it again, or take "model" out of the file'
+        )
     check_port(host, port)
     cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     config = ServerConfig(
@@ -91,6 +106,8 @@ def serve(
         dialect=dialect,
         truncation=TruncationPolicy(default=on_truncation, never_close=tuple(never_close or ())),
         jump=jump,
+        guess=guess,
+        calibration=temperatures,
         engine_flags=tuple(flags),
     )
     launch(config, host, port, verbose)

@@ -2,9 +2,13 @@
 
 import codecs
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import closer
 from serve.decode.plan import Target
+from serve.decode.repairs import ValueRepair, with_choice
+
+_LONGEST_LISTED_VALUE = 1024
 
 
 class Draft:
@@ -16,39 +20,86 @@ class Draft:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.text = bytearray()
-        self._settled_cursor = target.cursor()
+        self.cursor = self._settled_cursor = target.cursor()
         self._settled_length = 0
         self._safe_length = 0
         """What every closing keeps: the settled text, and the forced text right after it."""
+        self._value_start = self._settled_start = (self.cursor, 0)
+        """Where the latest value began or will begin, and where it did when last settled."""
+        self._closing: _Closing | None = None
         self._released_length = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")()
 
     def append(self, byte: int, cursor: closer.Cursor, chosen: bool) -> None:
         """`cursor` stands after the byte."""
         was_safe = self._safe_length == len(self.text)
-        opens_root = not self.text and byte in b"{["
+        opens = byte in b"{[" and self._value_start[1] == len(self.text)
+        opens_root = opens and not self.text
         self.text.append(byte)
+        self.cursor = cursor
         place = cursor.place
+        if opens or place != "value":
+            self._value_start = (cursor, len(self.text))
         if opens_root or place == "after" or (chosen and place == "value"):
-            self._settled_cursor = cursor
+            self._settled_cursor, self._settled_start = cursor, self._value_start
             self._settled_length = self._safe_length = len(self.text)
         elif was_safe and not chosen:
             self._safe_length = len(self.text)
+
+    @property
+    def open_value(self) -> bytes:
+        """What has been written of an unfinished string or number."""
+        return bytes(self.text[self._value_start[1] :])
+
+    def since_last_branch(self) -> tuple[closer.Cursor, bytes]:
+        """A cursor from before any decision that is still open, and the text since then."""
+        cursor, offset = self._settled_start
+        if self._settled_length - offset > _LONGEST_LISTED_VALUE:
+            cursor, offset = self._settled_cursor, self._settled_length
+        return cursor.copy(), bytes(self.text[offset:])
 
     def finish(self, last_bytes: bytes = b"") -> None:
         self.text += last_bytes
         self._safe_length = len(self.text)
 
-    def close(self) -> tuple[bytes, Sequence[closer.Repair]]:
+    def cut(self) -> bytes:
+        """Goes back to the safe text, and returns the whole document as it would now be closed."""
+        return self._cut().document
+
+    def choose(self, text: bytes, cursor: closer.Cursor, pointer: str) -> bytes:
+        """Has the closing go through `text`, which ends in a value that the model prefers."""
+        closing, closed = self._cut(), cursor.close(defaults=True)
+        closing.document = text + closed.suffix
+        closing.repairs = with_choice(closing.repairs, pointer, _repairs(closed))
+        return closing.document
+
+    def close(self) -> tuple[bytes, Sequence[ValueRepair]]:
         """Ends the document legally. Returns the bytes that this added, and the repairs."""
-        closed = self._settled_cursor.close(defaults=True)
-        added = closed.suffix[self._safe_length - self._settled_length :]
-        del self.text[self._safe_length :]
+        closing = self._cut()
+        added = closing.document[len(self.text) :]
         self.finish(added)
-        return added, closed.repairs
+        return added, closing.repairs
 
     def release(self) -> str:
         """The safe text that has not been released yet, in whole characters."""
         fresh = self.text[self._released_length : self._safe_length]
         self._released_length = self._safe_length
         return self._decoder.decode(fresh)
+
+    def _cut(self) -> "_Closing":
+        if self._closing is None:
+            closed = self._settled_cursor.close(defaults=True)
+            document = bytes(self.text[: self._settled_length]) + closed.suffix
+            self._closing = _Closing(document, _repairs(closed))
+            del self.text[self._safe_length :]
+        return self._closing
+
+
+@dataclass
+class _Closing:
+    document: bytes
+    repairs: list[ValueRepair]
+
+
+def _repairs(closed: closer.Closed) -> list[ValueRepair]:
+    return [ValueRepair(*repair) for repair in closed.repairs]

@@ -2,10 +2,12 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from grammar_service.entry import Entry
 from serve.request import Sampling
+
+MOST_SCORED = 128
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,12 @@ class Automaton:
     """Tells one document of a reply from the next, which may use the same entry."""
     written: bytes
     """The text that the automaton has already passed."""
+
+
+class Guessed(NamedTuple):
+    token: int
+    forced: bool
+    """It is the only way on from the tokens before it, so the model is not asked."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,11 @@ class Stretch:
     """Pause after a token that has one of these bytes, unescaped..."""
     held_back: int = 0
     """...other than in this many leading bytes, which are forced and already dealt with."""
+    guess: tuple[Guessed, ...] = ()
+    """Take one step, and yield as much of this as the model agrees with, then its own next
+    token. A mask applies to the first alone."""
+    scored: tuple[int, ...] = ()
+    """Report the logprobs of these tokens, at most `MOST_SCORED`, as `Sampled.top`."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,8 @@ class Session(Protocol):
 
     cached_tokens: int | None
     """How much of the prompt was in the prefix cache, once the engine has seen it."""
+
+    def checks_guesses(self, sampling: Sampling) -> bool: ...
 
     def sample(
         self, reply: Sequence[int], forced: int, stretch: Stretch
@@ -64,4 +79,4 @@ class Session(Protocol):
 
 
 class Engine(Protocol):
-    def open(self, prompt: list[int], cache_salt: str | None) -> Session: ...
+    def open(self, prompt: list[int], cache_salt: str | None, jumps: bool = True) -> Session: ...

@@ -3,7 +3,8 @@
 import re
 
 from serve.decode.masks import TokenIndex
-from serve.decode.transcript import Transcript
+from serve.decode.positions import InDocument
+from serve.decode.trail import Trail
 from serve.model.dialects import Dialect
 from serve.model.tokenizer import Tokenizer
 
@@ -27,17 +28,17 @@ class ForcedTokens:
         """As in a text answer, but a marker shows even where the tokenizer would hide it."""
         return self._marker_texts.get(token) or self._tokenizer.spell(token)
 
-    def legal_markers(self, transcript: Transcript) -> list[int]:
-        if transcript.draft:
+    def legal_markers(self, transcript: Trail) -> list[int]:
+        if isinstance(transcript.position, InDocument):
             return []
         return [token for text, token in self.markers.items() if transcript.admits(text)]
 
-    def take_all(self, transcript: Transcript) -> list[int]:
+    def take_all(self, transcript: Trail) -> list[int]:
         tokens = self._encode(transcript)
         transcript.mark_read(len(transcript.unread))
         return tokens
 
-    def take(self, transcript: Transcript, at_least: int) -> list[int]:
+    def take(self, transcript: Trail, at_least: int) -> list[int]:
         """Takes the unread text as tokens, save for a tail that a longer token could span.
 
         Appending ` "` would deny the model its usual ` "/` or ` "$`, and it writes worse after
@@ -54,7 +55,7 @@ class ForcedTokens:
         transcript.mark_read(len(transcript.unread) - held_back)
         return tokens[:keep]
 
-    def _encode(self, transcript: Transcript) -> list[int]:
+    def _encode(self, transcript: Trail) -> list[int]:
         text = bytes(transcript.unread)
         tokens: list[int] = []
         start = 0

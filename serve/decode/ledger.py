@@ -12,23 +12,21 @@ class Ledger:
     def __init__(self, budget: int | None, room: int, on_token: Callable[[Sampled], None]) -> None:
         """`room` is the number of tokens that the context window has left after the prompt."""
         self._budget = budget
-        self._room = room
+        self.room = room
         self._on_token = on_token
         self.tokens: list[int] = []
         self.chosen: Counter[int] = Counter()
         self.usage = Usage()
-        self.closing = False
-        """Once set, a choice is the closer's, and so counts as forced."""
         self.trimmed: tuple[Sampled, int] | None = None
         """A chosen token of which only some bytes were legal, and how many."""
 
     @property
     def has_room(self) -> bool:
-        return len(self.tokens) < self._room
+        return len(self.tokens) < self.room
 
     @property
     def tokens_left(self) -> int:
-        room = self._room - len(self.tokens)
+        room = self.room - len(self.tokens)
         return room if self._budget is None else min(room, self._budget - self.usage.chosen_tokens)
 
     @property
@@ -59,7 +57,7 @@ class Ledger:
         return len(tokens)
 
     def _count(self, chosen: bool) -> None:
-        if chosen and not self.closing:
+        if chosen:
             self.usage.chosen_tokens += 1
         else:
             self.usage.forced_tokens += 1

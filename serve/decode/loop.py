@@ -1,40 +1,27 @@
 """Decodes one choice: append what is forced, sample what is not, close what is cut."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
-from grammar_service.entry import Entry
+from serve.decode.choices.ending import MAX_CLOSING_PASSES, Ending
+from serve.decode.choices.passage import Passage
+from serve.decode.choices.records import Recorder
 from serve.decode.draft import Draft
-from serve.decode.engine import Automaton, Sampled, Session, Stretch
-from serve.decode.forced import ForcedTokens
+from serve.decode.engine import Sampled, Session, Stretch
 from serve.decode.ledger import Ledger
-from serve.decode.masks import TokenIndex
 from serve.decode.plan import Plan
-from serve.decode.positions import InDocument, Position, answer_start, call_start
+from serve.decode.positions import InFraming, Position, answer_start, call_start
 from serve.decode.prose import Prose
-from serve.decode.sampling import ban, carry_penalties, is_penalised, reseed, tolerates_late_masks
-from serve.decode.supply import AutomatonSupply
+from serve.decode.sampling import ban, reseed
+from serve.decode.stepper import Stepper
+from serve.decode.toolkit import Toolkit
 from serve.decode.transcript import Transcript
-from serve.errors import server_error
 from serve.events import Closure, ClosureReason, Event, Finished, Logprob, Text
-from serve.model.tokenizer import Tokenizer
-from serve.request import Sampling
 
-MAX_SCORING_PASSES = 8
-_FREE_TEXT_BYTES = 32  # Only a string admits more different bytes than this.
+__all__ = ["MAX_SCORING_PASSES", "ChoiceDecoder", "Toolkit"]
 
-
-@dataclass(frozen=True)
-class Toolkit:
-    """What all the choices of one replica share."""
-
-    tokenizer: Tokenizer
-    index: TokenIndex
-    forced: ForcedTokens
-    automata: AutomatonSupply
+MAX_SCORING_PASSES = MAX_CLOSING_PASSES
 
 
 class ChoiceDecoder:
@@ -46,18 +33,28 @@ class ChoiceDecoder:
         room: int,
         choice: int,
         emit: Callable[[Event], None],
+        recorder: Recorder | None = None,
     ) -> None:
         self._kit = toolkit
         self._plan = plan
         self._session = session
         self._choice = choice
-        self._emit = emit
+        self._passage = Passage(toolkit.tokenizer, toolkit.forced, plan.dialect)
+        """The reply ahead of the call or the formatted answer in progress."""
+        self._emit = (lambda event: recorder.take(event, self._passage)) if recorder else emit
         sampling = plan.request.sampling
         self._sampling = reseed(sampling, f"choice {choice}") if choice else sampling
         self._ledger = Ledger(plan.request.max_tokens, room, self._report_logprob)
-        self._ordered: tuple[Draft, asyncio.Future[Entry]] | None = None
+        self._stepper = Stepper(toolkit, plan.request, self._sampling, session, self._ledger)
 
     async def run(self) -> None:
+        self._kit.decoding.add(self)
+        try:
+            await self._reply()
+        finally:
+            self._kit.decoding.remove(self)
+
+    async def _reply(self) -> None:
         plan = self._plan
         if plan.must_call:
             await self._constrained(self._begin(call_start(plan, plan.dialect.opener)))
@@ -91,8 +88,9 @@ class ChoiceDecoder:
             )
             return
         through_opener = data[: len(data) - len(prose.after_opener)]
+        self._passage = self._passage.before_opener(self._ledger.tokens, through_opener)
         transcript = self._begin(call_start(plan, ""), through_opener)
-        self._take(transcript, sampled, data, chosen=True)
+        self._stepper.take(transcript, sampled, data, chosen=True)
         await self._constrained(transcript)
 
     async def _call_or_answer(self, answer: Position) -> None:
@@ -107,7 +105,7 @@ class ChoiceDecoder:
         else:
             calls = bool(data.strip()) and opener.encode().startswith(data.lstrip()[: len(opener)])
         transcript = self._begin(call_start(self._plan, opener) if calls else answer)
-        self._take(transcript, sampled, data, chosen=True)
+        self._stepper.take(transcript, sampled, data, chosen=True)
         await self._constrained(transcript)
 
     def _free_stretch(self) -> Stretch:
@@ -121,118 +119,36 @@ class ChoiceDecoder:
         )
 
     def _begin(self, start: Position, already_written: bytes = b"") -> Transcript:
-        return Transcript(start, self._choice, self._emit, already_written)
+        return Transcript(start, self._choice, self._emit, already_written, self._pass_call)
+
+    def _pass_call(self, call: Draft) -> None:
+        self._passage = self._passage.after_call(call.target, bytes(call.text))
 
     async def _constrained(self, transcript: Transcript) -> None:
         closure = None
+        await transcript.write_all_forced()
         while not transcript.ended:
             transcript.stream()
             forced = self._append_forced(transcript)
             if reason := self._ledger.limit_reached:
-                closure = await self._close(transcript, reason, forced)
+                closure = await self._close(transcript, reason)
                 break
-            position, draft = transcript.position, transcript.draft
-            if draft and isinstance(position, InDocument) and position.cursor.open_ended:
-                await self._sample_value(transcript, draft, forced)
-            else:
-                await self._sample(transcript, forced, self._one_token(transcript, self._sampling))
+            await self._stepper.advance(transcript, forced)
         self._ledger.add_forced(self._kit.forced.take_all(transcript))
         self._finish(closure, transcript.calls)
 
-    async def _close(self, transcript: Transcript, reason: ClosureReason, forced: int) -> Closure:
-        ledger = self._ledger
+    async def _close(self, transcript: Transcript, reason: ClosureReason) -> Closure:
         transcript.cut(reason)
-        ledger.closing = True
-        while (
-            transcript.naming_first_call
-            and ledger.usage.scoring_passes < MAX_SCORING_PASSES
-            and ledger.has_room
-        ):
-            ledger.usage.scoring_passes += 1
-            greedy = replace(self._sampling, temperature=0.0)
-            await self._sample(transcript, forced, self._one_token(transcript, greedy))
-            forced = self._append_forced(transcript)
+        ending = Ending(self._plan, self._kit.index, self._session, self._ledger.room)
+        if transcript.naming_first_call and isinstance(transcript.position, InFraming):
+            rest = await ending.rest_of_name(self._passage, transcript.position.written)
+            transcript.match(bytes(transcript.unread) + (rest or b""))
+            await transcript.write_all_forced()
+        if draft := transcript.will_close:
+            await ending.choose_values(self._passage, draft)
+        self._ledger.usage.scoring_passes += ending.passes
         transcript.close(self._plan.dialect.after_arguments + self._plan.dialect.closer)
         return Closure(reason, tuple(transcript.repairs))
-
-    async def _sample_value(self, transcript: Transcript, draft: Draft, forced: int) -> None:
-        """Lets the engine run to the end of a string or number.
-
-        If the automaton is not here yet, the model goes ahead without it. A legal token is one
-        that the mask would have left it too, so only an illegal one makes it wait."""
-        if self._ordered is None or self._ordered[0] is not draft:
-            self._ordered = (draft, self._kit.automata.order(draft.target))
-        order = self._ordered[1]
-        if not order.done() and tolerates_late_masks(self._sampling):
-            run = self._run(transcript, draft, None)
-            if await self._sample(transcript, forced, run, trims=False):
-                return
-            if transcript.draft is not draft:
-                return
-            await self._session.close()  # Or it would hold a slot, and decode on, while we wait.
-            forced = 0
-        if not order.done():
-            await self._kit.automata.wait(
-                order, partial(self._session.prefill, self._ledger.tokens)
-            )
-        await self._sample(transcript, forced, self._run(transcript, draft, order.result()))
-
-    def _one_token(self, transcript: Transcript, sampling: Sampling) -> Stretch:
-        markers = self._kit.forced.legal_markers(transcript)
-        mask = self._kit.index.mask(bytes(transcript.unread), transcript.position, markers)
-        return Stretch(1, carry_penalties(sampling, self._ledger.chosen), first_mask=mask)
-
-    def _run(self, transcript: Transcript, draft: Draft, entry: Entry | None) -> Stretch:
-        held_back = len(transcript.unread)
-        written = draft.target.lead.encode() + draft.text
-        read = written[: len(written) - held_back]
-        return replace(
-            self._one_token(transcript, self._sampling),
-            max_tokens=1 if is_penalised(self._sampling) else self._ledger.tokens_left,
-            automaton=Automaton(entry, transcript.documents, read) if entry else None,
-            pause_bytes=b'"' if len(transcript.position.legal()) > _FREE_TEXT_BYTES else b'",[]{}',
-            held_back=held_back,
-        )
-
-    async def _sample(
-        self, transcript: Transcript, forced: int, stretch: Stretch, trims: bool = True
-    ) -> bool:
-        """False if it met an illegal token that it was told not to trim."""
-        ledger = self._ledger
-        before = len(ledger.tokens)
-        async with aclosing(self._session.sample(ledger.tokens, forced, stretch)) as tokens:
-            async for sampled in tokens:
-                ledger.usage.sampled_tokens += 1
-                data = self._kit.tokenizer.vocabulary.tokens[sampled.token]
-                if not data and transcript.draft is None:
-                    data = self._kit.forced.spell(sampled.token)
-                if not (trims or transcript.admits(data)):
-                    return False
-                if not self._take(transcript, sampled, data) or transcript.ended:
-                    break
-                transcript.stream()
-        if len(ledger.tokens) == before and ledger.trimmed is None:
-            raise server_error("the model gave no probability to any legal token")
-        return True
-
-    def _take(
-        self, transcript: Transcript, sampled: Sampled, data: bytes, chosen: bool = False
-    ) -> bool:
-        """Checks a token against the cursor and keeps its legal prefix. True if that is all."""
-        if self._ends_reply(sampled) and transcript.position.can_end and not transcript.unread:
-            transcript.end()
-            self._ledger.add(sampled, chosen=True)
-            return True
-        legal, made_choice = transcript.match(data)
-        chosen = chosen or made_choice
-        if data and legal == len(data):
-            transcript.mark_read(legal)
-            self._ledger.add(sampled, chosen)
-            return True
-        self._ledger.usage.rejected_tokens += 1
-        if chosen:
-            self._ledger.add_trimmed(sampled, legal)
-        return False
 
     def _append_forced(self, transcript: Transcript) -> int:
         """Moves forced text into the reply's tokens, and returns how many that made."""

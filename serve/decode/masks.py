@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from serve.decode.positions import Position
 _WALK_STEPS = 96
 """Enough to be exact among keys, names and enum values. Inside a string it is not, and there
 the automaton narrows what the walk leaves open."""
+_EXTENSION_STEPS = 256
 
 
 class TokenIndex:
@@ -58,6 +59,21 @@ class TokenIndex:
             if after := before.step(prefix[-1]):
                 pending += self._branches(prefix, after)
         return False
+
+    def extensions(
+        self, tail: bytes, position: Position, barred: Container[int], most: int
+    ) -> list[int]:
+        """The commonest tokens that begin with `tail` and go on legally, not by a `barred` byte."""
+        found = []
+        frontier = deque(b for b in self._branches(tail, position) if b[0][-1] not in barred)
+        for _ in range(_EXTENSION_STEPS):
+            if not frontier:
+                break
+            prefix, before, _ = frontier.popleft()
+            found += self._ids[self._equal_to(prefix)].tolist()
+            if after := before.step(prefix[-1]):
+                frontier.extend(self._branches(prefix, after))
+        return sorted(found)[:most]  # A tokenizer learns the commonest first.
 
     def _branches(self, prefix: bytes, position: Position) -> list[tuple[bytes, Position, slice]]:
         """Each legal byte that some token has after `prefix`, with the range of those tokens."""

@@ -19,6 +19,10 @@ class InFraming:
     offset: int = 0
     can_end: bool = False
 
+    @property
+    def written(self) -> bytes:
+        return self.branches[0][0][: self.offset]
+
     def legal(self) -> bytes:
         return bytes(dict.fromkeys(text[self.offset] for text, _ in self.branches))
 
@@ -58,6 +62,10 @@ Position = InFraming | InDocument
 END = InFraming((), can_end=True)
 
 
+def document_position(plan: Plan, target: Target, cursor: closer.Cursor) -> Position:
+    return InDocument(target, cursor, partial(_call_end, plan) if target.tool else lambda: END)
+
+
 def answer_start(answer: Target) -> Position:
     return InDocument(answer, answer.cursor(), lambda: END)
 
@@ -78,7 +86,7 @@ def _tool_name(plan: Plan) -> Position:
 
 
 def _arguments(plan: Plan, target: Target) -> Position:
-    return InDocument(target, target.cursor(), partial(_call_end, plan))
+    return document_position(plan, target, target.cursor())
 
 
 def _call_end(plan: Plan) -> Position:

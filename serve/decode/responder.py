@@ -3,17 +3,24 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
+from functools import partial
+from typing import cast
 
+import closer
 from grammar_service.client import GrammarClient
+from serve.calibration import Calibration
 from serve.config import TruncationPolicy
+from serve.decode.choices.records import Recorder
 from serve.decode.engine import Engine
 from serve.decode.forced import ForcedTokens
-from serve.decode.loop import ChoiceDecoder, Toolkit
+from serve.decode.loop import ChoiceDecoder
 from serve.decode.masks import TokenIndex
 from serve.decode.plan import Plan, plan_reply
+from serve.decode.sampling import tolerates_late_masks
 from serve.decode.supply import AutomatonSupply
+from serve.decode.toolkit import Toolkit
 from serve.errors import ApiError, server_error
-from serve.events import Event, Failed, Started, Warmed
+from serve.events import Event, Failed, Started, Unenforced, Warmed
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer
 from serve.request import Request
@@ -29,10 +36,12 @@ class Responder:
         prompter: Prompter,
         grammars: GrammarClient,
         truncation: TruncationPolicy,
+        calibration: Calibration | None = None,
     ) -> None:
         self._engine = engine
         self._prompter = prompter
         self._truncation = truncation
+        self._calibration = calibration or Calibration()
         index = TokenIndex(tokenizer.vocabulary)
         forced = ForcedTokens(tokenizer, index, prompter.dialect)
         self._kit = Toolkit(tokenizer, index, forced, AutomatonSupply(grammars))
@@ -55,7 +64,11 @@ class Responder:
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         """Has the request's automata compiled and stored, without running the model."""
         outcomes: list[Warmed | Failed] = []
-        for target in (await asyncio.to_thread(self._plan, request)).targets:
+        try:
+            plan = await asyncio.to_thread(self._plan, request)
+        except ApiError as error:
+            return [Failed(error)]
+        for target in plan.targets:
             try:
                 entry = await self._kit.automata.fetch(target)
                 outcomes.append(Warmed(target.tool, len(entry.pack())))
@@ -66,9 +79,11 @@ class Responder:
     async def _work(self, request: Request, emit: Callable[[Event], None]) -> None:
         try:
             plan, prompt = await asyncio.to_thread(self._prepare, request)
-            emit(Started(len(prompt)))
+            emit(Started(len(prompt), _unenforced(plan)))
             async with asyncio.TaskGroup() as tasks:
-                warming = tasks.create_task(self._kit.automata.prefetch(plan.targets))
+                # A reply that can go ahead of its automaton orders only the one that it uses.
+                ahead = () if tolerates_late_masks(request.sampling) else plan.targets
+                warming = tasks.create_task(self._kit.automata.prefetch(ahead))
                 choices = [
                     tasks.create_task(self._decode(plan, prompt, choice, emit))
                     for choice in range(request.choices)
@@ -76,7 +91,9 @@ class Responder:
                 await asyncio.wait(choices)
                 warming.cancel()
         except* ApiError as errors:
-            emit(Failed(next(e for e in errors.exceptions if isinstance(e, ApiError))))
+            emit(Failed(cast(ApiError, _first(errors))))
+        except* closer.SchemaError as errors:
+            emit(Failed(ApiError(str(_first(errors)), "tools", "invalid_schema")))
         except* Exception:
             logger.exception("A request failed.")
             emit(Failed(server_error("the replica failed on this request; its log has the cause")))
@@ -87,8 +104,7 @@ class Responder:
             if token >= size:
                 message = f"logit_bias: token {token} is outside this model's vocabulary of {size}"
                 raise ApiError(message, "logit_bias")
-        prompt = self._prompter.encode(request)
-        return self._plan(request), prompt
+        return self._plan(request), self._prompter.encode(request)
 
     def _plan(self, request: Request) -> Plan:
         return plan_reply(request, self._prompter.dialect, self._truncation)
@@ -96,9 +112,28 @@ class Responder:
     async def _decode(
         self, plan: Plan, prompt: list[int], choice: int, emit: Callable[[Event], None]
     ) -> None:
-        session = self._engine.open(prompt, plan.request.cache_salt)
-        try:
-            room = self._prompter.context - len(prompt)
-            await ChoiceDecoder(self._kit, plan, session, room, choice, emit).run()
-        finally:
-            await session.close()
+        request, room = plan.request, self._prompter.context - len(prompt)
+        open_session = partial(self._engine.open, prompt, request.cache_salt, request.jumps)
+        async with asyncio.TaskGroup() as tasks:
+            recorder = None
+            if request.records:
+                index, calibration = self._kit.index, self._calibration
+                recorder = Recorder(plan, index, open_session, room, calibration, emit)
+                tasks.create_task(recorder.run())
+            session = open_session()
+            try:
+                await ChoiceDecoder(self._kit, plan, session, room, choice, emit, recorder).run()
+            finally:  # Before the recorder is awaited, which may need this slot.
+                await session.close()
+
+
+def _unenforced(plan: Plan) -> tuple[Unenforced, ...]:
+    return tuple(
+        Unenforced(target.tool, skipped.pointer, skipped.keyword)
+        for target in filter(None, (*plan.tools, plan.answer))
+        for skipped in target.schema.shape.unenforced
+    )
+
+
+def _first(errors: BaseException) -> BaseException:
+    return _first(errors.exceptions[0]) if isinstance(errors, BaseExceptionGroup) else errors

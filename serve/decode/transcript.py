@@ -1,9 +1,10 @@
-"""The constrained part of a reply, byte by byte: writes forced text, delivers calls, closes."""
+"""The constrained part of a reply: delivers its calls as they are written, and closes them."""
 
 from collections.abc import Callable
 
 from serve.decode.draft import Draft
 from serve.decode.positions import END, InDocument, Position
+from serve.decode.trail import Trail
 from serve.errors import ApiError
 from serve.events import (
     Arguments,
@@ -16,17 +17,19 @@ from serve.events import (
 )
 
 
-class Transcript:
+class Transcript(Trail):
     def __init__(
-        self, start: Position, choice: int, emit: Callable[[Event], None], already_written: bytes
+        self,
+        start: Position,
+        choice: int,
+        emit: Callable[[Event], None],
+        already_written: bytes,
+        on_call: Callable[[Draft], None] = lambda _: None,
     ) -> None:
+        super().__init__(start)
         self._choice = choice
         self._emit = emit
-        self.position = start
-        self.unread = bytearray()
-        """What has been written and is not yet among the reply's tokens."""
-        self.unread_framing = bytearray()
-        """For each unread byte, whether it is the dialect's rather than a document's."""
+        self._on_call = on_call
         self.draft: Draft | None = None
         self.documents = 0
         self.calls = 0
@@ -38,42 +41,17 @@ class Transcript:
         self._name_repair: RepairKind | None = None
         self._queue(already_written, framing=False)
         self._enter(start)
-        self._write_forced()
-
-    @property
-    def ended(self) -> bool:
-        return self.position is END
+        self.write_forced()
 
     @property
     def naming_first_call(self) -> bool:
         return self.documents == 0
 
-    def admits(self, data: bytes) -> bool:
-        """Whether `match` would take all of it. Changes nothing."""
-        if not data or not self.unread.startswith(data[: len(self.unread)]):
-            return False
-        position: Position | None = self.position
-        for byte in data[len(self.unread) :]:
-            position = position and position.step(byte)
-        return position is not None
-
-    def match(self, data: bytes) -> tuple[int, bool]:
-        """Follows a token through the unread text and beyond, for as long as it is legal.
-
-        Returns how many of its bytes that was, and whether any of them was a choice."""
-        chosen = False
-        for offset, byte in enumerate(data):
-            if offset < len(self.unread):
-                if byte != self.unread[offset]:
-                    return offset, chosen
-            elif self._choose(byte):
-                chosen = True
-            else:
-                return offset, chosen
-        return len(data), chosen
-
-    def mark_read(self, length: int) -> None:
-        del self.unread[:length], self.unread_framing[:length]
+    @property
+    def will_close(self) -> Draft | None:
+        """The open document, if a cut now would have it closed and delivered."""
+        closes = self.draft and self.draft.target.on_truncation == "close"
+        return self.draft if closes and not self._speculative else None
 
     def end(self) -> None:
         """The model ended the reply where it was allowed to."""
@@ -110,23 +88,11 @@ class Transcript:
             self._queue(tail.encode() if draft.target.tool else b"", framing=True)
         self._deliver(draft)
 
-    def _choose(self, byte: int) -> bool:
-        if not self._write(byte, chosen=True):
-            return False
-        self._write_forced()
-        return True
-
-    def _write_forced(self) -> None:
-        while not self.position.can_end and len(legal := self.position.legal()) == 1:
-            self._write(legal[0], chosen=False)
-
     def _write(self, byte: int, chosen: bool) -> bool:
         before = self.position
-        after = before.step(byte)
-        if after is None:
+        if not super()._write(byte, chosen):
             return False
-        self.position = after
-        self._queue(bytes((byte,)), framing=not isinstance(before, InDocument))
+        after = self.position
         if chosen:
             self._speculative = before.can_end and self.draft is None
         if self.draft is None:
@@ -137,10 +103,6 @@ class Transcript:
             self.draft.finish(bytes((byte,)))
             self._deliver(self.draft)
         return True
-
-    def _queue(self, data: bytes, framing: bool) -> None:
-        self.unread += data
-        self.unread_framing += bytes((framing,)) * len(data)
 
     def _enter(self, position: Position) -> None:
         if isinstance(position, InDocument):
@@ -169,6 +131,7 @@ class Transcript:
         self._send(draft)
         if target.tool:
             self.calls += 1
+            self._on_call(draft)
 
     def _send(self, draft: Draft) -> None:
         tool = draft.target.tool

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from ray import serve as ray_serve
 
 from serve.config import ServerConfig
-from serve.deploy.metrics import FleetMeter
+from serve.deploy.metrics import INGRESS_CPU, FleetMeter
 from serve.events import Event, Failed, Warmed
 from serve.request import Request
 from serve.wire.api import create_api
@@ -34,9 +34,11 @@ class Fleet:
         except BaseException:
             batches.cancel()
             raise
+        self._meter.count_cpu(INGRESS_CPU)
 
     async def complete(self, request: Request) -> list[Event]:
         events: list[Event] = await _result(self._handle.complete.remote(request))
+        self._meter.count_cpu(INGRESS_CPU)
         return events
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:

@@ -1,6 +1,7 @@
 """Adds up the counts of every process in one actor, which outlives any replica."""
 
 import asyncio
+import time
 from typing import Any
 
 import prometheus_client
@@ -11,13 +12,21 @@ from grammar_service.metrics import ALL, Metric
 _FLUSH_INTERVAL_S = 0.05
 
 
+def _cpu(role: str) -> Metric:
+    text = "CPU time of Callseal's own processes, as of their last reply. Engines are left out."
+    return Metric("callseal_process_cpu_seconds", text, ("role", role))
+
+
+INGRESS_CPU, REPLICA_CPU = _cpu("ingress"), _cpu("replica")
+
+
 class Totals:
     def __init__(self) -> None:
         prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = prometheus_client.CollectorRegistry()
         self._series: dict[Metric, Any] = {}
         families: dict[str, Any] = {}
-        for metric in ALL:
+        for metric in (*ALL, INGRESS_CPU, REPLICA_CPU):
             names, values = zip(metric.label) if metric.label else ((), ())
             if metric.name not in families:
                 kind = (
@@ -49,11 +58,16 @@ class FleetMeter:
         ).remote()
         self._pending: list[tuple[Metric, float]] = []
         self._resting = False
+        self._cpu_counted = 0.0
 
     def __call__(self, metric: Metric, value: float) -> None:
         self._pending.append((metric, value))
         if not self._resting:
             self._flush()
+
+    def count_cpu(self, metric: Metric) -> None:
+        counted, self._cpu_counted = self._cpu_counted, time.process_time()
+        self(metric, self._cpu_counted - counted)
 
     async def scrape(self) -> bytes:
         text: bytes = await self._totals.render.remote()

@@ -6,15 +6,20 @@ from typing import Any
 
 from grammar_service.client import GrammarClient
 from serve.config import ServerConfig
-from serve.deploy.metrics import FleetMeter
+from serve.deploy.metrics import REPLICA_CPU, FleetMeter
 from serve.engine.platform import prepare_process
 from serve.errors import StartupError
 from serve.events import Event, Failed, Warmed
-from serve.request import Message, Request
+from serve.request import Message, Request, Sampling
 
 _WARM_UP = Request(
     messages=(Message("user", "Hi"),),
-    answer_schema={"type": "string", "minLength": 20},
+    answer_schema={
+        "prefixItems": [{"type": "string", "minLength": 20}, {"type": "boolean"}],
+        "type": "array",
+        "minItems": 2,
+    },
+    sampling=Sampling(seed=0, temperature=1.0),  # So that it waits for its automaton.
     max_tokens=2,
 )
 
@@ -29,10 +34,14 @@ class Replica:
         from serve.model.tokenizer import Tokenizer
 
         engine = self._engine = VllmEngine(config)
+        await engine.start()
         tokenizer = Tokenizer(engine.hf_tokenizer, engine.vocabulary)
         prompter = Prompter(engine.hf_tokenizer, tokenizer, engine.context, config.dialect)
-        client = GrammarClient(grammars.automaton.remote, engine.vocabulary, FleetMeter())
-        self._responder = Responder(engine, tokenizer, prompter, client, config.truncation)
+        self._meter = FleetMeter()
+        client = GrammarClient(grammars.automaton.remote, engine.vocabulary, self._meter)
+        self._responder = Responder(
+            engine, tokenizer, prompter, client, config.truncation, config.calibration
+        )
         self._summary = f"{prompter.dialect.name} dialect, {engine.summary}"
 
         # The first request can take most of a minute, and no client should be the one to wait.
@@ -44,9 +53,10 @@ class Replica:
         async with aclosing(self._responder.respond(request)) as batches:
             async for batch in batches:
                 yield batch
+        self._meter.count_cpu(REPLICA_CPU)
 
     async def complete(self, request: Request) -> list[Event]:
-        async with aclosing(self._responder.respond(request)) as batches:
+        async with aclosing(self.stream(request)) as batches:
             return [event async for batch in batches for event in batch]
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:

@@ -20,6 +20,7 @@ _REFUSED = {
     "reasoning_parser": "it would switch the masks off while the model reasons",
     "skip_tokenizer_init": "the masks need the tokenizer",
 }
+_EXTENSION = "serve.engine.worker.Extension"
 
 
 class _FlagParser(FlexibleArgumentParser):  # type: ignore[misc]
@@ -35,16 +36,36 @@ def engine_config(model: str, flags: Sequence[str]) -> Any:
         if getattr(parsed, name):
             raise StartupError(f"--{name.replace('_', '-')} cannot be used: {reason}")
     parsed.scheduler_cls = "serve.engine.hook.make_scheduler"
+    parsed.worker_extension_cls = parsed.worker_extension_cls or _EXTENSION
     arguments = AsyncEngineArgs.from_cli_args(parsed)
     # For this context vLLM picks the batch sizes that suit a server.
     config = arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
     if config.speculative_config:
         raise StartupError("speculative decoding cannot be used: it decodes past a pause")
-    recurrent = config.model_config.is_hybrid or config.model_config.is_attention_free
-    if recurrent and config.scheduler_config.async_scheduling:
+    if _is_recurrent(config) and config.scheduler_config.async_scheduling:
         # A step that ran ahead of a pause cannot be taken out of a recurrent state.
         return engine_config(model, [*flags, "--no-async-scheduling"])
     return config
+
+
+def _is_recurrent(config: Any) -> bool:
+    return bool(config.model_config.is_hybrid or config.model_config.is_attention_free)
+
+
+def _is_extended(config: Any) -> bool:
+    ours = config.parallel_config.worker_extension_cls == _EXTENSION
+    return ours and not config.use_v2_model_runner
+
+
+def _checks_guesses(config: Any) -> bool:
+    """A wrong guess must be taken back before the next step, and from an attention cache."""
+    return not (
+        config.scheduler_config.async_scheduling
+        or _is_recurrent(config)
+        or config.parallel_config.pipeline_parallel_size > 1
+        or config.cache_config.kv_sharing_fast_prefill
+        or config.lora_config
+    )
 
 
 class VllmEngine:
@@ -55,6 +76,7 @@ class VllmEngine:
         model_config = self._llm.model_config
         self._defaults = model_config.get_diff_sampling_param()
         self._jumps = config.jump != "off"
+        self._wants_guesses, self._guesses = config.guess != "off", False
         self.hf_tokenizer = self._llm.get_tokenizer()
         self.vocabulary = engine_vocabulary(model_config, self.hf_tokenizer)
         self.context: int = model_config.max_model_len
@@ -62,8 +84,16 @@ class VllmEngine:
         device = vllm_config.device_config.device_type
         self.summary = f"{dtype} on {device}, context of {self.context:,} tokens"
 
-    def open(self, prompt: list[int], cache_salt: str | None) -> VllmSession:
-        return VllmSession(self._llm, self._defaults, self._jumps, prompt, cache_salt)
+    async def start(self) -> None:
+        """Guesses are checked only from here on."""
+        config = self._llm.vllm_config
+        if _is_extended(config):
+            await self._llm.collective_rpc("extend_for_callseal")
+            self._guesses = self._wants_guesses and _checks_guesses(config)
+
+    def open(self, prompt: list[int], cache_salt: str | None, jumps: bool = True) -> VllmSession:
+        jumps = jumps and self._jumps
+        return VllmSession(self._llm, self._defaults, jumps, prompt, cache_salt, self._guesses)
 
     async def check_health(self) -> None:
         await self._llm.check_health()

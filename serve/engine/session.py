@@ -9,9 +9,9 @@ from vllm.engine.protocol import StreamingInput
 from vllm.inputs import tokens_input
 from vllm.sampling_params import RequestOutputKind, SamplingParams
 
-from serve.decode.engine import Automaton, Sampled, Stretch
-from serve.decode.sampling import reseed
-from serve.engine.steering import STEERING, Steering
+from serve.decode.engine import MOST_SCORED, Automaton, Sampled, Stretch
+from serve.decode.sampling import reseed, tolerates_late_masks
+from serve.engine.steering import GUESS, STEERING, Steering
 from serve.errors import server_error
 from serve.request import Sampling
 
@@ -26,10 +26,14 @@ class VllmSession:
         jumps: bool,
         prompt: list[int],
         cache_salt: str | None,
+        guesses: bool = False,
     ) -> None:
         self._llm = llm
         self._defaults = defaults
         self._jumps = jumps
+        self._guesses = guesses and jumps
+        self._scoring = False
+        """vLLM fixes how many logprobs a session returns when it starts."""
         self._prompt = prompt
         self._cache_salt = cache_salt
         self.cached_tokens: int | None = None
@@ -41,12 +45,23 @@ class VllmSession:
         """While paused, the reply as the engine keeps it: without the last sampled token."""
         self._automaton: Automaton | None = None
 
+    def checks_guesses(self, sampling: Sampling) -> bool:
+        """Guessed positions are sampled by temperature, top-k and top-p, and nothing else."""
+        settings = self._sampling_settings(sampling)
+        plain = settings.get("repetition_penalty", 1) == 1 and not any(
+            settings.get(name)
+            for name in ("min_p", "presence_penalty", "frequency_penalty", "logit_bias")
+        )
+        return self._guesses and plain and tolerates_late_masks(sampling)
+
     async def sample(
         self, reply: Sequence[int], forced: int, stretch: Stretch
     ) -> AsyncGenerator[Sampled, None]:
         pinned = [] if self._jumps else list(reply[len(reply) - forced :])
         tokens = list(reply[: len(reply) - len(pinned)])
         kept, self._kept = self._kept, None
+        if self._scoring != bool(stretch.scored):
+            kept, self._scoring = None, bool(stretch.scored)
         if kept is not None and len(tokens) > len(kept) and tokens[: len(kept)] == kept:
             params = self._params(stretch, pinned, {})
             self._updates.put_nowait(StreamingInput(tokens_input(tokens[len(kept) :]), params))
@@ -122,11 +137,16 @@ class VllmSession:
                 steering["automaton_payload"] = automaton.entry.payload
             steering["advance"] = automaton.written[passed:]
             self._automaton = automaton
+        extra_args: dict[str, Any] = {STEERING: steering}
+        if stretch.guess:
+            extra_args[GUESS] = [tuple(token) for token in stretch.guess]
+        scored = stretch.scored and (stretch.scored * MOST_SCORED)[:MOST_SCORED]
         return SamplingParams(
             **self._sampling_settings(stretch.sampling),
-            max_tokens=len(pinned) + stretch.max_tokens,
+            max_tokens=len(pinned) + len(stretch.guess) + stretch.max_tokens,
+            logprob_token_ids=list(scored) or None,
             stop_token_ids=list(stretch.pause_tokens),
-            extra_args={STEERING: steering},
+            extra_args=extra_args,
             output_kind=RequestOutputKind.DELTA,
             detokenize=False,
             skip_clone=True,

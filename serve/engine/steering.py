@@ -3,6 +3,8 @@
 from typing import TypedDict
 
 STEERING = "callseal"
+GUESS = "callseal_guess"
+"""A stretch's guess, as pairs of token and whether it is forced. The workers read it too."""
 
 
 class Steering(TypedDict, total=False):

@@ -18,7 +18,6 @@ from serve.config import ServerConfig
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Warmed
 from serve.request import Request
-from serve.schemas import check_schemas
 from serve.wire.chat_reply import ChatReply, Json, error_body
 from serve.wire.chat_request import ChatRequest, WarmRequest
 from serve.wire.fields import read_body
@@ -26,6 +25,7 @@ from serve.wire.fields import read_body
 logger = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 16 * 2**20
+_QUICK_BODY_BYTES = 32 * 2**10  # Read in less time than the hop to a thread takes.
 
 
 class Backend(Protocol):
@@ -79,9 +79,9 @@ def create_api(config: ServerConfig, backend: Backend) -> FastAPI:
 
     @v1.post("/chat/completions")
     async def chat_completions(http: HttpRequest) -> Response:
-        chat, request, unenforced = await asyncio.to_thread(_read_chat, await _body(http))
+        chat, request = await _read(http, ChatRequest)
         name = describe(chat.model or config.served_names[0])["id"]
-        reply = ChatReply(request, name, unenforced)
+        reply = ChatReply(request, name)
         if not chat.stream:
             return JSONResponse(reply.completion(await backend.complete(request)))
         lines = _event_lines(reply, backend.stream(request), chat.stream_options.include_usage)
@@ -90,7 +90,7 @@ def create_api(config: ServerConfig, backend: Backend) -> FastAPI:
 
     @v1.post("/warm")
     async def warm(http: HttpRequest) -> Json:
-        request = await asyncio.to_thread(_read_warm, await _body(http))
+        _, request = await _read(http, WarmRequest)
         warmed = []
         for outcome in await backend.warm(request):
             if isinstance(outcome, Failed):
@@ -114,22 +114,13 @@ async def _body(http: HttpRequest) -> bytes:
     return bytes(body)
 
 
-def _read_chat(body: bytes) -> tuple[ChatRequest, Request, list[Json]]:
-    """Checks the schemas too, so that a bad one never takes up a replica."""
-    chat = read_body(body, ChatRequest)
-    request = chat.to_request()
-    unenforced = [
-        {"tool": tool, "pointer": skipped.pointer, "keyword": skipped.keyword}
-        for tool, schema in check_schemas(request).items()
-        for skipped in schema.shape.unenforced
-    ]
-    return chat, request, unenforced
+async def _read(http: HttpRequest, model: type[ChatRequest]) -> tuple[ChatRequest, Request]:
+    def read() -> tuple[ChatRequest, Request]:
+        chat = read_body(body, model)
+        return chat, chat.to_request()
 
-
-def _read_warm(body: bytes) -> Request:
-    request = read_body(body, WarmRequest).to_request()
-    check_schemas(request)
-    return request
+    body = await _body(http)
+    return read() if len(body) < _QUICK_BODY_BYTES else await asyncio.to_thread(read)
 
 
 async def _event_lines(
@@ -139,6 +130,8 @@ async def _event_lines(
         batch = await anext(batches)
         if isinstance(batch[0], Failed):
             raise batch[0].error
+        reply.chunks(batch[:1])  # Takes note of `Started`.
+        batch = batch[1:]
         yield _data(*reply.opening_chunks())
         try:
             while True:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from serve.errors import ApiError
@@ -13,6 +13,7 @@ from serve.events import (
     Arguments,
     CallOpened,
     Closure,
+    Decided,
     Event,
     Failed,
     Finished,
@@ -36,21 +37,25 @@ class _Change:
     names: dict[int, str] = field(default_factory=dict)
     arguments: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
     logprobs: list[Logprob] = field(default_factory=list)
+    records: list[Decided] = field(default_factory=list)
     finished: Finished | None = None
 
 
 class ChatReply:
-    def __init__(self, request: Request, model: str, unenforced: Sequence[Json]) -> None:
+    def __init__(self, request: Request, model: str, unenforced: Sequence[Json] = ()) -> None:
         self._request = request
         self._header = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "created": int(time.time()),
             "model": model,
         }
-        reports = request.on_unsupported == "report"
-        self._unenforced = {"unenforced": list(unenforced)} if reports else {}
+        self._skipped = list(unenforced)
         self._prompt_tokens = 0
         self._usages: dict[int, Usage] = {}
+
+    @property
+    def _unenforced(self) -> Json:
+        return {"unenforced": self._skipped} if self._request.on_unsupported == "report" else {}
 
     def completion(self, events: Iterable[Event]) -> Json:
         choices = []
@@ -58,7 +63,8 @@ class ChatReply:
             message: Json = {"role": "assistant", "content": "".join(change.text)}
             if calls := [_call(change, call) for call in change.arguments]:
                 message |= {"content": message["content"] or None, "tool_calls": calls}
-            choices.append({"index": index, "message": message, **self._trailer(change)})
+            records: Json = {"choice_logprobs": []} if self._request.records else {}
+            choices.append({"index": index, "message": message, **records, **self._trailer(change)})
         body = {"object": "chat.completion", "choices": choices, "usage": self._usage()}
         return self._header | body | self._unenforced
 
@@ -76,9 +82,11 @@ class ChatReply:
             # One call to a chunk: some clients read only the first entry.
             for call in sorted({*change.names, *change.arguments}):
                 deltas.append({"tool_calls": [{"index": call, **_call(change, call)}]})
+            if change.records:  # Ahead of the text that they decide.
+                chunks.append(self._chunk(index, {}, _Change(records=change.records)))
             chunks += [self._chunk(index, delta, _Change()) for delta in deltas]
             if change.logprobs or change.finished:
-                chunks.append(self._chunk(index, {}, change))
+                chunks.append(self._chunk(index, {}, replace(change, records=[])))
         return chunks
 
     def usage_chunk(self) -> Json:
@@ -95,6 +103,7 @@ class ChatReply:
             match event:
                 case Started():
                     self._prompt_tokens = event.prompt_tokens
+                    self._skipped += map(asdict, event.unenforced)
                 case Text():
                     changes[event.choice].text.append(event.text)
                 case CallOpened():
@@ -103,6 +112,8 @@ class ChatReply:
                     changes[event.choice].arguments[event.call].append(event.text)
                 case Logprob():
                     changes[event.choice].logprobs.append(event)
+                case Decided():
+                    changes[event.choice].records.append(event)
                 case Finished():
                     changes[event.choice].finished = event
                     self._usages[event.choice] = event.usage
@@ -118,6 +129,8 @@ class ChatReply:
             "logprobs": {"content": entries} if entries else None,
             "finish_reason": finished and finished.reason,
         }
+        if change.records:
+            trailer["choice_logprobs"] = [_record(record) for record in change.records]
         if finished and finished.closure:
             trailer["closure"] = _closure(finished.closure)
         return trailer
@@ -135,6 +148,7 @@ class ChatReply:
                 "forced_tokens": forced,
                 "scoring_passes": sum(usage.scoring_passes for usage in usages),
                 "sampled_tokens": sum(usage.sampled_tokens for usage in usages),
+                "guessed_tokens": sum(usage.guessed_tokens for usage in usages),
                 "rejected_tokens": sum(usage.rejected_tokens for usage in usages),
             },
         }
@@ -165,6 +179,25 @@ def _closure(closure: Closure) -> Json:
         for repair in closure.repairs
     ]
     return {"reason": closure.reason, "repairs": repairs}
+
+
+def _record(record: Decided) -> Json:
+    fields = {
+        "call": record.call,
+        "pointer": record.pointer,
+        "kind": record.kind,
+        "chosen": record.chosen,
+        "probed_mass": min(1.0, math.fsum(math.exp(option.logprob) for option in record.options)),
+        "options": [
+            asdict(option) | {"logprob": max(_LEAST_LOGPROB, option.logprob)}
+            for option in record.options
+        ],
+    }
+    if record.unscored:
+        fields["unscored"] = list(record.unscored)
+    if record.temperature != 1:
+        fields["temperature"] = record.temperature
+    return fields
 
 
 def _logprob_entry(event: Logprob) -> Json:

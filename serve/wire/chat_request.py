@@ -10,10 +10,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from serve.decode.sampling import MAX_LOGIT_BIAS
 from serve.errors import ApiError
 from serve.request import (
+    DecisionKind,
     Message,
     OnTruncation,
     OnUnsupported,
     PastCall,
+    Records,
     Request,
     Sampling,
     Schema,
@@ -55,6 +57,20 @@ def _a_schema(schema: Any) -> Any:
 
 def _as_json_text(arguments: Any) -> Any:
     return json.dumps(arguments) if isinstance(arguments, dict) else arguments
+
+
+def _as_selection(wanted: Any) -> Any:
+    if isinstance(wanted, bool):
+        return {} if wanted else None
+    if not isinstance(wanted, dict):
+        raise ValueError('must be true, false, or an object with "kinds" or "pointers"')
+    return wanted
+
+
+def _json_pointer(pointer: str) -> str:
+    if pointer and not pointer.startswith("/"):
+        raise ValueError('a JSON Pointer begins with a slash, as in "/unit"')
+    return pointer
 
 
 def _as_list(value: Any) -> Any:
@@ -143,6 +159,18 @@ class StreamOptions(Exact):
     include_obfuscation: Literal[False] = False
 
 
+class ChoiceLogprobs(Exact):
+    kinds: list[DecisionKind] | None = None
+    pointers: list[Annotated[str, AfterValidator(_json_pointer)]] | None = Field(
+        None, max_length=256
+    )
+
+    def to_records(self) -> Records:
+        if self.kinds is None and self.pointers is None:
+            return Records()
+        return Records(frozenset(self.kinds or ()), frozenset(self.pointers or ()))
+
+
 class ChatRequest(Exact):
     messages: list[ChatMessage] = Field(min_length=1)
     model: str | None = None
@@ -159,6 +187,9 @@ class ChatRequest(Exact):
     cache_salt: str | None = Field(None, min_length=1, max_length=128)
     on_truncation: OnTruncation | None = None
     on_unsupported: OnUnsupported = "error"
+    choice_logprobs: Annotated[ChoiceLogprobs | None, BeforeValidator(_as_selection)] = None
+    jump: bool = True
+    guess: bool = True
 
     temperature: float | None = Field(None, ge=0, le=2)
     top_p: float | None = Field(None, ge=0, le=1)
@@ -183,7 +214,6 @@ class ChatRequest(Exact):
     service_tier: Literal["auto", "default"] = "auto"
     modalities: list[Literal["text"]] | None = None
     reasoning_effort: Literal["none"] = "none"
-    choice_logprobs: Literal[False] = False
 
     def to_request(self) -> Request:
         functions = [tool.function for tool in self.tools]
@@ -203,6 +233,9 @@ class ChatRequest(Exact):
             cache_salt=self.cache_salt,
             on_truncation=self.on_truncation,
             on_unsupported=self.on_unsupported,
+            records=self.choice_logprobs.to_records() if self.choice_logprobs else None,
+            jumps=self.jump,
+            guesses=self.guess,
         )
 
     def _named_tool(self, names: list[str]) -> str | None:

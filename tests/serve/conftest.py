@@ -1,18 +1,34 @@
 import os
+from contextlib import contextmanager
 
 import pytest
 
 
-@pytest.fixture(scope="session")
-async def scripted_server(random_model, tmp_path_factory, pytestconfig):
+@contextmanager
+def running(random_model, tmp_path_factory, pytestconfig, executor):
     from tests.support.scripted_server import ScriptedServer
 
     # The engine's own process imports the scripted executor.
     os.environ["PYTHONPATH"] += os.pathsep + str(pytestconfig.rootpath)
-    server = ScriptedServer(random_model, tmp_path_factory.mktemp("grammars"))
+    server = ScriptedServer(random_model, tmp_path_factory.mktemp("grammars"), executor)
     yield server
     server.engine.shutdown()
     server.grammar_service.close()
+
+
+@pytest.fixture(scope="session")
+async def scripted_server(random_model, tmp_path_factory, pytestconfig):
+    with running(random_model, tmp_path_factory, pytestconfig, "ScriptedExecutor") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+async def guessing(random_model, tmp_path_factory, pytestconfig):
+    """Under the scheduler that does not run ahead, which is the one that takes guesses."""
+    with running(random_model, tmp_path_factory, pytestconfig, "GuessingExecutor") as server:
+        server.engine._guesses = True  # The scripted executor checks them itself.
+        yield server
+        await server.wait_until_idle()
 
 
 @pytest.fixture

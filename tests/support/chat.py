@@ -81,6 +81,8 @@ def join_stream(chunks):
             if part.get("logprobs"):
                 logprobs = choice.setdefault("logprobs", {"content": []})
                 logprobs["content"] += part["logprobs"]["content"]
+            if part.get("choice_logprobs"):
+                choice.setdefault("choice_logprobs", []).extend(part["choice_logprobs"])
             choice["finish_reason"] = part["finish_reason"]
             if "closure" in part:
                 assert part["finish_reason"]

@@ -5,6 +5,7 @@ allowed token elsewhere. It reads its context back from a paged cache through th
 that the scheduler sent, so a wrong block or position derails the reply as it would a real one.
 """
 
+import math
 import random
 import time
 from collections import Counter
@@ -16,8 +17,10 @@ import torch
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.executor.abstract import Executor
 from vllm.v1.kv_cache_interface import FullAttentionSpec
-from vllm.v1.outputs import ModelRunnerOutput
+from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 
+from serve.decode.engine import MOST_SCORED
+from serve.engine.steering import GUESS
 from serve.engine.vocabulary import engine_vocabulary
 
 
@@ -47,6 +50,11 @@ class ScriptedModel:
                 return token
         return int(random.Random(hash(tuple(context))).choice(np.flatnonzero(allowed)))
 
+    def logprobs(self, context, tokens):
+        """Nine tenths for the token that it wants, and for others the less the higher their id."""
+        wanted = self.next_token(context, np.ones(len(self.spelling), dtype=bool))
+        return [math.log(0.9 if token == wanted else 0.001 / (token + 1)) for token in tokens]
+
     def preferences(self, script, reply):
         if not script.encode().startswith(reply):
             return
@@ -66,13 +74,15 @@ class ScriptedModel:
 
 
 class ScriptedExecutor(Executor):
+    checks_guesses = False
+
     @classmethod
     def supports_async_scheduling(cls):
         return True
 
     def _init_executor(self):
         # The CPU platform has switched these off; a GPU would have them on.
-        self.scheduler_config.async_scheduling = True
+        self.scheduler_config.async_scheduling = not self.checks_guesses
         type(self.vllm_config).use_v2_model_runner = True
         type(self.vllm_config)._validate_v2_model_runner = lambda _: None
         self.model = ScriptedModel(self.model_config)
@@ -131,6 +141,10 @@ class ScriptedExecutor(Executor):
             computed[request_id] = cached.num_computed_tokens[index]
 
         self.counts["steps_ahead"] += step.pending_structured_output_tokens
+        self.counts["steps"] += bool(computed)
+        self.guesses = step.scheduled_spec_decode_tokens
+        for request_id, guess in self.guesses.items():
+            self.slots[request_id].tokens += guess
         self.contexts = {
             request_id: self.forward(self.slots[request_id], computed[request_id], count)
             for request_id, count in step.num_scheduled_tokens.items()
@@ -156,11 +170,35 @@ class ScriptedExecutor(Executor):
                 zip(grammar.structured_output_request_ids, grammar.grammar_bitmask, strict=True)
             )
         sampled = [
-            self.sample(self.slots[request_id], context, masks.get(request_id)) if context else []
+            self.sample_and_check(request_id, context, masks.get(request_id)) if context else []
             for request_id, context in self.contexts.items()
         ]
         order = {request_id: index for index, request_id in enumerate(self.contexts)}
-        return resolved(ModelRunnerOutput(list(order), order, sampled))
+        output = ModelRunnerOutput(list(order), order, sampled, self.logprobs(sampled))
+        return resolved(output) if non_block else output
+
+    def logprobs(self, sampled):
+        ids = np.zeros((len(sampled), 1 + MOST_SCORED), dtype=np.int32)
+        logprobs = np.zeros(ids.shape, dtype=np.float32)
+        for row, (request_id, context) in enumerate(self.contexts.items()):
+            ids[row] = sampled[row][:1] or 0
+            if context and (named := self.slots[request_id].params.logprob_token_ids):
+                ids[row] = sampled[row] + named
+                logprobs[row] = self.model.logprobs(context, ids[row].tolist())
+        return LogprobsLists(ids, logprobs, np.ones(len(sampled), dtype=np.int32))
+
+    def sample_and_check(self, request_id, context, mask):
+        slot, guess = self.slots[request_id], self.guesses.get(request_id, [])
+        context = context[: len(context) - len(guess)]
+        del slot.tokens[len(context) :]
+        sampled = self.sample(slot, context, mask)
+        while len(sampled) <= len(guess) and sampled == guess[: len(sampled)]:
+            at = len(sampled)
+            if at < len(guess) and slot.params.extra_args[GUESS][at][1]:
+                sampled.append(guess[at])
+            else:
+                sampled += self.sample(slot, context + sampled, None)
+        return sampled
 
     def sample(self, slot, context, mask):
         allowed = np.ones(len(self.model.spelling), dtype=bool)
@@ -170,6 +208,12 @@ class ScriptedExecutor(Executor):
             allowed[token] &= bias > -100
         slot.tokens.append(self.model.next_token(context, allowed))
         return slot.tokens[-1:]
+
+
+class GuessingExecutor(ScriptedExecutor):
+    """Under the plain scheduler, as on a CPU."""
+
+    checks_guesses = True
 
 
 def resolved(value):

@@ -32,13 +32,13 @@ def script(text):
 
 
 class ScriptedServer:
-    def __init__(self, model, store_directory):
+    def __init__(self, model, store_directory, executor="ScriptedExecutor"):
         self.config = ServerConfig(
             model=str(model),
             served_names=("scripted",),
             store_directory=store_directory,
             engine_flags=(
-                "--distributed-executor-backend=tests.support.scripted_executor.ScriptedExecutor",
+                f"--distributed-executor-backend=tests.support.scripted_executor.{executor}",
                 f"--max-model-len={CONTEXT}",
                 f"--max-num-seqs={SLOTS}",
                 "--num-gpu-blocks-override=40",
@@ -68,7 +68,12 @@ class ScriptedServer:
 
     def _connect(self):
         self.responder = Responder(
-            self.engine, self.tokenizer, self.prompter, self.grammars, self.config.truncation
+            self.engine,
+            self.tokenizer,
+            self.prompter,
+            self.grammars,
+            self.config.truncation,
+            self.config.calibration,
         )
         transport = httpx.ASGITransport(create_api(self.config, self))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://callseal")
@@ -112,6 +117,13 @@ class ScriptedServer:
 
     async def worker(self, method, *arguments):
         return (await self.engine._llm.collective_rpc(method, args=arguments))[0]
+
+    async def counted(self, work):
+        """The result of `work`, and what the workers did meanwhile."""
+        before = await self.worker("counts")
+        result = await work
+        after = await self.worker("counts")
+        return result, {name: count - before.get(name, 0) for name, count in after.items()}
 
     async def wait_until_idle(self):
         async with asyncio.timeout(10):

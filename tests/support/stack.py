@@ -69,10 +69,10 @@ class Stack:
                     found.append(process)
         return found
 
-    def stop(self, number=signal.SIGTERM):
+    def stop(self, number=signal.SIGTERM, group=False):
         if self.process.poll() is None:
             # A terminal sends Ctrl-C to the whole group; a supervisor signals one process.
-            (os.killpg if number == signal.SIGINT else os.kill)(self.process.pid, number)
+            (os.killpg if group or number == signal.SIGINT else os.kill)(self.process.pid, number)
         return self.process.wait(timeout=120)
 
     def named(self, title):

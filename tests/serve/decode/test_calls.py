@@ -1,5 +1,7 @@
 """Whole calls: what is forced, what is sampled, and what the client gets."""
 
+import asyncio
+import itertools
 import json
 from dataclasses import replace
 
@@ -207,3 +209,22 @@ async def test_a_document_that_fails_validation_is_never_a_reply(scripted, monke
     chunks = await scripted.chunks(**body)
     assert "independent validation" in chunks[-1]["error"]["message"]
     assert not any(chunk["choices"][0]["finish_reason"] for chunk in chunks[:-1])
+
+
+async def test_a_long_forced_run_lets_other_work_go_on():
+    import closer
+    from serve.decode.positions import END, InDocument
+    from serve.decode.trail import Trail
+
+    shape = closer.compile(
+        {"items": {"const": 7}, "type": "array", "minItems": 2000, "maxItems": 2000}
+    )
+    trail = Trail(InDocument(None, shape.cursor(separators=(",", ":")), lambda: END))
+    trail.write_forced()
+    writing = asyncio.create_task(trail.write_all_forced())
+    seen = [0]
+    while not writing.done():
+        seen.append(len(trail.unread))
+        await asyncio.sleep(0)
+    assert json.loads(trail.unread) == [7] * 2000
+    assert max(after - before for before, after in itertools.pairwise(seen)) <= 512

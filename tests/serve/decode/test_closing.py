@@ -42,7 +42,7 @@ async def test_closure_says_what_was_written(scripted):
     assert calls_of(choice)[0][1]["city"] == "Rio de"
     assert choice["closure"]["repairs"] == [
         {"call": 0, "pointer": "/city", "kind": "cut"},
-        {"call": 0, "pointer": "/unit", "kind": "filled"},
+        {"call": 0, "pointer": "/unit", "kind": "chosen"},
         {"call": 0, "pointer": "", "kind": "cut"},
     ]
 
@@ -92,7 +92,7 @@ async def test_a_tool_that_the_cut_left_open_is_the_models_choice(scripted):
     reply = await scripted.reply(RIO, tools=[DELETE, WEATHER], max_tokens=1)
     assert calls_of(reply["choices"][0])[0][0] == "get_weather"
     assert repairs_of(reply["choices"][0])[0] == (None, "chosen")
-    assert reply["usage"]["completion_tokens_details"]["scoring_passes"] == 1
+    assert reply["usage"]["completion_tokens_details"]["scoring_passes"] == 2, "tool and unit"
 
 
 @pytest.mark.parametrize("tools", [[WEATHER], [WEATHER, DELETE]])

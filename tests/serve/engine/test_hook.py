@@ -23,17 +23,10 @@ def note(text, size=12):
     return call("note", json.dumps({"text": text, "size": size}))
 
 
-async def counted(server, work):
-    before = await server.worker("counts")
-    result = await work
-    after = await server.worker("counts")
-    return result, {name: count - before.get(name, 0) for name, count in after.items()}
-
-
 async def test_forced_text_is_appended_to_the_live_request(scripted):
     body = {"messages": script(note("a few plain words")), "tools": [NOTE], "cache_salt": "fresh"}
     await scripted.buffered(**body | {"cache_salt": "loads the automaton"})
-    reply, counts = await counted(scripted, scripted.buffered(**body))
+    reply, counts = await scripted.counted(scripted.buffered(**body))
     assert calls_of(reply["choices"][0]) == [("note", {"text": "a few plain words", "size": 12})]
     assert counts["steps_ahead"] > 0, "the scheduler was not running ahead"
     assert counts["admissions"] == 1
@@ -46,10 +39,11 @@ async def test_forced_text_is_appended_to_the_live_request(scripted):
 async def test_decoding_forced_text_gives_the_same_reply_as_jumping_it(scripted, budget):
     text = call("get_weather", '{"city": "Rio de Janeiro", "unit": "celsius"}') + "\n" + note("hi")
     body = {"tools": [WEATHER, NOTE], "max_tokens": budget}
-    jumped, few = await counted(scripted, scripted.reply(text, **body))
-    pinned, many = await counted(scripted, scripted.variant(jumps=False).reply(text, **body))
+    jumped, few = await scripted.counted(scripted.reply(text, **body))
+    pinned, many = await scripted.counted(scripted.variant(jumps=False).reply(text, **body))
+    assert essence(await scripted.reply(text, **body, jump=False)) == essence(jumped)
     assert essence(pinned) == essence(jumped)
-    assert many["steps_ahead"] > few["steps_ahead"]
+    assert many["steps"] > few["steps"] or budget == 1, "the first token opens the call"
 
 
 async def test_more_requests_than_slots_do_not_mix(scripted):
@@ -71,7 +65,7 @@ async def test_paused_sessions_that_hold_every_block_do_not_deadlock(scripted):
         scripted.buffered(messages=messages, tools=[wide], tool_choice=named(wide), cache_salt=salt)
         for salt in "1234"
     )
-    replies, counts = await counted(scripted, asyncio.gather(*requests))
+    replies, counts = await scripted.counted(asyncio.gather(*requests))
     await scripted.worker("set_step_time", 0)
     assert counts["preemptions"] > 0
     assert all(calls_of(reply["choices"][0])[0][1]["b"] == [7] * 150 for reply in replies)
@@ -83,7 +77,7 @@ async def test_a_session_preempted_with_a_step_in_flight_goes_on(scripted):
     wanted = {"all": [7] * 100}
     body = {"messages": script(call("flags", json.dumps(wanted))), "tools": [flags]}
     requests = (scripted.buffered(**body, cache_salt=salt) for salt in "1234")
-    replies, counts = await counted(scripted, asyncio.gather(*requests))
+    replies, counts = await scripted.counted(asyncio.gather(*requests))
     assert counts["preemptions"] > 0
     assert all(calls_of(reply["choices"][0]) == [("flags", wanted)] for reply in replies)
 
@@ -96,7 +90,7 @@ async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted):
         finished.append(name)
 
     overlong = {"messages": script(note("many words " * 40)), "tools": [SHORT], "max_tokens": 70}
-    _, counts = await counted(scripted, scripted.buffered(**overlong))
+    _, counts = await scripted.counted(scripted.buffered(**overlong))
     assert counts["admissions"] > 1, "this request was meant to need a restart"
     await scripted.worker("set_step_time", 0.002)
     first = asyncio.create_task(run("restarted", **overlong))
@@ -122,7 +116,7 @@ async def test_a_reader_that_leaves_frees_the_slot(scripted, batches_read):
                     break
         await scripted.wait_until_idle()
 
-    _, counts = await counted(scripted, read())
+    _, counts = await scripted.counted(read())
     await scripted.worker("set_step_time", 0)
     assert counts["steps_ahead"] < 100
 

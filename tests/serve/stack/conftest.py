@@ -13,5 +13,5 @@ def random_stack(random_model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def granite_stack(tmp_path_factory):
-    with serving(GRANITE, tmp_path_factory.mktemp("stack")) as stack:
+    with serving(GRANITE, tmp_path_factory.mktemp("stack"), "--", "--dtype=float32") as stack:
         yield stack

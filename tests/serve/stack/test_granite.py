@@ -5,8 +5,18 @@ import json
 import jsonschema_rs
 import pytest
 
-from tests.support.chat import WEATHER, answer_format, assert_executable, calls_of, tool, user
+from serve.model.dialects import HERMES
+from tests.support.chat import (
+    WEATHER,
+    answer_format,
+    assert_executable,
+    calls_of,
+    essence,
+    tool,
+    user,
+)
 from tests.support.ladder import check_rung, every_budget, required_and_named
+from tests.support.models import GRANITE
 
 pytestmark = pytest.mark.stack
 
@@ -80,3 +90,57 @@ def test_a_format_cannot_run_away_into_whitespace(granite_stack):
 def test_plain_chat(granite_stack):
     choice = ask(granite_stack, user("What is the capital of France?"), tools=[], max_tokens=12)
     assert "Paris" in choice["message"]["content"]
+
+
+def test_guessing_saves_steps_and_changes_nothing(granite_stack):
+    body = {"messages": user("Weather in Rio de Janeiro, in celsius?"), "tools": [WEATHER]}
+    guessed = granite_stack.post(**body, temperature=0).json()
+    plain = granite_stack.post(**body, temperature=0, guess=False).json()
+    assert essence(guessed) == essence(plain)
+    steps = [r["usage"]["completion_tokens_details"]["sampled_tokens"] for r in (guessed, plain)]
+    assert steps[0] < steps[1]
+
+
+def test_choice_logprobs_agree_with_transformers(granite_stack):
+    from tests.support.reference_scores import Reference
+
+    names = ["refund", "refund_full", "refund_partial_amount", "escalate"]
+    moods = ["very_angry", "very_calm", "neutral"]
+    tools = [
+        tool(name, {"mood": {"enum": moods}, "urgent": {"type": "boolean"}}, ["mood", "urgent"])
+        for name in names
+    ]
+    messages = user("One of my two mugs came chipped. Some money back, maybe?")
+    body = {"messages": messages, "tools": tools, "temperature": 0, "parallel_tool_calls": False}
+    reply = granite_stack.post(**body, tool_choice="required", choice_logprobs=True).json()
+    assert essence(reply) == essence(granite_stack.post(**body, tool_choice="required").json())
+
+    choice = reply["choices"][0]
+    function = choice["message"]["tool_calls"][0]["function"]
+    text = HERMES.write_call(function["name"], function["arguments"])
+    places = {
+        None: ('"name": "', [f'{name}", "arguments"' for name in names]),
+        "": ('"arguments": {"', ['mood"', 'urgent"']),
+        "/mood": ('"mood": "', [f'{mood}"' for mood in moods]),
+        "/urgent": ('"urgent": ', ["true", "false"]),
+    }
+    records = {record["pointer"]: record for record in choice["choice_logprobs"]}
+    assert records.keys() == places.keys()
+    reference = Reference(GRANITE)
+    for pointer, (lead, texts) in places.items():
+        written = text[: text.index(lead) + len(lead)]
+        expected = reference.probabilities(messages, tools, written, texts)
+        record = records[pointer]
+        posteriors = [option["posterior"] for option in record["options"]]
+        assert record["probed_mass"] == pytest.approx(sum(expected), abs=0.01)
+        assert posteriors == pytest.approx([p / sum(expected) for p in expected], abs=0.01)
+
+
+def test_the_routing_example(granite_stack, capsys):
+    from docs.examples.route_ticket import main
+
+    ticket = ["I was charged twice for order A-1042.", "--url", granite_stack.url]
+    main([*ticket, "--min-posterior", "0", "--min-mass", "0"])
+    assert "A-1042" in capsys.readouterr().out
+    main([*ticket, "--min-posterior", "1"])
+    assert capsys.readouterr().out.startswith("escalate")

@@ -10,6 +10,10 @@ import openai
 import pytest
 from typer.testing import CliRunner
 
+from loadtest.endpoint import Target
+from loadtest.torture.records import Settings
+from loadtest.torture.run import torture
+from loadtest.torture.tasks import read_tasks
 from serve.cli.main import app
 from tests.support.chat import (
     DELETE,
@@ -120,6 +124,30 @@ def test_logprobs_cover_every_token_of_the_reply(random_stack):
         assert b"".join(bytes(e["bytes"]) for e in entries).decode() == choice["message"]["content"]
         assert entries[0]["logprob"] == 0
         assert any(e["logprob"] < 0 and len(e["top_logprobs"]) == 3 for e in entries)
+
+
+def test_scoring_does_not_disturb_the_top_logprobs_of_its_batch(random_stack):
+    def tops():
+        body = {"temperature": 0, "max_tokens": 60, "logprobs": True, "top_logprobs": 3}
+        entries = random_stack.buffered(messages=HELLO, **body)["choices"][0]["logprobs"]["content"]
+        return [[top["bytes"] for top in entry["top_logprobs"]] for entry in entries]
+
+    alone = tops()
+    body = {"messages": HELLO, "tools": [WEATHER, DELETE], "max_tokens": 1, "choice_logprobs": True}
+    with ThreadPoolExecutor(1) as pool:
+        beside = pool.submit(tops)
+        while not beside.done():
+            assert random_stack.post(**body).json()["choices"][0]["choice_logprobs"]
+    assert [len(top) for top in beside.result()] == [3] * 60
+    assert beside.result()[:10] == alone[:10]
+
+
+def test_an_agent_loop_under_cut_budgets_meets_no_malformed_call(random_stack):
+    settings = Settings(max_turns=3, max_tokens=32, cut_share=0.75, concurrency=2)
+    run = torture(Target(url=random_stack.url), read_tasks(limit=4), settings)
+    assert not run.stopped_early
+    assert not run.server_faults
+    assert run.summary.closed_calls
 
 
 def test_cached_tokens_follow_the_salt(random_stack):

@@ -48,7 +48,7 @@ REMOTE = {"$ref": "https://example.invalid/seat.json"}
             for name, value in {
                 "audio": {},
                 "chat_template": "{{ 1 }}",
-                "choice_logprobs": True,
+                "choice_logprobs": {"kinds": ["word"]},
                 "functions": [],
                 "guided_json": {},
                 "min_tokens": 2,

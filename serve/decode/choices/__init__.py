@@ -1,0 +1,1 @@
+"""Weighs the branches of a decision by the unconstrained model: for records, and for closing."""

@@ -1,0 +1,84 @@
+"""Turns a decision's options into a tree of the tokens that tell them apart."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from closer import Option
+from serve.decode.choices.passage import Passage
+from serve.decode.masks import TokenIndex
+from serve.decode.positions import Position
+
+_MOST_ENDINGS = 16
+
+Path = tuple[int, ...]
+
+
+@dataclass
+class Node:
+    """A place that several options pass through. One scoring pass weighs all its ways on."""
+
+    path: Path
+    leaves: dict[int, int] = field(default_factory=dict)
+    """For each token that only one option has here, that option's index."""
+    children: dict[int, "Node"] = field(default_factory=dict)
+
+    def walk(self) -> Iterator["Node"]:
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending += node.children.values()
+
+
+def grow_tree(
+    index: TokenIndex, passage: Passage, position: Position | None, options: Sequence[Option]
+) -> Node:
+    """The root stands at the last token edge before the options' own text.
+
+    `position` is where they begin, or None if no text of theirs can end inside a token."""
+    texts = [(n, text) for n, option in enumerate(options) for text in option.texts]
+    paths = [
+        (n, path)
+        for n, text in texts
+        for path in _spellings(index, passage, position, text, [t for m, t in texts if m != n])
+    ]
+    # An opening quote belongs to the syntax, unless it is what tells an option from the others.
+    lead = b'"' if all(text.startswith(b'"') for _, text in texts) else b""
+    columns = zip(passage.tokens(lead), *(path[:-1] for _, path in paths), strict=False)
+    root = Node(tuple(column[0] for column in takewhile(lambda c: len(set(c)) == 1, columns)))
+    pending = [(root, paths)]
+    while pending:
+        node, passing = pending.pop()
+        by_token: dict[int, list[tuple[int, Path]]] = defaultdict(list)
+        for option, path in passing:
+            if len(path) > len(node.path):
+                by_token[path[len(node.path)]].append((option, path))
+        for token, group in by_token.items():
+            if len({option for option, _ in group}) == 1:
+                node.leaves[token] = group[0][0]
+            else:
+                node.children[token] = Node((*node.path, token))
+                pending.append((node.children[token], group))
+    return root
+
+
+def _spellings(
+    index: TokenIndex, passage: Passage, position: Position | None, text: bytes, rivals: list[bytes]
+) -> list[Path]:
+    """The usual tokens. The last one depends on what follows (`"` or `",`), so all are given."""
+    usual = passage.tokens(text)
+    for byte in text:
+        position = position and position.step(byte)
+    if position is None:
+        return [usual]
+    taken = {rival[len(text)] for rival in rivals if rival.startswith(text) and rival != text}
+    last = passage.tokenizer.vocabulary.tokens[usual[-1]]
+    longer = index.extensions(last, position, taken, _MOST_ENDINGS)
+    paths = [usual, *((*usual[:-1], token) for token in longer)]
+    if taken:  # Such as 1 beside 1.5: only the token after it tells them apart.
+        after = index.extensions(b"", position, taken, _MOST_ENDINGS)
+        stops = passage.tokenizer.vocabulary.stop_ids if position.can_end else ()
+        paths += [(*usual, token) for token in (*after, *stops)]
+    return paths

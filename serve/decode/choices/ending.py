@@ -1,0 +1,90 @@
+"""Ends a cut reply with the tool, enum values and booleans that the model finds likeliest."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+
+import closer
+from serve.decode.choices.branches import grow_tree
+from serve.decode.choices.passage import Passage
+from serve.decode.choices.scorer import score
+from serve.decode.draft import Draft
+from serve.decode.engine import Session
+from serve.decode.masks import TokenIndex
+from serve.decode.plan import Plan
+from serve.decode.positions import Position, document_position
+
+MAX_CLOSING_PASSES = 16
+MAX_OPTIONS = 1024
+_SEARCHED_BYTES = 2048
+
+
+class Ending:
+    def __init__(self, plan: Plan, index: TokenIndex, session: Session, room: int) -> None:
+        self._plan = plan
+        self._index = index
+        self._session = session
+        self._room = room
+        self.passes = 0
+
+    async def rest_of_name(self, passage: Passage, begun: bytes) -> bytes | None:
+        """What follows `begun` in the likeliest tool's name and lead. None if that is unknown."""
+        names = [option for option in tool_options(self._plan) if option.texts[0].startswith(begun)]
+        best = await self._likeliest(passage.before_name(), None, names, begun)
+        return best and best[len(begun) :]
+
+    async def choose_values(self, passage: Passage, draft: Draft) -> None:
+        """Walks the shortest ending, and takes the model's way wherever it lists values."""
+        text = draft.cut()
+        cursor, written = draft.since_last_branch()
+        start = at = len(draft.text) - len(written)
+        while at < min(len(text), start + _SEARCHED_BYTES) and self.passes < MAX_CLOSING_PASSES:
+            decision, begun = cursor.decision(), bytes(draft.text[at:])
+            options = _listed_values(decision, begun) if decision else []
+            best = None
+            if len(options) > 1 and text[at] not in b"]}":
+                position = document_position(self._plan, draft.target, cursor.copy())
+                before = passage.before_document(draft.target).plus(text[:at])
+                best = await self._likeliest(before, position, options, begun)
+            step = best or text[at : at + 1]
+            cursor.feed(step)
+            if best and decision:
+                text = draft.choose(text[:at] + best, cursor, decision.pointer)
+            at += len(step)
+
+    async def _likeliest(
+        self,
+        passage: Passage,
+        position: Position | None,
+        options: Sequence[closer.Option],
+        begun: bytes,
+    ) -> bytes | None:
+        if len(options) > MAX_OPTIONS:
+            return None
+        root = await asyncio.to_thread(grow_tree, self._index, passage, position, options)
+        while len(root.children) == 1 and not root.leaves:  # What all share decides nothing.
+            (root,) = root.children.values()
+        left = MAX_CLOSING_PASSES - self.passes
+        scores = await score(self._session, root, left, self._room, only_best=True)
+        self.passes += scores.passes
+        if scores.best is None:
+            return None
+        return next(text for text in options[scores.best].texts if text.startswith(begun))
+
+
+def tool_options(plan: Plan) -> list[closer.Option]:
+    return [closer.Option(tool.tool, (f"{tool.tool}{tool.lead}".encode(),)) for tool in plan.tools]
+
+
+def _listed_values(decision: closer.Decision, begun: bytes) -> list[closer.Option]:
+    """The options that `begun` leaves open, if they are values rather than keys or types."""
+    if decision.kind == "key" or not all(map(_spells_its_value, decision.options)):
+        return []
+    return [o for o in decision.options if any(text.startswith(begun) for text in o.texts)]
+
+
+def _spells_its_value(option: closer.Option) -> bool:
+    try:
+        return bool(json.loads(option.texts[0]) == option.value)
+    except ValueError:
+        return False

@@ -1,0 +1,159 @@
+"""Adds a record of each decision to a choice's events.
+
+It reads only what is delivered, and scores on sessions of its own. So asking for records cannot
+change the reply, and there is none for a call that was dropped.
+"""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+import closer
+from serve.calibration import Calibration
+from serve.decode.choices.branches import Node, grow_tree
+from serve.decode.choices.ending import MAX_OPTIONS, tool_options
+from serve.decode.choices.passage import Passage
+from serve.decode.choices.reader import DecisionReader, Taken
+from serve.decode.choices.scorer import Scores, score
+from serve.decode.engine import Session
+from serve.decode.masks import TokenIndex
+from serve.decode.plan import Plan
+from serve.decode.positions import Position, document_position
+from serve.events import Arguments, CallOpened, Decided, Event, Finished, ScoredOption, Text
+from serve.request import Records
+
+MAX_PASSES_A_DECISION = 32
+MAX_PASSES_A_CHOICE = 128
+
+_CALL, _ANSWER = closer.Option("call", ()), closer.Option("answer", ())
+
+
+class Recorder:
+    def __init__(
+        self,
+        plan: Plan,
+        index: TokenIndex,
+        open_session: Callable[[], Session],
+        room: int,
+        calibration: Calibration,
+        emit: Callable[[Event], None],
+    ) -> None:
+        self._plan = plan
+        self._records = plan.request.records or Records(kinds=frozenset())
+        self._index = index
+        self._open_session = open_session
+        self._room = room
+        self._calibration = calibration
+        self._emit = emit
+        self._events: asyncio.Queue[tuple[Event, Passage]] = asyncio.Queue()
+        self._reader: DecisionReader | None = None
+        self._may_call = bool(plan.tools) and not plan.must_call
+        self._passes = 0
+
+    def take(self, event: Event, passage: Passage) -> None:
+        """`passage` is the reply up to the call or the answer that the event belongs to."""
+        self._events.put_nowait((event, passage))
+
+    async def run(self) -> None:
+        """Passes the events on in order, each after the records of what it decides."""
+        while True:
+            event, passage = await self._events.get()
+            await self._record(event, passage)
+            if isinstance(event, Finished):
+                passes = event.usage.scoring_passes + self._passes
+                self._emit(replace(event, usage=replace(event.usage, scoring_passes=passes)))
+                return
+            self._emit(event)
+
+    async def _record(self, event: Event, passage: Passage) -> None:
+        plan = self._plan
+        if self._may_call and isinstance(event, Text | CallOpened | Finished):
+            self._may_call = False
+            await self._call_or_answer(event, passage)
+        match event:
+            case CallOpened():
+                target = next(tool for tool in plan.tools if tool.tool == event.name)
+                self._reader = DecisionReader(target)
+                if len(plan.tools) > 1 and self._records.includes("tool", None):
+                    record = Decided(event.choice, event.call, None, "tool", event.name)
+                    await self._weigh(record, passage.before_name(), None, tool_options(plan))
+            case Arguments():
+                await self._read(event.choice, event.call, event.text, passage)
+            case Text() if plan.answer:
+                self._reader = self._reader or DecisionReader(plan.answer)
+                await self._read(event.choice, None, event.text, passage)
+            case Finished() if self._reader:
+                for taken in self._reader.settle():
+                    await self._weigh_taken(taken, event.choice, None, passage)
+
+    async def _call_or_answer(self, event: Text | CallOpened | Finished, passage: Passage) -> None:
+        """An answer is any reply that does not begin with the opener."""
+        if not self._records.includes("call", None):
+            return
+        dropped = isinstance(event, Finished) and event.closure and event.closure.repairs
+        calls = isinstance(event, CallOpened) or bool(dropped and dropped[0].tool)
+        opener = replace(passage, fixed=(), text=b"").marker(self._plan.dialect.opener).tokens()
+        root = Node(opener[:-1], leaves={opener[-1]: 0})
+        for length in reversed(range(len(opener) - 1)):
+            root = Node(opener[:length], children={opener[length]: root})
+        logprobs = (await self._score(root)).logprobs
+        if logprobs:
+            logprobs[1] = math.log(max(-math.expm1(logprobs[0]), math.ulp(0.0)))
+        record = Decided(event.choice, None, None, "call", "call" if calls else "answer")
+        self._send(record, (_CALL, _ANSWER), logprobs)
+
+    async def _read(self, choice: int, call: int | None, text: str, passage: Passage) -> None:
+        if self._reader and self._records.in_documents:
+            for taken in self._reader.read(text.encode()):
+                await self._weigh_taken(taken, choice, call, passage)
+
+    async def _weigh_taken(
+        self, taken: Taken, choice: int, call: int | None, passage: Passage
+    ) -> None:
+        assert self._reader is not None
+        decision, target = taken.decision, self._reader.target
+        if self._records.includes(decision.kind, decision.pointer):
+            await self._weigh(
+                Decided(choice, call, decision.pointer, decision.kind, taken.chosen.value),
+                passage.before_document(target).plus(bytes(self._reader.text[: taken.offset])),
+                document_position(self._plan, target, taken.cursor),
+                decision.options,
+            )
+
+    async def _weigh(
+        self,
+        record: Decided,
+        passage: Passage,
+        position: Position | None,
+        options: Sequence[closer.Option],
+    ) -> None:
+        logprobs = {}
+        if self._passes < MAX_PASSES_A_CHOICE and len(options) <= MAX_OPTIONS:
+            root = await asyncio.to_thread(grow_tree, self._index, passage, position, options)
+            logprobs = (await self._score(root)).logprobs
+        self._send(record, options, logprobs)
+
+    async def _score(self, root: Node) -> Scores:
+        session = self._open_session()
+        try:
+            passes = min(MAX_PASSES_A_DECISION, MAX_PASSES_A_CHOICE - self._passes)
+            scores = await score(session, root, passes, self._room)
+        finally:
+            await session.close()
+        self._passes += scores.passes
+        return scores
+
+    def _send(
+        self, record: Decided, options: Sequence[closer.Option], logprobs: dict[int, float]
+    ) -> None:
+        temperature = self._calibration.temperature(record.kind)
+        total = np.logaddexp.reduce([logprob / temperature for logprob in logprobs.values()])
+        scored = tuple(
+            ScoredOption(options[n].value, logprob, math.exp(logprob / temperature - total))
+            for n, logprob in sorted(logprobs.items())
+        )
+        unscored = tuple(option.value for n, option in enumerate(options) if n not in logprobs)
+        self._emit(replace(record, options=scored, unscored=unscored, temperature=temperature))
