@@ -1,15 +1,14 @@
 """Labelled requests: messages, tools, and the calls that are right."""
 
-import gzip
 import hashlib
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field
 
-from loadtest.errors import BenchError, first_fault
+from loadtest.errors import BenchError
+from loadtest.jsonl import first_distinct, read_records
 from loadtest.reply import Json, check_sendable
 from loadtest.validity import check_tool
 
@@ -27,7 +26,7 @@ class Case(BaseModel, frozen=True, coerce_numbers_to_str=True):
     id: str
     messages: list[_Sendable] = Field(min_length=1)
     tools: list[Annotated[_Sendable, AfterValidator(check_tool)]] = Field(min_length=1)
-    expected: list[ExpectedCall]
+    expected: list[Annotated[ExpectedCall, AfterValidator(check_sendable)]]
 
     @property
     def digest(self) -> str:
@@ -58,29 +57,17 @@ def read_case_files(paths: Sequence[Path], limit: int | None = None) -> CaseFile
 
 def read_cases(path: Path, limit: int | None = None) -> list[Case]:
     """The first `limit` cases of a JSON Lines file, which may be gzipped."""
-    opener = gzip.open if path.suffix == ".gz" else open
-    cases: dict[str, Case] = {}
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                if len(cases) == limit:
-                    break
-                if line.strip():
-                    case = _parse(line, f"{path}, line {number}")
-                    if case.id in cases:
-                        raise BenchError(f"{path}, line {number}: the id {case.id!r} is used twice")
-                    cases[case.id] = case
-    except UnicodeDecodeError:
-        raise BenchError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    if not cases:
-        raise BenchError(f"{path} holds no case")
-    return list(cases.values())
+    if cases := first_distinct(read_records(path, Case.model_validate), limit):
+        return cases
+    raise BenchError(f"{path} holds no case")
 
 
-def _parse(line: str, place: str) -> Case:
-    try:
-        return Case.model_validate_json(line.strip())
-    except ValidationError as error:
-        raise BenchError(f"{place}: {first_fault(error)}") from None
+def all_cases(files: CaseFiles) -> list[Case]:
+    return [case for cases in files.values() for case in cases]
+
+
+def with_calls(files: CaseFiles) -> CaseFiles:
+    kept = {name: [case for case in cases if case.expected] for name, cases in files.items()}
+    if not any(kept.values()):
+        raise BenchError("no call is right in any of these cases; give some that expect a call")
+    return kept

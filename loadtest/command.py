@@ -17,6 +17,7 @@ from loadtest.results import Run, check_writable
 
 SomeRun = TypeVar("SomeRun", bound=Run)
 
+_FAILURES_IN_A_ROW = 5
 _WIDTH_WHEN_PIPED = 160
 
 
@@ -29,15 +30,20 @@ class Files:
     against: Sequence[Path] = ()
     label: str | None = None
 
+    def check(self, *inputs: Path | None) -> None:
+        check_outputs([self.json, self.html], inputs)
+
+    def saved_runs(self, kind: type[SomeRun], saved: Path) -> list[SomeRun]:
+        """A run to report again, and then those that it stands beside."""
+        self.check(saved, *self.against)
+        runs = [kind.read(path) for path in (saved, *self.against)]
+        runs[0].label = self.label or runs[0].label
+        tell_apart(runs)
+        return runs
+
     def earlier_runs(self, kind: type[SomeRun]) -> list[SomeRun]:
         """Also checks the outputs, so that no fault in a path waits for the end of a long run."""
-        check_writable(self.json, self.html)
-        outputs = [path.resolve() for path in (self.json, self.html) if path]
-        for path in self.against:
-            if path.resolve() in outputs:
-                raise BenchError(f"{path} is an earlier run; write this one to another file")
-        if len(set(outputs)) < len(outputs):
-            raise BenchError("--json and --html name the same file")
+        check_outputs([self.json, self.html], self.against, "an earlier run")
         runs = [kind.read(path) for path in self.against]
         taken = {self.own_label}
         for run in runs:
@@ -62,14 +68,16 @@ class Files:
             report.write_html(self.html)
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[Path | None], role: str = "an input"
+) -> None:
     """Each output can be written, and would replace neither an input nor another output."""
     read = {path.resolve() for path in inputs if path}
     written: set[Path] = set()
     for path in filter(None, outputs):
         check_writable(path)
         if path.resolve() in read:
-            raise BenchError(f"{path} is an input; write the results to another file")
+            raise BenchError(f"{path} is {role}; write the results to another file")
         if path.resolve() in written:
             raise BenchError(f"two outputs are named {path}; give each its own file")
         written.add(path.resolve())
@@ -82,6 +90,14 @@ def tell_apart(runs: Iterable[Run]) -> None:
         numbered = (f"{run.label} ({number})" for number in itertools.count(2))
         run.label = next(x for x in itertools.chain([run.label], numbered) if x not in taken)
         taken.add(run.label)
+
+
+def stop_if_failing(
+    errors: Sequence[str | None], planned: int | None = None, in_a_row: int = _FAILURES_IN_A_ROW
+) -> None:
+    """Ends a run whose latest requests all failed. `errors` has None for each that did not."""
+    if sum(map(bool, errors[-in_a_row:])) == min(in_a_row, planned or in_a_row):
+        raise BenchError(f"requests keep failing: {errors[-1]}")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The client of an OpenAI-compatible server."""
 
+import re
 import textwrap
 import time
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from pydantic_core import from_json
 
 from loadtest.errors import BenchError
 from loadtest.reply import Json, Reply
+
+STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 class Target(BaseModel, frozen=True):
@@ -37,7 +40,9 @@ class Endpoint:
             limits=httpx.Limits(),  # No cap, or a wait for a connection would count as latency.
         )
         self.url = str(self._client.base_url.copy_with(userinfo=b"")).rstrip("/")
-        self.model = self._find_model(target.model)
+        models = self._list_models()
+        self.model = target.model or self._first_model(models)
+        self.is_callseal = bool(re.search(r'"owned_by":\s*"callseal"', models.text))
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +74,15 @@ class Endpoint:
         reply.seconds = time.perf_counter() - began
         return reply
 
+    def metrics(self) -> str:
+        """The server's Prometheus text; empty if it gives none."""
+        root = str(self._client.base_url).rstrip("/").removesuffix("/v1")
+        try:
+            response = self._client.get(f"{root}/metrics", timeout=30)
+        except httpx.HTTPError:
+            return ""
+        return response.text if response.is_success else ""
+
     def _chunks(self, request: httpx.Request) -> Iterator[Json]:
         response = self._client.send(request, stream=True)
         try:
@@ -85,15 +99,16 @@ class Endpoint:
         finally:
             response.close()
 
-    def _find_model(self, asked: str | None) -> str:
+    def _list_models(self) -> httpx.Response:
         try:
             response = self._client.get("models", timeout=min(self._timeout, 30))
         except httpx.HTTPError as error:
             raise BenchError(f"cannot reach {self.url}: {error}; is the server up?") from None
         if response.status_code in (401, 403):
             raise BenchError(f"{self.url} answered {_refusal(response)}; check --api-key")
-        if asked:
-            return asked
+        return response
+
+    def _first_model(self, response: httpx.Response) -> str:
         try:
             return str(response.json()["data"][0]["id"])
         except (ValueError, LookupError, TypeError):

@@ -1,10 +1,27 @@
 """Errors that whoever runs a benchmark is meant to read."""
 
+from enum import IntEnum
+
 from pydantic import ValidationError
+
+
+class Status(IntEnum):
+    """How a benchmark exits, if not with 0. A mistyped option gives 2."""
+
+    UNMEASURED = 1
+    FAILED = 3
 
 
 class BenchError(Exception):
     """The benchmark cannot run as asked. The message is one line."""
+
+    status = Status.UNMEASURED
+
+
+class CheckFailed(BenchError):
+    """The benchmark ran, and the server failed one of its checks."""
+
+    status = Status.FAILED
 
 
 def first_fault(error: ValidationError) -> str:

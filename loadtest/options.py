@@ -131,4 +131,4 @@ def plain_errors() -> Iterator[None]:
         yield
     except BenchError as error:
         echo(f"callseal: {printable(str(error))}", err=True)
-        raise Exit(1) from None
+        raise Exit(error.status) from None

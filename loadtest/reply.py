@@ -37,6 +37,20 @@ class Usage(BaseModel):
         return cls.model_validate(completion | prompt | usage)
 
 
+class Repair(BaseModel, frozen=True):
+    kind: str
+    call: int | None = None
+    pointer: str | None = None
+    tool: str | None = None
+
+
+class Closure(BaseModel, frozen=True):
+    """What a server says it did to finish a reply that was cut short."""
+
+    reason: str | None = None
+    repairs: list[Repair] = []
+
+
 @dataclass(frozen=True)
 class Piece:
     """Text, and how many seconds after the request began it arrived."""
@@ -69,6 +83,14 @@ class Reply:
     """Pointers to what the server says it made up, in the first call or the formatted answer."""
     arrivals: list[float] = field(default_factory=list)
     """When each chunk arrived that carried output or ended the reply."""
+    closure: Closure | None = None
+    choice_logprobs: list[Json] = field(default_factory=list)
+
+    @property
+    def dropped(self) -> list[str]:
+        """The tools whose cut calls the server left out."""
+        repairs = self.closure.repairs if self.closure else []
+        return [repair.tool or "" for repair in repairs if repair.kind == "dropped"]
 
     @property
     def pauses(self) -> list[float]:
@@ -90,9 +112,9 @@ class Reply:
                 self.first_output = seconds
             if choice.get("finish_reason") or any(map(delta.get, _OUTPUT_FIELDS)):
                 self.arrivals.append(seconds)
-            for repair in (choice.get("closure") or {}).get("repairs", ()):
-                if repair.get("kind") == "filled" and not repair.get("call"):
-                    self.filled.add(repair.get("pointer"))
+            if closure := choice.get("closure"):
+                self._add_closure(Closure.model_validate(closure))
+            self.choice_logprobs += choice.get("choice_logprobs") or ()
             if text := delta.get("content"):
                 self.pieces.append(Piece(seconds, text))
             for position, entry in enumerate(delta.get("tool_calls") or ()):
@@ -101,3 +123,9 @@ class Reply:
                 call.name = function.get("name") or call.name
                 if text := function.get("arguments"):
                     call.pieces.append(Piece(seconds, text))
+
+    def _add_closure(self, closure: Closure) -> None:
+        self.closure = closure
+        for repair in closure.repairs:
+            if repair.kind == "filled" and not repair.call and repair.pointer is not None:
+                self.filled.add(repair.pointer)

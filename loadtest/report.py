@@ -16,6 +16,7 @@ from loadtest.stats import Paired, Rate
 
 UNKNOWN = "–"
 
+_IN_ASCII = str.maketrans({UNKNOWN: "-", "×": "x", "…": "..."})
 _TEMPLATE = Path(__file__).with_name("report.html")
 
 
@@ -42,9 +43,9 @@ class Report:
     def print(self, console: rich.console.Console) -> None:
         for table in self.tables:
             if table.in_terminal and table.rows:
-                console.print(_terminal_table(table))
+                console.print(_terminal_table(table, console))
         for warning in self._all_warnings():
-            console.print(Text(f"warning: {printable(warning)}", "yellow"), soft_wrap=True)
+            console.print(_text(f"warning: {warning}", console, "yellow"), soft_wrap=True)
 
     def write_html(self, path: Path) -> None:
         template = jinja2.Template(_TEMPLATE.read_text(encoding="utf-8"), autoescape=True)
@@ -85,9 +86,15 @@ def side_by_side(
     return Table(title, ["", *(heading for heading, _ in columns)], rows, caption)
 
 
-def _terminal_table(table: Table) -> rich.table.Table:
+def _text(words: str, console: rich.console.Console, style: str = "") -> Text:
+    """Escapes what the terminal's encoding lacks."""
+    shown = printable(words.translate(_IN_ASCII) if console.options.ascii_only else words)
+    return Text(shown.encode(console.encoding, "backslashreplace").decode(console.encoding), style)
+
+
+def _terminal_table(table: Table, console: rich.console.Console) -> rich.table.Table:
     drawn = rich.table.Table(
-        title=Text(printable(table.title), "bold"),
+        title=_text(table.title, console, "bold"),
         title_justify="left",
         box=rich.box.SIMPLE_HEAD,
         pad_edge=False,
@@ -95,10 +102,10 @@ def _terminal_table(table: Table) -> rich.table.Table:
     )
     for position, heading in enumerate(table.headings):
         drawn.add_column(
-            Text(printable(heading)),
+            _text(heading, console),
             justify="left" if position < table.text_columns else "right",
             overflow="fold",
         )
     for row in table.rows:
-        drawn.add_row(*(Text(printable(cell)) for cell in row))
+        drawn.add_row(*(_text(cell, console) for cell in row))
     return drawn

@@ -33,6 +33,10 @@ class Run(BaseModel):
                 f"{path} is not the JSON of `callseal bench {name}`: {first_fault(error)}"
             ) from None
 
+    def check_finished(self) -> None:
+        if self.stopped_early:
+            raise BenchError(f"stopped early: {self.stopped_early}")
+
     def write(self, path: Path) -> None:
         path.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 

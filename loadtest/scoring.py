@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,8 +15,11 @@ _MAY_BE_LEFT_OUT = ""
 
 def are_correct(calls: Sequence[Call], expected: Sequence[ExpectedCall]) -> bool:
     """Whether the calls pair off with the expected ones, in any order."""
-    if len(calls) != len(expected):
-        return False
+    return len(calls) == len(expected) and are_among(calls, expected)
+
+
+def are_among(calls: Sequence[Call], expected: Sequence[ExpectedCall]) -> bool:
+    """Whether each call can be given an expected one of its own."""
     fits = [[i for i, wanted in enumerate(expected) if _is_right(call, wanted)] for call in calls]
     holder: dict[int, int] = {}
 
@@ -72,4 +76,4 @@ def _equals(given: Any, label: Any) -> bool:
 
 
 def _plain(text: str) -> str:
-    return _IGNORED_IN_STRINGS.sub("", text).lower()
+    return _IGNORED_IN_STRINGS.sub("", unicodedata.normalize("NFC", text)).lower()

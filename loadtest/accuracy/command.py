@@ -51,10 +51,7 @@ def bench_accuracy(
 
 
 def report_saved(saved: Path, files: Files) -> None:
-    check_outputs([files.json, files.html], [saved, *files.against])
-    run, *earlier = map(AccuracyRun.read, [saved, *files.against])
-    run.label = files.label or run.label
-    tell_apart([run, *earlier])
+    run, *earlier = files.saved_runs(AccuracyRun, saved)
     files.publish(run, report([run], earlier))
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from loadtest.accuracy.gate import Check, Comparison, Tolerances, check_complete
 from loadtest.accuracy.report import caveats, changes, plots
 from loadtest.accuracy.run import AccuracyRun, measure
+from loadtest.cases import all_cases
 from loadtest.command import Files, check_outputs, tell_apart
 from loadtest.endpoint import Target
 from loadtest.errors import BenchError
@@ -26,6 +27,12 @@ def bench_compare(
     if isinstance(candidate, Path):
         run = AccuracyRun.read(candidate)
     elif baseline.cases:
+        held = {case.digest for case in all_cases(baseline.cases)}
+        if changed := [outcome.id for outcome in baseline.outcomes if outcome.digest not in held]:
+            raise BenchError(
+                f"{baseline_file}: the case {changed[0]!r} was edited or had its keys reordered, "
+                "which changes its prompt; record it again with `bench accuracy --save`"
+            )
         target = candidate.model_copy(update={"model": candidate.model or baseline.model})
         run = measure(target, baseline.cases, baseline.settings, files.label or "this run")
     else:

@@ -54,12 +54,18 @@ class Comparison(Run):
                 "measure with --url, which uses the baseline's settings"
             )
         checks = list(_checks(run, baseline, tolerances))
+        passed = all(check.passed for check in checks)
+        if passed and run.summary.right_tool.count and not run.summary.valid.count:
+            raise BenchError(
+                f"{run.label} tried no call, so its validity is unknown; "
+                "record a baseline with --tool-choice required"
+            )
         return cls(
             label=run.label,
             url=run.url,
             model=run.model,
             started=run.started,
-            verdict="pass" if all(check.passed for check in checks) else "worse",
+            verdict="pass" if passed else "worse",
             tolerances=tolerances,
             checks=checks,
         )
@@ -80,7 +86,7 @@ def _checks(run: AccuracyRun, baseline: AccuracyRun, allowed: Tolerances) -> Ite
 
 
 def _at_least(name: str, now: Rate, then: Rate, drop: float) -> Check:
-    # A run that tried no call made no invalid one. If it should have, `correct` says so.
+    # A run that tried no call made no invalid one. If it should have, it does not pass.
     measured, baseline = (100.0 if r.value is None else 100 * r.value for r in (now, then))
     limit = max(0.0, baseline - drop)
     passed = measured >= limit - _ROUNDING

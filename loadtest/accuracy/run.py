@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field, computed_field
 
 from loadtest.accuracy.outcome import Outcome
 from loadtest.accuracy.settings import Settings
-from loadtest.accuracy.sweep import CasesRun, count, sweep, with_calls
-from loadtest.cases import Case, CaseFiles
+from loadtest.accuracy.sweep import CasesRun, sweep
+from loadtest.cases import Case, CaseFiles, all_cases, with_calls
 from loadtest.endpoint import Endpoint, Target
 from loadtest.stats import F1, Rate, Spread
 
@@ -102,8 +102,8 @@ def measure(target: Target, files: CaseFiles, settings: Settings, label: str) ->
             url=endpoint.url,
             model=endpoint.model,
             settings=settings,
-            planned=count(sent),
-            skipped=count(files) - count(sent),
+            planned=len(all_cases(sent)),
+            skipped=len(all_cases(files)) - len(all_cases(sent)),
             outcomes=[],
         )
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, field_validator
 
 from loadtest.cases import Case
+from loadtest.endpoint import STREAMED
 from loadtest.errors import BenchError
 from loadtest.reply import Json
 
@@ -62,7 +63,7 @@ class Settings(BaseModel, frozen=True):
             # With one seed, every case would draw the same noise, and none would be independent.
             body["seed"] = (self.seed + int(case.digest, 16)) % 2**31
         if self.stream:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
+            body |= STREAMED
         return body | self.extra_body
 
     def differences(self, other: "Settings") -> str:

@@ -1,17 +1,14 @@
 """Sends labelled cases, several at once, and keeps what comes back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
 from loadtest.accuracy.outcome import Outcome
 from loadtest.accuracy.settings import Settings
 from loadtest.cases import Case, CaseFiles
-from loadtest.command import measuring
-from loadtest.errors import BenchError
+from loadtest.command import measuring, stop_if_failing
 from loadtest.results import Run
-
-_FAILURES_IN_A_ROW = 5
 
 Record = TypeVar("Record")
 
@@ -24,17 +21,6 @@ class CasesRun(Run):
     """How many cases were to be sent."""
     skipped: int
     """How many were left out, because no call is right in them."""
-
-
-def with_calls(files: CaseFiles) -> CaseFiles:
-    kept = {name: [case for case in cases if case.expected] for name, cases in files.items()}
-    if not count(kept):
-        raise BenchError("no call is right in any of these cases; give some that expect a call")
-    return kept
-
-
-def count(files: CaseFiles) -> int:
-    return sum(map(len, files.values()))
 
 
 def sweep(
@@ -50,10 +36,10 @@ def sweep(
 
     # Workers keep their own records, so that an interrupt loses none that has arrived.
     def take(place: int) -> None:
-        _stop_if_failing(errors, len(work))  # The pool starts on the next before it is told.
+        stop_if_failing(errors, len(work))  # The pool starts on the next before it is told.
         done[place] = measure(*work[place])
         errors.append(reference(done[place]).error)
-        _stop_if_failing(errors, len(work))
+        stop_if_failing(errors, len(work))
 
     # Unlike an executor, this pool does not wait for requests in flight after an interrupt.
     with measuring(run) as progress, ThreadPool(run.settings.concurrency) as pool:
@@ -61,8 +47,3 @@ def sweep(
         for _ in pool.imap_unordered(take, range(len(work))):
             progress.advance(task)
     return [done[place] for place in sorted(done)]
-
-
-def _stop_if_failing(errors: Sequence[str | None], planned: int) -> None:
-    if sum(map(bool, errors[-_FAILURES_IN_A_ROW:])) == min(_FAILURES_IN_A_ROW, planned):
-        raise BenchError(f"requests keep failing: {errors[-1]}")

@@ -5,19 +5,21 @@ from dataclasses import dataclass, field
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from loadtest.calibrate.client import RecordingEndpoint
-from loadtest.calibrate.decisions import Decision, Kind
+from pydantic import ValidationError
+
+from loadtest.calibrate.decisions import Decision, Kind, Record
 from loadtest.calibrate.labels import NoLabel, expected_tool, label_of
 from loadtest.calibrate.run import CalibrateRun
-from loadtest.cases import Case, read_case_files
-from loadtest.command import measuring
-from loadtest.errors import BenchError
+from loadtest.cases import Case, all_cases, read_case_files
+from loadtest.command import measuring, stop_if_failing
+from loadtest.endpoint import Endpoint
+from loadtest.errors import BenchError, first_fault
+from loadtest.reply import Reply
 
 LABELLED_KINDS: tuple[Kind, ...] = ("call", "tool", "enum", "boolean")
 
 _IN_ARGUMENTS = {"enum", "boolean"}
 _ARGUMENT_TOKENS = 256
-_FAILURES_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,7 @@ class Survey:
                 )
 
     def cases(self) -> list[Case]:
-        files = read_case_files(self.case_files, self.limit)
-        return [case for cases in files.values() for case in cases]
+        return all_cases(read_case_files(self.case_files, self.limit))
 
 
 @dataclass
@@ -51,25 +52,20 @@ class _Answers:
     failure: str | None = None
 
 
-def collect(
-    endpoint: RecordingEndpoint, cases: Sequence[Case], survey: Survey, run: CalibrateRun
-) -> None:
+def collect(endpoint: Endpoint, cases: Sequence[Case], survey: Survey, run: CalibrateRun) -> None:
     """Adds to the run in the order of the cases, so that concurrency changes no figure."""
     done: dict[int, _Answers] = {}
     with measuring(run) as progress, ThreadPool(survey.concurrency) as pool:
         task = progress.add_task("cases", total=len(cases))
-        failed_in_a_row = 0
+        errors: list[str | None] = []
         for place, answers in pool.imap_unordered(
             lambda place: (place, _ask(endpoint, cases[place], survey)), range(len(cases))
         ):
             done[place] = answers
             progress.advance(task)
-            if answers.failure:
-                failed_in_a_row += 1
-            elif answers.replied:
-                failed_in_a_row = 0
-            if failed_in_a_row == _FAILURES_IN_A_ROW:
-                raise BenchError(f"requests keep failing: {answers.failure}")
+            if answers.failure or answers.replied:
+                errors.append(answers.failure)
+                stop_if_failing(errors, len(cases))
     for place, answers in sorted(done.items()):
         run.decisions += answers.decisions
         run.left_out.update(answers.left_out)
@@ -77,7 +73,7 @@ def collect(
             run.failures.append((cases[place].id, answers.failure))
 
 
-def _ask(endpoint: RecordingEndpoint, case: Case, survey: Survey) -> _Answers:
+def _ask(endpoint: Endpoint, case: Case, survey: Survey) -> _Answers:
     answers = _Answers()
     try:
         if "call" in survey.kinds:
@@ -106,14 +102,14 @@ def _kinds_under_required(case: Case, kinds: Sequence[Kind], answers: _Answers) 
 
 
 def _request(
-    endpoint: RecordingEndpoint,
+    endpoint: Endpoint,
     case: Case,
     tool_choice: str,
     kinds: Sequence[Kind],
     max_tokens: int,
     answers: _Answers,
 ) -> None:
-    reply, records = endpoint.decide(
+    reply = endpoint.chat(
         {
             "messages": case.messages,
             "tools": case.tools,
@@ -126,6 +122,7 @@ def _request(
             "choice_logprobs": {"kinds": list(kinds)},
         }
     )
+    records = _records(reply)
     answers.replied = True
     if missing := {*kinds} - _IN_ARGUMENTS - {record.kind for record in records}:
         if missing == {"tool"} and reply.finish_reason == "length" and not reply.calls:
@@ -147,3 +144,12 @@ def _request(
                 answers.decisions.append(
                     Decision(**dict(record), label=label, case=case.id, model=endpoint.model)
                 )
+
+
+def _records(reply: Reply) -> list[Record]:
+    if reply.error:
+        raise BenchError(reply.error)
+    try:
+        return [Record.model_validate(record) for record in reply.choice_logprobs]
+    except ValidationError as error:
+        raise BenchError(f"a malformed choice_logprobs record: {first_fault(error)}") from None

@@ -4,22 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from loadtest.calibrate.client import RecordingEndpoint
 from loadtest.calibrate.collect import Survey, collect
-from loadtest.calibrate.decisions import KINDS, Kind, read_decisions, write_decisions
+from loadtest.calibrate.decisions import KINDS, Kind, read_decisions
 from loadtest.calibrate.gates import Gates
 from loadtest.calibrate.report import report, warnings
 from loadtest.calibrate.run import CalibrateRun, Settings
 from loadtest.calibrate.temperature import CalibrationFile
 from loadtest.command import Files, check_outputs
-from loadtest.endpoint import Target
-from loadtest.errors import BenchError
+from loadtest.endpoint import Endpoint, Target
+from loadtest.errors import BenchError, CheckFailed
+from loadtest.jsonl import write_records
 
 _UNNAMED = "an unnamed model"
-
-
-class GateFailed(Exception):
-    """A figure was measured, and is on the wrong side of its limit."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ class FromEndpoint:
 
     def gather(self, label: str, settings: Settings) -> CalibrateRun:
         cases = self.survey.cases()
-        with RecordingEndpoint(self.target) as endpoint:
+        with Endpoint(self.target) as endpoint:
             run = CalibrateRun(
                 label=label, url=endpoint.url, model=endpoint.model, settings=settings
             )
@@ -88,7 +84,7 @@ def bench_calibrate(
     earlier = files.earlier_runs(CalibrateRun)
     run = source.gather(files.own_label, settings)
     if outputs.decisions and run.decisions:
-        write_decisions(outputs.decisions, run.decisions)
+        write_records(outputs.decisions, run.decisions)
     run.analyse()
     if not run.findings:
         why = run.stopped_early or "; ".join(warnings(run)) or "none is of the --kinds asked for"
@@ -102,7 +98,7 @@ def bench_calibrate(
     elif outputs.calibration and not _save_calibration(run, outputs.calibration):
         faults.append(f"no temperature was fitted, so {outputs.calibration} was not written")
     if failed := [gate.text for gate in run.gates if gate.passed is False]:
-        raise GateFailed("; ".join(failed + faults))
+        raise CheckFailed("; ".join(failed + faults))
     if faults:
         raise BenchError("; ".join(faults))
 

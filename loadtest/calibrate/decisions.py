@@ -1,15 +1,13 @@
 """Labelled decisions, and the JSON Lines file that holds them."""
 
-import gzip
 import json
-import zlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
-from loadtest.errors import BenchError, first_fault
+from loadtest.errors import BenchError
+from loadtest.jsonl import read_records
 
 Kind = Literal["call", "tool", "enum", "boolean", "union", "key"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -93,29 +91,6 @@ class Decision(Record, frozen=True, coerce_numbers_to_str=True):
 
 
 def read_decisions(path: Path) -> list[Decision]:
-    opener = gzip.open if path.suffix == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
-    except UnicodeDecodeError:
-        raise BenchError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    if not lines:
-        raise BenchError(f"{path} holds no decision")
-    return [_parse(line, f"{path}, line {number}") for number, line in lines]
-
-
-def _parse(line: str, place: str) -> Decision:
-    try:
-        return Decision.model_validate_json(line.strip())
-    except ValidationError as error:
-        raise BenchError(
-            f"{place}: {first_fault(error)} (a line is one choice_logprobs record and its label)"
-        ) from None
-
-
-def write_decisions(path: Path, decisions: Iterable[Decision]) -> None:
-    opener = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "wt", encoding="utf-8") as file:
-        file.writelines(decision.model_dump_json() + "\n" for decision in decisions)
+    if decisions := [decision for _, decision in read_records(path, Decision.model_validate)]:
+        return decisions
+    raise BenchError(f"{path} holds no decision")

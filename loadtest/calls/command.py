@@ -5,16 +5,14 @@ from pathlib import Path
 from loadtest.calls.report import report
 from loadtest.calls.run import CallsRun, Settings, measure
 from loadtest.cases import BUILT_IN_CASES, read_cases
-from loadtest.command import Files, measuring
+from loadtest.command import Files, measuring, stop_if_failing
 from loadtest.endpoint import Endpoint, Target
-from loadtest.errors import BenchError
-
-_FAILURES_IN_A_ROW = 5
 
 
 def bench_calls(
     target: Target, cases_file: Path | None, limit: int | None, settings: Settings, files: Files
 ) -> None:
+    files.check(cases_file)
     cases = read_cases(cases_file or BUILT_IN_CASES, limit)
     if not cases_file and settings.tool_choice == "required":
         cases = [case for case in cases if case.expected]
@@ -32,10 +30,7 @@ def bench_calls(
             for case in cases:
                 run.outcomes.append(measure(endpoint, case, settings))
                 progress.advance(task)
-                latest = run.outcomes[-_FAILURES_IN_A_ROW:]
-                if sum(o.failed for o in latest) == min(_FAILURES_IN_A_ROW, len(cases)):
-                    raise BenchError(f"requests keep failing: {latest[-1].fault}")
+                stop_if_failing([o.fault if o.failed else None for o in run.outcomes], len(cases))
     if not all(outcome.failed for outcome in run.outcomes):
         files.publish(run, report(run, earlier))
-    if run.stopped_early:
-        raise BenchError(f"stopped early: {run.stopped_early}")
+    run.check_finished()

@@ -27,26 +27,23 @@ def bench_ladder(
             "raise --max-tokens"
         )
     cases = read_case_files(case_files, limit)
-    earlier = _prepare(files, picture, case_files)
+    _check_outputs(files, picture, case_files)
+    earlier = [LadderRun.read(path) for path in files.against]
     run = measure(target, cases, settings, budgets, files.own_label)
     if any(not climb.ample.error for climb in run.climbs):
         _publish([run, *earlier], files, picture)
-    if run.stopped_early:
-        raise BenchError(f"stopped early: {run.stopped_early}")
+    run.check_finished()
 
 
 def report_saved(saved: Path, files: Files, picture: Path | None) -> None:
-    earlier = _prepare(files, picture, [saved])
-    run = LadderRun.read(saved)
-    run.label = files.label or run.label
-    _publish([run, *earlier], files, picture)
+    _check_outputs(files, picture, [saved])
+    _publish(files.saved_runs(LadderRun, saved), files, picture)
 
 
-def _prepare(files: Files, picture: Path | None, inputs: Sequence[Path]) -> list[LadderRun]:
+def _check_outputs(files: Files, picture: Path | None, inputs: Sequence[Path]) -> None:
     if picture and picture.suffix.lower() != ".svg":
         raise BenchError(f"--picture {picture}: the picture is an SVG, so end its name in .svg")
     check_outputs([files.json, files.html, picture], [*inputs, *files.against])
-    return [LadderRun.read(path) for path in files.against]
 
 
 def _publish(runs: Sequence[LadderRun], files: Files, picture: Path | None) -> None:

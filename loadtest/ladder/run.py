@@ -9,8 +9,8 @@ from pydantic import BaseModel, computed_field
 
 from loadtest.accuracy.outcome import Outcome
 from loadtest.accuracy.settings import Settings
-from loadtest.accuracy.sweep import CasesRun, count, sweep, with_calls
-from loadtest.cases import Case, CaseFiles
+from loadtest.accuracy.sweep import CasesRun, sweep
+from loadtest.cases import Case, CaseFiles, all_cases, with_calls
 from loadtest.endpoint import Endpoint, Target
 from loadtest.stats import Rate, Spread
 
@@ -110,8 +110,8 @@ def measure(
             url=endpoint.url,
             model=endpoint.model,
             settings=settings,
-            planned=count(sent),
-            skipped=count(files) - count(sent),
+            planned=len(all_cases(sent)),
+            skipped=len(all_cases(files)) - len(all_cases(sent)),
             budgets=sorted(budgets),
             climbs=[],
         )

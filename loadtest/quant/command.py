@@ -6,8 +6,8 @@ from pathlib import Path
 
 from loadtest.accuracy.run import AccuracyRun, measure
 from loadtest.accuracy.settings import Settings
-from loadtest.cases import CaseFiles, read_case_files
-from loadtest.command import Files, check_outputs
+from loadtest.cases import CaseFiles, all_cases, read_case_files
+from loadtest.command import Files
 from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
 from loadtest.quant.plan import PlannedRung, Source
@@ -27,7 +27,7 @@ def bench_quant(
 ) -> None:
     given = [source for rung in plan for source in (rung.source, rung.unconstrained) if source]
     saved = [source for source in given if isinstance(source, Path)]
-    check_outputs([files.json, files.html], [*case_files, *saved])
+    files.check(*case_files, *saved)
     sources = _Sources(
         {path: AccuracyRun.read(path) for path in saved},
         read_case_files(case_files, limit),
@@ -58,8 +58,7 @@ def bench_quant(
 
 
 def report_saved(saved: Path, files: Files) -> None:
-    check_outputs([files.json, files.html], [saved])
-    run = QuantRun.read(saved)
+    [run] = files.saved_runs(QuantRun, saved)
     files.publish(run, report(run))
 
 
@@ -95,7 +94,7 @@ class _Sources:
     def _digests(self, source: Source) -> set[str]:
         if isinstance(source, Path):
             return {outcome.digest for outcome in self.saved[source].outcomes}
-        return {case.digest for cases in self.cases.values() for case in cases}
+        return {case.digest for case in all_cases(self.cases)}
 
 
 def _add_rung(rungs: list[Rung], plan: PlannedRung, sources: _Sources, settings: Settings) -> None:

@@ -15,7 +15,6 @@ from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError, printable
 from loadtest.speed.driver import Driver
 from loadtest.speed.figures import figures_of, ratios
-from loadtest.speed.probes import Probes
 from loadtest.speed.records import SpeedRun
 from loadtest.speed.report import report
 from loadtest.speed.scenarios import Scenarios
@@ -40,7 +39,7 @@ def bench_running(target: Target, cases: Sequence[Case], settings: Settings, fil
             label=files.own_label, url=endpoint.url, model=endpoint.model, settings=settings
         )
         with measuring(run) as progress:
-            _measure(run, target, endpoint, cases, progress, partial(_keep, run, files))
+            _measure(run, endpoint, cases, progress, partial(_keep, run, files))
     _finish(run, earlier, files)
 
 
@@ -71,7 +70,7 @@ def bench_launched(launch: Launch, cases: Sequence[Case], settings: Settings, fi
                     target = Target(url=url, timeout=launch.request_timeout)
                     with Endpoint(target) as endpoint:
                         run.url, run.not_run = endpoint.url, None
-                        _measure(run, target, endpoint, cases, progress, keep)
+                        _measure(run, endpoint, cases, progress, keep)
             except BenchError as error:
                 run.not_run = f"{error} (see {log})"
     _finish(subject, earlier, files)
@@ -79,18 +78,16 @@ def bench_launched(launch: Launch, cases: Sequence[Case], settings: Settings, fi
 
 def _measure(
     run: SpeedRun,
-    target: Target,
     endpoint: Endpoint,
     cases: Sequence[Case],
     progress: Progress,
     keep: Callable[[], None],
 ) -> None:
     """A scenario that fails leaves the others to run. Raises if none got an answer."""
-    probes = Probes(target, endpoint)
-    run.is_callseal = probes.is_callseal()
+    run.is_callseal = endpoint.is_callseal
     driver = Driver(endpoint, progress, run.label)
     run.cache_salted = driver.salted
-    for measurement, fill in Scenarios(driver, probes, cases, run.settings).steps():
+    for measurement, fill in Scenarios(driver, cases, run.settings).steps():
         run.measurements.append(measurement)
         try:
             fill(measurement)
@@ -115,8 +112,7 @@ def _finish(run: SpeedRun, earlier: Sequence[SpeedRun], files: Files) -> None:
     run.ratios = list(ratios(run, others))
     if any(map(_has_results, [run, *run.peers])):
         files.publish(run, report(run, others))
-    if run.stopped_early:
-        raise BenchError(f"stopped early: {run.stopped_early}")
+    run.check_finished()
     if run.not_run:
         raise BenchError(f"{run.label} was not run: {run.not_run}")
     for measurement in run.measurements:

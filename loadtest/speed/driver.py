@@ -16,8 +16,6 @@ from loadtest.speed.prompts import tags, with_tag
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
-
 _PRIMED_AT_ONCE = 8
 _WARM_UP_TRIES = 3
 

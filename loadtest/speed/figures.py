@@ -61,13 +61,8 @@ def _time_per_token(sample: Sample) -> float | None:
     return (sample.seconds - sample.first_output) / later_tokens
 
 
-def _cpu_ms(sample: Sample, idle_share: float = 0.0) -> float:
-    return 1000 * (sum(sample.cpu_seconds.values()) - idle_share * sample.seconds) / sample.calls
-
-
-def _cpu_above_idle(measurement: Measurement) -> Callable[[Sequence[Sample]], float | None]:
-    idle = measurement.idle_cpu_share
-    return lambda some: None if idle is None else statistics.median(_cpu_ms(s, idle) for s in some)
+def _cpu_ms(sample: Sample) -> float:
+    return 1000 * sum(sample.cpu_seconds.values()) / sample.calls
 
 
 def _role_cpu(role: str) -> Figure:
@@ -101,9 +96,9 @@ FIGURES: dict[Scenario, Sequence[Figure]] = {
     ),
     Scenario.OVERHEAD: (
         _median("CPU per call", "ms", _cpu_ms),
-        Figure("CPU per call above idle, median", "ms", _cpu_above_idle),
         _role_cpu("ingress"),
         _role_cpu("replica"),
+        _TIME_PER_CALL,
     ),
     Scenario.LONG: (
         _TIME_PER_CALL,
@@ -144,7 +139,8 @@ def ratio_interval(
 ) -> tuple[float, float] | None:
     """A bootstrap's 95%. Where both answered the same requests, it resamples them in pairs."""
     mine, peers = (sorted(m.answered, key=lambda sample: sample.id) for m in (ours, theirs))
-    if min(len(mine), len(peers)) < _FEWEST_PAIRS:
+    # The calls of a burst share one reading of the CPU time, so they show no spread.
+    if min(len(mine), len(peers)) < _FEWEST_PAIRS or ours.scenario == Scenario.OVERHEAD:
         return None
     paired = [sample.id for sample in mine] == [sample.id for sample in peers]
     of_mine, of_peers = figure.of(ours), figure.of(theirs)

@@ -28,7 +28,7 @@ class Sample(BaseModel):
     valid: bool | None = None
     correct: bool | None = None
     cpu_seconds: dict[str, float] = {}
-    """By role, what the server's own processes used meanwhile."""
+    """By role, its share of what the server's own processes used in its burst of calls."""
     long_prompt_seconds: float | None = None
 
     @classmethod
@@ -43,12 +43,11 @@ class Sample(BaseModel):
         )
 
     @classmethod
-    def of_call(cls, id: str, reply: Reply, case: Case, required: bool) -> Self:
+    def of_call(cls, id: str, reply: Reply, case: Case) -> Self:
         sample = cls.of_text(id, reply)
         calls = list(reply.calls.values())
         sample.calls = len(case.expected)
-        missing = required and not calls
-        sample.valid = not (reply.error or missing or calls_fault(calls, case.tools))
+        sample.valid = bool(calls) and not (reply.error or calls_fault(calls, case.tools))
         sample.correct = sample.valid and are_correct(calls, case.expected)
         return sample
 
@@ -62,8 +61,6 @@ class Measurement(BaseModel):
     samples: list[Sample] = []
     seconds: float | None = None
     """From the first request to the last reply. None unless every request was sent."""
-    idle_cpu_share: float | None = None
-    """The CPU seconds that the server's own processes use in an idle second."""
     skipped: str | None = None
     """Why it does not apply to this server."""
     fault: str | None = None

@@ -15,7 +15,8 @@ _CAPTIONS = {
     Scenario.CALLS: "A closed loop at temperature 0, with each prompt cached up to its last words.",
     Scenario.CHAT: "Streamed text without tools, one request at a time.",
     Scenario.OVERLOAD: "Streamed calls from four times as many clients as the engine has slots.",
-    Scenario.OVERHEAD: "The ingress and replica processes, without the engine, one call at a time.",
+    Scenario.OVERHEAD: "The ingress and replica processes, without the engine, over back-to-back "
+    "calls. It includes what they use while they wait, so it is best measured with a fast model.",
     Scenario.LONG: "An uncached long prompt arrives during one call, and just before another.",
 }
 
@@ -129,6 +130,8 @@ def _doubts(measurement: Measurement, subject: SpeedRun) -> Iterator[str]:
         yield measurement.fault
     elif errors := [sample.error for sample in measurement.samples if sample.error]:
         yield f"failed requests: {len(errors)}; the first: {errors[0]}"
+    if invalid := sum(sample.valid is False for sample in measurement.answered):
+        yield f"replies without a valid call, which are timed as calls all the same: {invalid}"
     if not measurement.answered or not (ours := subject.find(measurement.name)):
         return
     if {sample.id for sample in ours.samples} != {sample.id for sample in measurement.samples}:

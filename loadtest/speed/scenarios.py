@@ -7,10 +7,12 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 
 from loadtest.cases import Case
+from loadtest.command import stop_if_failing
+from loadtest.endpoint import STREAMED
 from loadtest.errors import BenchError
 from loadtest.reply import Json, Reply
-from loadtest.speed.driver import STREAMED, Driver
-from loadtest.speed.probes import CPU_COUNTER, Probes
+from loadtest.speed.driver import Driver
+from loadtest.speed.probes import CPU_COUNTER, cpu_seconds
 from loadtest.speed.prompts import CHAT_PROMPTS, padding, with_padding
 from loadtest.speed.records import Measurement, Sample
 from loadtest.speed.settings import Scenario, Settings
@@ -21,18 +23,14 @@ Step = tuple[Measurement, Callable[[Measurement], None]]
 OVERLOAD_FACTOR = 4
 LONGER_PROMPT_FACTOR = 10
 
-_FAILURES_IN_A_ROW = 5
 _OVERHEAD_CASES = 3
+_CALLS_IN_A_BURST = 10
 _METRICS_DELAY_S = 0.15
-_LONGEST_IDLE_S = 5
 
 
 class Scenarios:
-    def __init__(
-        self, driver: Driver, probes: Probes, cases: Sequence[Case], settings: Settings
-    ) -> None:
+    def __init__(self, driver: Driver, cases: Sequence[Case], settings: Settings) -> None:
         self._driver = driver
-        self._probes = probes
         self._cases = cases
         self._settings = settings
         self._lone_call: Reply | None = None
@@ -86,13 +84,15 @@ class Scenarios:
         self._collect(into, [partial(trial, *numbered) for numbered in enumerate(fresh)])
 
     def _overhead(self, into: Measurement, factor: int) -> None:
-        if not self._probes.cpu_seconds():
+        if not cpu_seconds(self._driver.endpoint):
             into.skipped = f"its /metrics has no {CPU_COUNTER}"
             return
         cases = self._cases[:_OVERHEAD_CASES]
         lone_call = self._prepare(cases)
         if factor > 1:
-            extra = (factor - 1) * (lone_call.usage.prompt_tokens or 0)
+            if not lone_call.usage.prompt_tokens:
+                raise BenchError("the server reports no prompt_tokens to size a longer prompt by")
+            extra = (factor - 1) * lone_call.usage.prompt_tokens
             cases = [
                 case.model_copy(update={"messages": with_padding(case.messages, extra)})
                 for case in cases
@@ -101,25 +101,33 @@ class Scenarios:
             self._prepare(cases)
         count = self._settings.overhead_requests
         trials = self._call_trials(cases, count, self._settings.stream)
-        time.sleep(_METRICS_DELAY_S)
-        self._collect(into, [partial(self._with_cpu, trial) for trial in trials])
-        idle = min(_LONGEST_IDLE_S, max(sample.seconds for sample in into.samples))
-        before = self._probes.cpu_seconds()
-        time.sleep(idle)
-        into.idle_cpu_share = sum(self._cpu_since(before).values()) / idle
+        # The counter moves only when a reply ends. This one takes in all that came before.
+        self._driver.warm_up([self._body(case) for case in cases])
+        readings = [self._read_cpu()]
+        bursts = max(1, count // _CALLS_IN_A_BURST)
+        self._collect(
+            into, [partial(self._burst, trials[n::bursts], readings) for n in range(bursts)]
+        )
 
-    def _with_cpu(self, trial: Trial) -> list[Sample]:
-        before = self._probes.cpu_seconds()
-        [sample] = trial()
-        sample.cpu_seconds = self._cpu_since(before)
-        return [sample]
+    def _burst(self, trials: Sequence[Trial], readings: list[dict[str, float]]) -> list[Sample]:
+        """Back to back, since a pause or a scrape between two calls would count as their CPU."""
+        samples = [sample for trial in trials for sample in trial()]
+        readings.append(self._read_cpu())
+        before, after = readings[-2:]
+        rise = {role: seconds - before.get(role, 0.0) for role, seconds in after.items()}
+        if not (calls := sum(sample.calls for sample in samples if not sample.error)):
+            return samples
+        if min(rise.values()) < 0 or not any(rise.values()):
+            raise BenchError(f"{CPU_COUNTER} did not rise; did the server restart?")
+        for sample in samples:
+            sample.cpu_seconds = {role: used * sample.calls / calls for role, used in rise.items()}
+        return samples
 
-    def _cpu_since(self, before: dict[str, float]) -> dict[str, float]:
+    def _read_cpu(self) -> dict[str, float]:
         time.sleep(_METRICS_DELAY_S)  # Counts reach /metrics in batches.
-        after = self._probes.cpu_seconds()
-        if not before or not after:
-            raise BenchError(f"/metrics stopped giving {CPU_COUNTER}")
-        return {role: seconds - before.get(role, 0.0) for role, seconds in after.items()}
+        if totals := cpu_seconds(self._driver.endpoint):
+            return totals
+        raise BenchError(f"/metrics stopped giving {CPU_COUNTER}")
 
     def _beside_long_prompts(self, into: Measurement) -> None:
         count = self._settings.long_prompts
@@ -168,8 +176,7 @@ class Scenarios:
     def _call_trials(self, cases: Sequence[Case], count: int, stream: bool) -> list[Trial]:
         def trial(position: int, case: Case, body: Json) -> list[Sample]:
             reply = self._driver.endpoint.chat((body | STREAMED) if stream else body)
-            required = self._settings.tool_choice == "required"
-            return [Sample.of_call(f"{position} {case.id}", reply, case, required)]
+            return [Sample.of_call(f"{position} {case.id}", reply, case)]
 
         return [
             partial(trial, position, case, self._driver.fresh(self._body(case)))
@@ -181,9 +188,7 @@ class Scenarios:
         loop = self._driver.closed_loop(into.name, lambda t: t(), trials, into.concurrency)
         for samples in loop:
             into.samples += samples
-            latest = into.samples[-_FAILURES_IN_A_ROW:]
-            if sum(bool(sample.error) for sample in latest) == _FAILURES_IN_A_ROW:
-                raise BenchError(f"requests keep failing: {latest[-1].error}")
+            stop_if_failing([sample.error for sample in into.samples])
         if not into.answered:
             raise BenchError(f"every request failed: {into.samples[-1].error}")
         into.seconds = time.perf_counter() - began

@@ -5,9 +5,9 @@ import random
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from loadtest.endpoint import STREAMED, Endpoint
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Call, Json, Reply
-from loadtest.torture.closure import Closure, ClosureEndpoint
 from loadtest.torture.records import Act, Attempt, Fate, Settings, Turn
 from loadtest.torture.tasks import Task
 from loadtest.torture.toys import ToolFailure
@@ -20,9 +20,7 @@ _NUDGE = "The task is not done yet. Use the tools."
 
 
 class Agent:
-    def __init__(
-        self, endpoint: ClosureEndpoint, task: Task, repeat: int, settings: Settings
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, task: Task, repeat: int, settings: Settings) -> None:
         self._endpoint = endpoint
         self._task = task
         self._repeat = repeat
@@ -46,15 +44,15 @@ class Agent:
 
     def _turn(self) -> Turn:
         body = self._request()
-        reply, closure = self._endpoint.ask(body)
+        reply = self._endpoint.chat(body)
         if reply.error:
             acts = [Act(fate=Fate.ERROR, written="", detail=reply.error)]
         else:
             calls = list(reply.calls.values())
-            closed = _closed_calls(reply, closure)
+            closed = _closed_calls(reply)
             acts = [self._carry_out(call, place in closed) for place, call in enumerate(calls)]
             self._remember(reply, list(zip(calls, acts, strict=True)))
-            acts += self._instead_of_calls(reply, closure)
+            acts += self._instead_of_calls(reply)
             if [act.fate for act in acts] == [Fate.NO_CALL]:
                 self._history.append({"role": "assistant", "content": reply.content})
                 self._history.append({"role": "user", "content": _NUDGE})
@@ -80,7 +78,7 @@ class Agent:
             "stream": dice.random() < 0.5,
             "seed": dice.getrandbits(31),
         }
-        return body | ({"stream_options": {"include_usage": True}} if body["stream"] else {})
+        return body | STREAMED if body["stream"] else body
 
     def _carry_out(self, call: Call, closed: bool) -> Act:
         def act(fate: Fate, detail: str) -> Act:
@@ -96,14 +94,13 @@ class Agent:
             return act(Fate.FAILED, f"error: {failure}")
         return act(Fate.RAN, f"{result}\n{_CLOSED_NOTE}" if closed else result)
 
-    def _instead_of_calls(self, reply: Reply, closure: Closure | None) -> Iterator[Act]:
-        dropped = closure.dropped if closure else []
-        for tool in dropped:
+    def _instead_of_calls(self, reply: Reply) -> Iterator[Act]:
+        for tool in reply.dropped:
             yield Act(fate=Fate.DENIED, written=tool, detail="the server dropped this cut call")
         text = reply.content
         if leaks_protocol(text, self._world.tools, cut=reply.finish_reason == "length"):
             yield Act(fate=Fate.MALFORMED, written=text, detail="a call leaked into the text")
-        elif not reply.calls and not dropped:
+        elif not reply.calls and not reply.dropped:
             fate = Fate.MALFORMED if self._settings.tool_choice == "required" else Fate.NO_CALL
             yield Act(fate=fate, written=text, detail="no call was made")
 
@@ -125,8 +122,8 @@ class Agent:
             self._history.append({"role": "tool", "tool_call_id": id, "content": act.detail})
 
 
-def _closed_calls(reply: Reply, closure: Closure | None) -> set[int | None]:
-    if closure:
-        return {repair.call for repair in closure.repairs}
+def _closed_calls(reply: Reply) -> set[int | None]:
+    if reply.closure:
+        return {repair.call for repair in reply.closure.repairs}
     # Without a report, a client has to suspect the last call of a reply that was cut.
     return {len(reply.calls) - 1} if reply.finish_reason == "length" else set()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from loadtest.command import Files
 from loadtest.endpoint import Target
-from loadtest.errors import BenchError
+from loadtest.errors import BenchError, CheckFailed
 from loadtest.torture.records import Settings, TortureRun
 from loadtest.torture.report import report
 from loadtest.torture.run import got_no_reply, torture
@@ -18,6 +18,13 @@ def bench_torture(
     run = torture(target, tasks, settings, files.own_label)
     if not all(map(got_no_reply, run.attempts)):
         files.publish(run, report(run, earlier))
-    if run.stopped_early:
-        raise BenchError(f"stopped early: {run.stopped_early}")
+    run.check_finished()
     return run
+
+
+def check_calls(run: TortureRun) -> None:
+    """The gate of `--fail-on-malformed`."""
+    if faults := run.server_faults:
+        raise CheckFailed(f"malformed calls and failed requests: {len(faults)}")
+    if not run.summary.malformed.count:
+        raise BenchError("no call was made, so none was checked; use --tool-choice required")

@@ -1,18 +1,23 @@
 """Tasks, and how they are read from JSON Lines."""
 
-import gzip
-import zlib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, model_validator
-from pydantic_core import from_json
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from loadtest.cases import Case
-from loadtest.errors import BenchError, first_fault
-from loadtest.torture.toys import TOYS, State
+from loadtest.errors import BenchError
+from loadtest.jsonl import first_distinct, read_records
+from loadtest.torture.toys import ROOMS, TOYS, State
 
 BUILT_IN_TASKS = Path(__file__).with_name("tasks.jsonl")
+
+
+def _known_room(name: str) -> str:
+    if name not in ROOMS:
+        raise ValueError(f"no light is in {name!r}; use {', '.join(ROOMS)}")
+    return name
 
 
 class Goal(BaseModel, extra="forbid"):
@@ -20,7 +25,9 @@ class Goal(BaseModel, extra="forbid"):
 
     files: dict[str, str | None] = {}
     balances: dict[str, int] = {}
-    lights: dict[str, int] = {}
+    lights: dict[
+        Annotated[str, AfterValidator(_known_room)], Annotated[int, Field(ge=0, le=100)]
+    ] = {}
     tickets: dict[str, list[str]] = {}
 
     def is_met(self, state: State) -> bool:
@@ -39,7 +46,7 @@ def _known_toy(name: str) -> str:
 
 class ToyTask(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     id: str
-    prompt: str
+    prompt: str = Field(min_length=1)
     tools: list[Annotated[str, AfterValidator(_known_toy)]] = Field(min_length=1)
     state: State = State()
     goal: Goal
@@ -56,40 +63,19 @@ Task = ToyTask | Case
 
 def read_tasks(path: Path = BUILT_IN_TASKS, limit: int | None = None) -> list[Task]:
     """The first `limit` tasks. A labelled case in which no call is right is not a task."""
-    opener = gzip.open if path.suffix == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
-    except UnicodeDecodeError:
-        raise BenchError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-    tasks: dict[str, Task] = {}
-    for number, line in lines:
-        if len(tasks) == limit:
-            break
-        task = _parse(line, f"{path}, line {number}")
-        if task.id in tasks:
-            raise BenchError(f"{path}, line {number}: the id {task.id!r} is used twice")
-        if isinstance(task, ToyTask) or task.expected:
-            tasks[task.id] = task
-    if not tasks:
-        raise BenchError(f"{path} holds no task with a goal or an expected call")
-    return list(tasks.values())
+    records = read_records(path, _parse)
+    with_work = ((place, t) for place, t in records if isinstance(t, ToyTask) or t.expected)
+    if tasks := first_distinct(with_work, limit):
+        return tasks
+    raise BenchError(f"{path} holds no task with a goal or an expected call")
 
 
-def _parse(line: str, place: str) -> Task:
-    try:
-        fields = from_json(line.strip())
-        labelled = isinstance(fields, dict) and "expected" in fields
-        return Case.model_validate(fields) if labelled else ToyTask.model_validate(fields)
-    except ValidationError as error:
-        raise BenchError(f"{place}: {first_fault(error)}") from None
-    except ValueError as error:
-        raise BenchError(f"{place} is not JSON: {error}") from None
+def _parse(fields: Any) -> Task:
+    labelled = isinstance(fields, dict) and "expected" in fields
+    return Case.model_validate(fields) if labelled else ToyTask.model_validate(fields)
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, str):
-        return value.strip().casefold()
+        return unicodedata.normalize("NFC", value).strip().casefold()
     return sorted(value) if isinstance(value, list) else value

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from loadtest.cases import Case
 from loadtest.reply import Call, Json
-from loadtest.scoring import are_correct
+from loadtest.scoring import are_among
 from loadtest.torture.tasks import Task, ToyTask
 from loadtest.torture.toys import TOYS, ToolFailure
 
@@ -57,25 +57,16 @@ class _LabelledWorld:
         self.opening = case.messages
         self.tools = case.tools
         self._expected = case.expected
-        self._makers: dict[int, Call] = {}
+        self._made: list[Call] = []
 
     def run(self, call: Call) -> object:
-        if not self._place(call, set()):
+        if not are_among([*self._made, call], self._expected):
             raise ToolFailure("this call was not asked for, or was already made")
+        self._made.append(call)
         return {"ok": True}
 
     def is_done(self) -> bool:
-        return len(self._makers) == len(self._expected)
+        return len(self._made) == len(self._expected)
 
     def side_effects(self) -> list[str]:
         return []
-
-    def _place(self, call: Call, tried: set[int]) -> bool:
-        """An earlier call gives up the label that this one needs, if it fits another."""
-        for place, label in enumerate(self._expected):
-            if place not in tried and are_correct([call], [label]):
-                tried.add(place)
-                if place not in self._makers or self._place(self._makers[place], tried):
-                    self._makers[place] = call
-                    return True
-        return False

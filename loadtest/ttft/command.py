@@ -3,6 +3,7 @@
 import socket
 import sys
 from collections import Counter
+from pathlib import Path
 
 from loadtest.command import Files, measuring
 from loadtest.endpoint import Endpoint, Target
@@ -40,11 +41,15 @@ def bench_ttft(target: Target, plan: Plan, web_port: int | None, files: Files) -
     failures = [sample for sample in run.samples if sample.failed]
     if len(failures) < len(run.samples):
         files.publish(run, report(run, earlier))
-    if run.stopped_early:
-        raise BenchError(f"stopped early: {run.stopped_early}")
+    run.check_finished()
     if failures:
         first = failures[0]
         raise BenchError(f"{len(failures)} failed; first {first.scenario.full_name}: {first.fault}")
+
+
+def report_saved(saved: Path, files: Files) -> None:
+    run, *earlier = files.saved_runs(TtftRun, saved)
+    files.publish(run, report(run, earlier))
 
 
 def _check_plan(plan: Plan) -> None:

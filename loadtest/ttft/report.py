@@ -6,9 +6,11 @@ from loadtest.report import UNKNOWN, Report, Table, figure
 from loadtest.stats import Spread
 from loadtest.ttft.caveats import caveats, differences
 from loadtest.ttft.plan import Mix, Scenario
-from loadtest.ttft.run import Comparison, TtftRun
+from loadtest.ttft.run import Comparison, Summary, TtftRun
 
 _PREFIX = {True: "prefix cached", False: "prefix not cached"}
+
+WarmAndCold = tuple[Summary, Summary]
 
 
 def report(run: TtftRun, earlier: Sequence[TtftRun]) -> Report:
@@ -28,42 +30,71 @@ def report(run: TtftRun, earlier: Sequence[TtftRun]) -> Report:
     )
 
 
-def _by_scenario(runs: Sequence[TtftRun], cached: bool) -> dict[Scenario, dict[str, Comparison]]:
-    found: dict[Scenario, dict[str, Comparison]] = {}
+def _by_scenario(runs: Sequence[TtftRun], cached: bool) -> dict[Scenario, dict[str, WarmAndCold]]:
+    found: dict[Scenario, dict[str, WarmAndCold]] = {}
     for run in runs:
-        for comparison in run.comparisons:
-            if comparison.scenario.prefix_cached == cached:
-                found.setdefault(comparison.scenario, {})[run.label] = comparison
+        for warm, cold in run.warm_and_cold():
+            if warm.scenario.prefix_cached == cached and warm.total and cold.total:
+                found.setdefault(warm.scenario, {})[run.label] = warm, cold
     return found
 
 
 def _comparisons(runs: Sequence[TtftRun], cached: bool) -> Table:
     own = runs[0].label
-    headings = ["request", "run", "count", "warm", "cold", "ratio"]
-    headings += ["warm p95", "cold p95", "p95 ratio", "added", "our share"]
-    rows = []
-    for scenario, comparisons in _by_scenario(runs, cached).items():
-        for position, (label, c) in enumerate(comparisons.items()):
-            ours = comparisons.get(own) if label != own and c.added_seconds > 0 else None
-            rows.append(
-                [
-                    *("" if position else scenario.name, label, f"{c.warm.count}+{c.cold.count}"),
-                    *(_ms(c.warm.median), _ms(c.cold.median), f"{c.median_ratio:.2f}×"),
-                    *(_ms(c.warm.p95), _ms(c.cold.p95), f"{c.p95_ratio:.2f}×"),
-                    f"{c.added_seconds * 1000:+z,.0f}",
-                    f"{ours.added_seconds / c.added_seconds:z.1%}" if ours else "",
-                ]
-            )
+    rows = [
+        {
+            "request": "" if position else scenario.name,
+            "run": label,
+            **_ttft_cells(warm, cold),
+            "our share": "" if label == own else _our_share(pairs.get(own), (warm, cold)),
+            "added to first output": _added(warm.first_output, cold.first_output),
+            "added to total": _added(warm.total, cold.total),
+        }
+        for scenario, pairs in _by_scenario(runs, cached).items()
+        for position, (label, (warm, cold)) in enumerate(pairs.items())
+    ]
     caption = (
         "TTFT ends at the model's first byte of a free string or number. Figures are medians "
-        "unless marked; the count is of warm and of cold requests. Added is cold less warm."
+        "unless marked; the count is of warm and of cold requests that have a TTFT. Added is cold "
+        "less warm. The last two columns are of all answered requests; a total also follows the "
+        "reply's length."
     )
-    title = f"TTFT in ms, {_PREFIX[cached]}"
-    if len(runs) == 1:
-        without = [[row[0], *row[2:-1]] for row in (headings, *rows)]
-        return Table(title, without[0], without[1:], caption)
-    caption += f" Our share is what a cold schema adds in {own}, over what it adds in that run."
-    return Table(title, headings, rows, caption, text_columns=2)
+    alone = len(runs) == 1
+    if not alone:
+        caption += f" Our share is what a cold schema adds in {own}, over what it adds in that run."
+    hidden = ("run", "our share") if alone else ()
+    headings = [name for row in rows[:1] for name in row if name not in hidden]
+    cells = [[row[name] for name in headings] for row in rows]
+    return Table(f"TTFT in ms, {_PREFIX[cached]}", headings, cells, caption, 1 if alone else 2)
+
+
+def _ttft_cells(warm: Summary, cold: Summary) -> dict[str, str]:
+    both = _compared(warm, cold)
+    return {
+        "count": "+".join(str(each.ttft.count if each.ttft else 0) for each in (warm, cold)),
+        "warm": _median_ms(warm.ttft),
+        "cold": _median_ms(cold.ttft),
+        "ratio": figure(both.median_ratio if both else None, ".2f", "×"),
+        "warm p95": _p95_ms(warm.ttft),
+        "cold p95": _p95_ms(cold.ttft),
+        "p95 ratio": figure(both.p95_ratio if both else None, ".2f", "×"),
+        "added": _added(warm.ttft, cold.ttft),
+    }
+
+
+def _compared(warm: Summary, cold: Summary) -> Comparison | None:
+    return Comparison.of(warm.scenario, warm.ttft, cold.ttft) if warm.ttft and cold.ttft else None
+
+
+def _our_share(ours: WarmAndCold | None, theirs: WarmAndCold) -> str:
+    part, whole = _compared(*ours) if ours else None, _compared(*theirs)
+    if part and whole and whole.added_seconds > 0:
+        return f"{part.added_seconds / whole.added_seconds:z.1%}"
+    return ""
+
+
+def _added(warm: Spread | None, cold: Spread | None) -> str:
+    return f"{(cold.median - warm.median) * 1000:+z,.0f}" if warm and cold else UNKNOWN
 
 
 def _details(run: TtftRun, in_terminal: bool) -> Table:
@@ -74,7 +105,7 @@ def _details(run: TtftRun, in_terminal: bool) -> Table:
             *(s.scenario.full_name, s.mix, f"{s.valid.hits}/{s.valid.count}"),
             *(figure(t.median if t else None, ",.0f") for t in (s.prompt_tokens, s.cached_tokens)),
             *(_median_ms(s.first_output), _median_ms(s.ttft)),
-            _ms(s.ttft.p95) if s.ttft else UNKNOWN,
+            _p95_ms(s.ttft),
             *(_median_ms(s.first_argument), _median_ms(s.total)),
         ]
         for s in run.summaries
@@ -90,10 +121,11 @@ def _plots(runs: Sequence[TtftRun]) -> Iterator[str]:
     from loadtest.plots import before_and_after, distributions
 
     for cached, words in _PREFIX.items():
-        groups = {
-            scenario.name: {label: (c.warm, c.cold) for label, c in comparisons.items()}
-            for scenario, comparisons in _by_scenario(runs, cached).items()
-        }
+        groups: dict[str, dict[str, tuple[Spread, Spread]]] = {}
+        for scenario, pairs in _by_scenario(runs, cached).items():
+            for label, (warm, cold) in pairs.items():
+                if warm.ttft and cold.ttft:
+                    groups.setdefault(scenario.name, {})[label] = warm.ttft, cold.ttft
         if groups:
             yield before_and_after(f"TTFT, {words}", ("warm", "cold"), groups)
     by_mix = {
@@ -108,6 +140,10 @@ def _plots(runs: Sequence[TtftRun]) -> Iterator[str]:
 
 def _median_ms(spread: Spread | None) -> str:
     return _ms(spread.median) if spread else UNKNOWN
+
+
+def _p95_ms(spread: Spread | None) -> str:
+    return _ms(spread.p95) if spread else UNKNOWN
 
 
 def _ms(seconds: float) -> str:

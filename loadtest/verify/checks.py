@@ -5,36 +5,32 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 
 from loadtest.cases import Case
+from loadtest.endpoint import STREAMED, Endpoint
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Json, Reply
-from loadtest.speed.driver import STREAMED
-from loadtest.torture.closure import Closure, ClosureEndpoint
 from loadtest.validity import calls_fault, document_fault
 from loadtest.verify import specimens
 from loadtest.verify.records import Check
 
 Faults = list[str | None]
 Trial = Callable[[], Faults]
-Judge = Callable[[Json, Reply, Closure | None], str | None]
+Judge = Callable[[Json, Reply], str | None]
 
 _BUDGETS = (2, 3, 5, 8, 16, 32, 64)
 _CUT_BUDGET = 4
 
 
 class Checks:
-    def __init__(
-        self, endpoint: ClosureEndpoint, cases: Sequence[Case], ample: int, is_callseal: bool
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, cases: Sequence[Case], ample: int) -> None:
         self._endpoint = endpoint
         self._cases = cases
         self._ample = ample
-        self._is_callseal = is_callseal
         # Whatever the server's own default is.
         self._shared: Json = {"temperature": 0} | (
-            {"on_truncation": "close"} if is_callseal else {}
+            {"on_truncation": "close"} if endpoint.is_callseal else {}
         )
         # Elsewhere a cut would fail every check, and hide what each is about.
-        self._budgets = (ample, _CUT_BUDGET) if is_callseal else (ample,)
+        self._budgets = (ample, _CUT_BUDGET) if endpoint.is_callseal else (ample,)
 
     def all(self) -> Iterator[tuple[Check, list[Trial]]]:
         anywhere: dict[str, list[Trial]] = {
@@ -52,8 +48,9 @@ class Checks:
         }
         for name, trials in anywhere.items():
             yield Check(name=name), trials
+        applies = self._endpoint.is_callseal
         for name, trials in ours.items():
-            yield Check(name=name, applies=self._is_callseal), trials if self._is_callseal else []
+            yield Check(name=name, applies=applies), trials if applies else []
 
     def _for_each_case(self, trial: Callable[[str, Json], Faults]) -> list[Trial]:
         return [partial(trial, case.id, required_call(case)) for case in self._cases]
@@ -85,13 +82,13 @@ class Checks:
         return faults
 
     def _essence(self, body: Json) -> Json:
-        reply, closure = self._endpoint.ask(body)
+        reply = self._endpoint.chat(body)
         return {
             "error": reply.error,
             "calls": [(call.name, call.arguments) for call in reply.calls.values()],
             "content": reply.content,
             "finish_reason": reply.finish_reason,
-            "closure": closure,
+            "closure": reply.closure,
         }
 
     def _with_format(self) -> Faults:
@@ -114,7 +111,7 @@ class Checks:
         """Sends them all at once."""
 
         def fault_of(name: str, body: Json) -> str | None:
-            fault = (judge or call_fault)(body, *self._endpoint.ask(self._shared | body))
+            fault = (judge or call_fault)(body, self._endpoint.chat(self._shared | body))
             return fault and f"{name}, max_tokens {body['max_tokens']}: {fault}"
 
         named = [(name, body) for name, each in bodies.items() for body in each]
@@ -126,48 +123,50 @@ def required_call(case: Case) -> Json:
     return {"messages": case.messages, "tools": case.tools, "tool_choice": "required"}
 
 
-def call_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+def call_fault(body: Json, reply: Reply) -> str | None:
     if fault := reply.error or calls_fault(list(reply.calls.values()), body["tools"]):
         return fault
     if leaks_protocol(reply.content, body["tools"], cut=reply.finish_reason == "length"):
         return "a call leaked into the text"
     # A tool under --never-close is dropped whatever the request says.
-    return None if reply.calls or (closure and closure.dropped) else "no call was made"
+    return None if reply.calls or reply.dropped else "no call was made"
 
 
-def _call_or_answer_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
-    if reply.error or reply.calls or (closure and closure.dropped):
-        return call_fault(body, reply, closure)
+def _call_or_answer_fault(body: Json, reply: Reply) -> str | None:
+    if reply.error or reply.calls or reply.dropped:
+        return call_fault(body, reply)
     return document_fault(reply.content, specimens.ANSWER_SCHEMA, "the answer")
 
 
-def _closure_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
-    if fault := call_fault(body, reply, closure):
+def _closure_fault(body: Json, reply: Reply) -> str | None:
+    if fault := call_fault(body, reply):
         return fault
     if reply.finish_reason != "length":
         return f"a cut call has the finish_reason {reply.finish_reason!r}"
-    if not closure or closure.reason != "max_tokens":
+    if not reply.closure or reply.closure.reason != "max_tokens":
         return "a cut call has no closure with the reason max_tokens"
-    if reply.calls and not any(repair.call == 0 for repair in closure.repairs):
+    if reply.calls and not any(repair.call == 0 for repair in reply.closure.repairs):
         return "the closure lists no repair to the call"
-    chosen = (reply.usage.completion_tokens or 0) - (reply.usage.forced_tokens or 0)
+    if reply.usage.completion_tokens is None:
+        return "the reply has no usage, so nothing shows that it kept its budget"
+    chosen = reply.usage.completion_tokens - (reply.usage.forced_tokens or 0)
     return f"{chosen} tokens were not forced" if chosen > body["max_tokens"] else None
 
 
-def _drop_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+def _drop_fault(body: Json, reply: Reply) -> str | None:
     if reply.error or reply.calls:
         return reply.error or "the cut call was delivered"
     tool = body["tool_choice"]["function"]["name"]
-    return None if closure and closure.dropped == [tool] else "the closure lists no dropped call"
+    return None if reply.dropped == [tool] else "the closure lists no dropped call"
 
 
-def _error_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+def _error_fault(body: Json, reply: Reply) -> str | None:
     if reply.calls:
         return "the cut call was delivered"
     return _not_the_error(reply, "error in the stream" if body.get("stream") else "HTTP 422")
 
 
-def _refusal_fault(body: Json, reply: Reply, closure: Closure | None) -> str | None:
+def _refusal_fault(body: Json, reply: Reply) -> str | None:
     return _not_the_error(reply, "HTTP 400")
 
 

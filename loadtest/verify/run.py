@@ -13,13 +13,11 @@ from rich.progress import Progress
 
 from loadtest.cases import Case
 from loadtest.command import measuring
-from loadtest.endpoint import Target
+from loadtest.endpoint import Endpoint, Target
 from loadtest.speed.driver import Driver
-from loadtest.speed.probes import Probes
-from loadtest.torture.closure import ClosureEndpoint
 from loadtest.verify.checks import Checks, Trial
 from loadtest.verify.records import Advice, Check, Settings, Verdict, VerifyRun
-from loadtest.verify.switches import SWITCHES, Switches, advise
+from loadtest.verify.switches import SWITCHES, UNDER_LOAD, Switches, advise
 
 Result = TypeVar("Result")
 
@@ -46,9 +44,9 @@ class _Clock:
 
 def verify(target: Target, cases: Sequence[Case], settings: Settings, label: str) -> VerifyRun:
     clock = _Clock(settings.max_seconds)
-    with ClosureEndpoint(target) as endpoint:
-        is_callseal = Probes(target, endpoint).is_callseal()
-        plan = list(Checks(endpoint, cases, settings.max_tokens, is_callseal).all())
+    with Endpoint(target) as endpoint:
+        is_callseal = endpoint.is_callseal
+        plan = list(Checks(endpoint, cases, settings.max_tokens).all())
         reason = "it was not reached" if is_callseal else "only Callseal has this switch"
         run = VerifyRun(
             label=label,
@@ -60,11 +58,13 @@ def verify(target: Target, cases: Sequence[Case], settings: Settings, label: str
             timings=[],
             advice=[Advice(switch=switch, value=None, reason=reason) for switch in SWITCHES],
         )
+        if is_callseal:
+            run.checks.append(Check(name=UNDER_LOAD))
         with measuring(run) as progress, suppress(OutOfTime):
             _check(plan, clock, _CHECKS_SHARE if is_callseal else 1, progress)
             if is_callseal:
                 driver = clock.within(partial(Driver, endpoint, progress, "timing"))
-                _time(run, Switches(endpoint, driver, cases, settings), clock, progress)
+                _time(run, Switches(driver, cases, settings), clock, progress)
     return run
 
 
@@ -83,12 +83,12 @@ def _check(
 def _time(run: VerifyRun, switches: Switches, clock: _Clock, progress: Progress) -> None:
     try:
         clock.within(switches.prepare)
-        rounds = range(run.settings.rounds if switches.timings else 0)
+        # With no switch to time, one round still checks the calls under load.
+        rounds = range(run.settings.rounds if switches.timings else 1)
         for number in progress.track(rounds, description="timing: rounds"):
             clock.within(partial(switches.time_round, number))
     finally:
         # Copies: a round that was given up on may still be running, and would fail as we leave.
         run.timings = [timing.model_copy(deep=True) for timing in switches.timings]
         run.advice = list(advise(run.timings, switches.refusals))
-        if switches.validity.verdict != Verdict.NOT_RUN:
-            run.checks.append(switches.validity.model_copy(deep=True))
+        run.checks[-1] = switches.validity.model_copy(deep=True)

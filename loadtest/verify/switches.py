@@ -12,12 +12,12 @@ from typing import get_args
 from loadtest.cases import Case
 from loadtest.reply import Json
 from loadtest.speed.driver import Driver
-from loadtest.torture.closure import ClosureEndpoint
 from loadtest.verify.checks import call_fault, required_call
 from loadtest.verify.records import Advice, Check, Settings, Switch, Timing
 
 SWITCHES: tuple[Switch, ...] = get_args(Switch)
 FEWEST_ROUNDS = 3
+UNDER_LOAD = "calls are valid under load, and with each switch off"
 
 _NEGLIGIBLE = 1.03
 # Student's t at 97.5%, by degrees of freedom. Between entries, the wider one is taken.
@@ -44,15 +44,13 @@ class SpeedUp:
 
 
 class Switches:
-    def __init__(
-        self, endpoint: ClosureEndpoint, driver: Driver, cases: Sequence[Case], settings: Settings
-    ) -> None:
-        self._endpoint = endpoint
+    def __init__(self, driver: Driver, cases: Sequence[Case], settings: Settings) -> None:
+        self._endpoint = driver.endpoint
         self._driver = driver
         self._levels = sorted({1, settings.concurrency})
         limits = {"max_tokens": settings.max_tokens, "on_truncation": "close"}
         self._bodies = [required_call(case) | limits for case in cases[: settings.concurrency]]
-        self.validity = Check(name="calls are valid under load, and with each switch off")
+        self.validity = Check(name=UNDER_LOAD)
         self.timings: list[Timing] = []
         self.refusals: dict[Switch, str] = {}
 
@@ -84,10 +82,10 @@ class Switches:
         ]
         with ThreadPool(len(bodies)) as pool:
             began = time.perf_counter()
-            answers = pool.map(self._endpoint.ask, bodies, chunksize=1)
+            replies = pool.map(self._endpoint.chat, bodies, chunksize=1)
             seconds = time.perf_counter() - began
         place = f"{len(bodies)} at once" + (f", {without} off" if without else "")
-        faults = [call_fault(body, *answer) for body, answer in zip(bodies, answers, strict=True)]
+        faults = list(map(call_fault, bodies, replies))
         self.validity.add([fault and f"{place}: {fault}" for fault in faults])
         return None if any(faults) else seconds / len(bodies)
 

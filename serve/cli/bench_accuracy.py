@@ -3,13 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Option
 
 from loadtest import options
-from loadtest.errors import BenchError
+from loadtest.errors import BenchError, CheckFailed
 
-# Not 1 or 2, which a crash or a mistyped option also gives.
-_WORSE = 3
 _TOLERANCES = "Tolerances"
 
 
@@ -109,6 +107,5 @@ def compare(
         candidate = run or Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
         files = Files(json, html, label=label)
         comparison = bench_compare(baseline, candidate, tolerances, files, keep_run)
-    if worse := [check.name for check in comparison.checks if not check.passed]:
-        echo(f"callseal: worse than the baseline in: {', '.join(worse)}", err=True)
-        raise Exit(_WORSE)
+        if worse := [check.name for check in comparison.checks if not check.passed]:
+            raise CheckFailed(f"worse than the baseline in: {', '.join(worse)}")

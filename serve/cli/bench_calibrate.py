@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import TypeAdapter
-from typer import BadParameter, Exit, Option, echo
+from typer import BadParameter, Option
 
 from loadtest import options
-from loadtest.errors import BenchError, printable
-
-GATE_FAILED = 3
+from loadtest.errors import BenchError, Status
 
 _SOURCE = "Decisions"
 _FIT = "Fitting"
-_GATES = f"Gates: exit status {GATE_FAILED} if one fails, 1 if one cannot be measured"
+_GATES = f"Gates: status {Status.FAILED} if one fails, {Status.UNMEASURED} if one has no figure"
 
 
 def _a_number(value: float | None) -> float | None:
@@ -108,17 +106,11 @@ def calibrate(
             source = command.FromFiles(decisions, wanted, model)
 
         limits = zip(METRIC_NAMES, (min_accuracy, max_brier, max_log_loss, max_ece), strict=True)
-        try:
-            command.bench_calibrate(
-                source,
-                Settings(
-                    target_accuracy=target_accuracy, fit_share=fit_share, seed=seed, bins=bins
-                ),
-                Gates({metric: bound for metric, bound in limits if bound is not None}, gate_on),
-                command.Outputs(
-                    Files(json, html, against or (), label), save_decisions, save_calibration
-                ),
-            )
-        except command.GateFailed as failure:
-            echo(f"callseal: {printable(str(failure))}", err=True)
-            raise Exit(GATE_FAILED) from None
+        command.bench_calibrate(
+            source,
+            Settings(target_accuracy=target_accuracy, fit_share=fit_share, seed=seed, bins=bins),
+            Gates({metric: bound for metric, bound in limits if bound is not None}, gate_on),
+            command.Outputs(
+                Files(json, html, against or (), label), save_decisions, save_calibration
+            ),
+        )

@@ -10,7 +10,6 @@ from typer import Argument, Option
 
 from loadtest import options
 from loadtest.errors import BenchError
-from loadtest.options import parse, parse_list
 from loadtest.speed.settings import Peer, Scenario, Settings
 
 Clients = Annotated[int, Field(ge=1, le=4096)]
@@ -95,9 +94,8 @@ def speed(
 ) -> None:
     """Measure time per call and calls per second, alone and under load, beside stock vLLM."""
     with options.plain_errors():
-        from loadtest.accuracy.sweep import with_calls
-        from loadtest.cases import read_case_files
-        from loadtest.command import Files, check_outputs
+        from loadtest.cases import all_cases, read_case_files, with_calls
+        from loadtest.command import Files
         from loadtest.endpoint import Target
         from loadtest.speed.command import Launch, bench_launched, bench_running
         from serve.cli.bench_peers import callseal_server, stock_servers, take_count
@@ -106,12 +104,12 @@ def speed(
             raise BenchError("give either --url, a running server, or --launch, a model to serve")
         if url and engine_flags:
             raise BenchError(f"engine flags such as {engine_flags[0]!r} need --launch")
-        clients = parse_list("--concurrency", concurrency, TypeAdapter(Clients))
+        clients = options.parse_list("--concurrency", concurrency, TypeAdapter(Clients))
         slots, flags = take_count(engine_flags or [], "--max-num-seqs")
         if slots and max_num_seqs and slots != max_num_seqs:
             raise BenchError(f"--max-num-seqs is both {max_num_seqs} and {slots}; give it once")
         settings = Settings(
-            scenarios=parse_list("--scenarios", scenarios, TypeAdapter(Scenario)),
+            scenarios=options.parse_list("--scenarios", scenarios, TypeAdapter(Scenario)),
             concurrency=clients,
             requests=requests,
             rounds=rounds,
@@ -125,20 +123,18 @@ def speed(
             long_prompts=long_prompts,
             long_tokens=long_tokens,
         )
-        check_outputs([json, html], cases or ())
         files = Files(json, html, against or (), label)
-        chosen = [
-            c for each in with_calls(read_case_files(cases or (), limit)).values() for c in each
-        ]
+        files.check(*cases or ())
+        chosen = all_cases(with_calls(read_case_files(cases or (), limit)))
         if not launch:
             target = Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
             bench_running(target, chosen, settings, files)
             return
 
-        stock = [] if peers == "none" else parse_list("--peers", peers, TypeAdapter(Peer))
+        stock = [] if peers == "none" else options.parse_list("--peers", peers, TypeAdapter(Peer))
         if only_peers and not stock:
             raise BenchError("--only-peers with --peers none leaves nothing to measure")
-        parse("--speculative-config", speculative_config, TypeAdapter(Json[dict[str, Any]]))
+        options.parse("--speculative-config", speculative_config, TypeAdapter(Json[dict[str, Any]]))
         flags += ["--max-num-seqs", str(settings.max_num_seqs)]
         label = label or "callseal"
         ours = [] if only_peers else [callseal_server(label, launch, _words(serve_flags), flags)]

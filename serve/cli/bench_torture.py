@@ -4,12 +4,10 @@ import math
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Exit, Option
+from typer import Option
 
 from loadtest import options
 from loadtest.errors import BenchError
-
-_MALFORMED_STATUS = 3
 
 
 def torture(
@@ -46,16 +44,17 @@ def torture(
 ) -> None:
     """Run agent loops on toy tools, with budgets cut at random, and count what goes wrong."""
     with options.plain_errors():
-        from loadtest.command import Files, check_outputs
+        from loadtest.command import Files
         from loadtest.endpoint import Target
-        from loadtest.torture.command import bench_torture
+        from loadtest.torture.command import bench_torture, check_calls
         from loadtest.torture.records import Settings
         from loadtest.torture.tasks import BUILT_IN_TASKS, read_tasks
 
         for flag, number in (("--cut-share", cut_share), ("--temperature", temperature)):
             if not math.isfinite(number):
                 raise BenchError(f"{flag} {number}: give a number such as 0.5")
-        check_outputs([json, html], [tasks])
+        files = Files(json, html, against or (), label)
+        files.check(tasks)
         settings = Settings(
             seed=seed,
             repeats=repeats,
@@ -72,7 +71,7 @@ def torture(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),
             read_tasks(tasks or BUILT_IN_TASKS, limit),
             settings,
-            Files(json, html, against or (), label),
+            files,
         )
-    if fail_on_malformed and run.server_faults:
-        raise Exit(_MALFORMED_STATUS)
+        if fail_on_malformed:
+            check_calls(run)

@@ -1,22 +1,21 @@
 """`callseal bench ttft`."""
 
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated
 
-from pydantic import Field, Json, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 from typer import Option
 
 from loadtest import options
-from loadtest.errors import BenchError, first_fault
+from loadtest.errors import BenchError
 from loadtest.ttft.plan import Mix, Mode, Plan, Workload
 from serve.cli.tool_files import ToolFileError, read_tools
 
-Item = TypeVar("Item")
 ToolCount = Annotated[int, Field(ge=1, le=1000)]
 
 
 def ttft(
-    url: options.Url,
+    url: options.OptionalUrl = None,
     tools: Annotated[str, Option(metavar="N,...", help="Tools in a request.")] = "1,10,50",
     modes: Annotated[
         str, Option(metavar="MODE,...", help="tool_choice required or named, or response_format.")
@@ -52,6 +51,7 @@ def ttft(
     model: options.Model = None,
     api_key: options.ApiKey = None,
     timeout: options.Timeout = 600,
+    saved: options.Saved = None,
     label: options.Label = None,
     against: options.Against = None,
     json: options.JsonFile = None,
@@ -61,8 +61,15 @@ def ttft(
     with options.plain_errors():
         from loadtest.command import Files
         from loadtest.endpoint import Target
-        from loadtest.ttft.command import bench_ttft
+        from loadtest.ttft.command import bench_ttft, report_saved
 
+        files = Files(json, html, against or (), label)
+        if saved and not url:
+            report_saved(saved, files)
+            return
+        if saved or not url:
+            raise BenchError("give either --url, to measure, or --from, to report a saved run")
+        files.check(tools_file)
         workload = Workload(
             tools_file=tools_file.name if tools_file else None,
             new_tools=new_tools,
@@ -70,13 +77,13 @@ def ttft(
             max_tokens=max_tokens,
             users=users,
             pause=pause,
-            extra_body=_parse("--extra-body", extra_body, TypeAdapter(Json[dict[str, Any]])),
+            extra_body=options.parse_extra_body(extra_body),
         )
         plan = Plan(
             workload=workload,
-            modes=_parse_list("--modes", modes, TypeAdapter(Mode)),
-            tool_counts=_parse_list("--tools", tools, TypeAdapter(ToolCount)),
-            mixes=_parse_list("--mixes", mixes, TypeAdapter(Mix)),
+            modes=options.parse_list("--modes", modes, TypeAdapter(Mode)),
+            tool_counts=options.parse_list("--tools", tools, TypeAdapter(ToolCount)),
+            mixes=options.parse_list("--mixes", mixes, TypeAdapter(Mix)),
             requests=requests,
             uncached_requests=uncached_requests,
             max_seconds=max_seconds,
@@ -86,7 +93,7 @@ def ttft(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),
             plan,
             web_port if web else None,
-            Files(json, html, against or (), label),
+            files,
         )
 
 
@@ -95,14 +102,3 @@ def _own_tools(path: Path) -> list[dict[str, object]]:
         return [tool.as_openai_tool() for tool in read_tools(path)]
     except ToolFileError as error:
         raise BenchError(str(error)) from None
-
-
-def _parse_list(flag: str, text: str, kind: TypeAdapter[Item]) -> list[Item]:
-    return list(dict.fromkeys(_parse(flag, word.strip(), kind) for word in text.split(",")))
-
-
-def _parse(flag: str, text: str, kind: TypeAdapter[Item]) -> Item:
-    try:
-        return kind.validate_python(text)
-    except ValidationError as error:
-        raise BenchError(f"{flag} {text!r}: {first_fault(error)}") from None

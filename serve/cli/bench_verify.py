@@ -2,11 +2,9 @@
 
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from loadtest import options
-
-_FAILED_STATUS = 3
 
 
 def verify(
@@ -30,25 +28,22 @@ def verify(
 ) -> None:
     """Check a new deployment: does the guarantee hold, and do jumping and guessing pay?"""
     with options.plain_errors():
-        from loadtest.accuracy.sweep import with_calls
-        from loadtest.cases import read_case_files
-        from loadtest.command import Files, check_outputs
+        from loadtest.cases import all_cases, read_case_files, with_calls
+        from loadtest.command import Files
         from loadtest.endpoint import Target
         from loadtest.verify.command import bench_verify
         from loadtest.verify.records import Settings
 
-        check_outputs([json, html], cases or ())
-        files = with_calls(read_case_files(cases or (), limit))
-        passed = bench_verify(
+        files = Files(json, html, label=label)
+        files.check(*cases or ())
+        bench_verify(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),
-            [case for each in files.values() for case in each],
+            all_cases(with_calls(read_case_files(cases or (), limit))),
             Settings(
                 max_seconds=max_seconds,
                 max_tokens=max_tokens,
                 concurrency=concurrency,
                 rounds=rounds,
             ),
-            Files(json, html, label=label),
+            files,
         )
-    if not passed:
-        raise Exit(_FAILED_STATUS)

@@ -25,6 +25,7 @@ class MockEndpoint(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answer: Callable[[dict], Answer] = lambda body: Answer(content="Hello.")
         self.api_key: str | None = None
+        self.metrics: str | None = None
         self.requests: list[dict] = []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -33,7 +34,11 @@ class _Handler(BaseHTTPRequestHandler):
     server: MockEndpoint
 
     def do_GET(self) -> None:
-        if self._admitted():
+        if not self._admitted():
+            return
+        if self.path == "/metrics" and self.server.metrics:
+            self._send_bytes(200, "text/plain", self.server.metrics.encode())
+        else:
             found = self.path == "/v1/models"
             self._send(200 if found else 404, {"data": [{"id": "mock"}]} if found else {})
 

@@ -113,3 +113,10 @@ def test_bad_input_gets_one_line_before_any_request(mock, bench, flags, message)
 def test_a_missing_extra_says_what_to_install(bench, monkeypatch):
     monkeypatch.setattr("loadtest.options.find_spec", lambda name: None)
     assert "pip install '.[bench]'" in bench("calls").stderr
+
+
+@pytest.mark.parametrize(("name", "flag"), [("calls", "--cases"), ("ttft", "--tools-file")])
+def test_results_never_replace_an_input(bench, name, flag):
+    Path("mine.json").write_text("mine")
+    assert "mine.json is an input" in bench(name, flag, "mine.json", "--json", "mine.json").stderr
+    assert Path("mine.json").read_text() == "mine"

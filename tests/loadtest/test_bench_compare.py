@@ -148,3 +148,18 @@ def test_bad_input_sends_nothing_and_leaves_the_baseline(mock, bench, flags):
     result = bench("compare", "base.json", *flags)
     assert (result.exit_code, len(result.stderr.splitlines())) == (UNMEASURED, 1)
     assert (mock.requests, Path("base.json").read_text()) == ([], before)
+
+
+def test_a_run_that_tries_no_call_does_not_pass_for_valid(mock, bench):
+    mock.answer = lambda body: Answer(content="No.")
+    result = bench("compare", "base.json", *ANY_SPEED, "--max-accuracy-drop", 100)
+    assert result.exit_code == UNMEASURED
+    assert "tried no call" in result.stderr
+
+
+def test_a_baseline_whose_keys_were_sorted_is_refused_before_any_request(mock, bench):
+    Path("sorted.json").write_text(json.dumps(read("base.json"), sort_keys=True))
+    result = bench("compare", "sorted.json")
+    assert result.exit_code == UNMEASURED
+    assert "keys reordered" in result.stderr
+    assert not mock.requests

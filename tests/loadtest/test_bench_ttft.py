@@ -10,11 +10,13 @@ from pathlib import Path
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
 from loadtest.ttft.plan import Mix, Scenario, Workload
 from loadtest.ttft.report import report
 from loadtest.ttft.run import TtftRun
 from loadtest.ttft.samples import Sample
+from serve.cli.main import app
 from tests.loadtest.caching_model import CachingModel
 
 QUICK = ("--pause", 0, "--uncached-requests", 0, "--modes", "named", "--tools", 1)
@@ -137,11 +139,30 @@ def test_an_earlier_run_stands_beside_this_one():
         return TtftRun(**names, workload=Workload(**workload), samples=samples)
 
     found = report(run("ours", [1, 1, 1], [1, 1.1, 2.1]), [run("peer", [2], [4], users=8)])
-    assert [row[1:] for row in found.tables[0].rows] == [
+    assert [row[1:-2] for row in found.tables[0].rows] == [
         ["ours", "3+3", "1,000", "1,100", "1.10×", "1,000", "2,000", "2.00×", "+100", ""],
         ["peer", "1+1", "2,000", "4,000", "2.00×", "2,000", "4,000", "2.00×", "+2,000", "5.0%"],
     ]
     assert "peer ran another workload: users=8" in found.warnings
+
+
+def test_a_saved_run_without_ttft_shows_what_cold_adds_to_first_output_and_total(tmp_path):
+    scenario = Scenario(mode="named", tools=1, prefix_cached=True)
+    samples = [
+        Sample(scenario=scenario, mix=Mix.WARM, first_output=0.1, total=1),
+        Sample(scenario=scenario, mix=Mix.COLD, first_output=0.125, total=1.5),
+    ]
+    saved, page = tmp_path / "run.json", tmp_path / "run.html"
+    TtftRun(label="ours", url="", model="", workload=Workload(), samples=samples).write(saved)
+
+    def first_row(*flags):
+        result = CliRunner().invoke(app, ["bench", "ttft", "--from", *map(str, (saved, *flags))])
+        assert result.exit_code == 0, result.stderr
+        return next(line for line in result.stdout.splitlines() if "0+0" in line).split()[3:]
+
+    assert first_row("--html", page) == ["0+0", *"–" * 7, "+25", "+500"]
+    assert "added to first output" in page.read_text()
+    assert first_row("--against", saved, "--label", "new") == ["new", *first_row()]
 
 
 @pytest.mark.parametrize(
@@ -151,6 +172,8 @@ def test_an_earlier_run_stands_beside_this_one():
         (["--tools", "0"], "--tools '0'"),
         (["--modes", "auto"], "'required', 'named' or 'format'"),
         (["--extra-body", "[1]"], "--extra-body '[1]'"),
+        (["--extra-body", '{"top_p": NaN}'], "JSON has no NaN"),
+        (["--from", "run.json"], "give either --url"),
         (["--requests", 0, "--uncached-requests", 0], "nothing to send"),
     ],
 )

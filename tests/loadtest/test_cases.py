@@ -25,6 +25,12 @@ def test_a_file_saved_on_windows_reads_as_a_clean_one(tmp_path, name, pack):
     [
         ("", "holds no case"),
         ("\n{", "line 2: Invalid JSON"),
+        ('\n\n{"id": 1,}', "line 3: Invalid JSON: trailing comma at column 10"),
+        (json.dumps([CASE], indent=1), "give one whole object on each line"),
+        (
+            json.dumps(CASE | {"expected": [{"f": {"n": [float("nan")]}}]}),
+            "expected.0: JSON has no",
+        ),
         (json.dumps(CASE | {"expected": None}), "line 1: expected"),
         (json.dumps(CASE | {"tools": [{"name": "f"}]}), "line 1: tools.0: a tool is"),
         (with_parameters({"type": "dict"}), "not a JSON Schema"),

@@ -52,6 +52,19 @@ def test_a_closure_tells_what_was_filled_in_the_first_call(mock):
     raw = f": keep-alive\r\n\r\ndata:{chunk}\r\n\r\ndata: [DONE]\r\n\r\n".encode()
     reply = stream(mock, Answer(raw_stream=raw))
     assert (reply.filled, reply.first_output, reply.error) == ({"/b"}, None, None)
+    assert [repair.pointer for repair in reply.closure.repairs] == ["/a", "/b", "/c"]
+
+
+def test_a_reply_gathers_its_records_and_its_dropped_calls(mock):
+    choices = [
+        {"delta": {}, "choice_logprobs": [{"kind": "call"}]},
+        {"delta": {}, "choice_logprobs": [{"kind": "tool"}]},
+        {"finish_reason": "length", "closure": {"repairs": [{"kind": "dropped", "tool": "rm"}]}},
+    ]
+    raw = "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices)
+    reply = stream(mock, Answer(raw_stream=raw.encode()))
+    assert reply.choice_logprobs == [{"kind": "call"}, {"kind": "tool"}]
+    assert reply.dropped == ["rm"]
 
 
 @pytest.mark.parametrize(
@@ -65,3 +78,11 @@ def test_a_closure_tells_what_was_filled_in_the_first_call(mock):
 )
 def test_a_broken_stream_is_a_failed_request(mock, raw, error):
     assert error in stream(mock, Answer(raw_stream=raw)).error
+
+
+def test_metrics_are_read_beside_the_api_with_its_key(mock):
+    mock.api_key = "sesame"
+    with Endpoint(Target(url=f"{mock.url}/v1/", api_key="sesame")) as endpoint:
+        assert endpoint.metrics() == ""
+        mock.metrics = "up 1"
+        assert endpoint.metrics() == "up 1"

@@ -68,3 +68,9 @@ def test_summaries_match_textbook_values():
     assert Spread.of([*range(101), None]) == Spread(count=101, median=50, mean=50, p95=95)
     assert Spread.of([None]) is None
     assert Rate(hits=8, count=10).interval() == pytest.approx((0.490, 0.943), abs=1e-3)
+
+
+def test_an_accent_is_the_same_however_it_is_stored():
+    call = Call("go", [Piece(0.0, '{"city": "Malm\\u00f6"}')])
+    assert are_correct([call], [{"go": {"city": ["Malmo\u0308"]}}])
+    assert not are_correct([call], [{"go": {"city": ["Malmo"]}}])

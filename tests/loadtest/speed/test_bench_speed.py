@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loadtest.speed.probes import Probes
+from loadtest.endpoint import Endpoint
 from tests.loadtest.mock_endpoint import Answer
 
 LISBON = [("get_weather", '{"city": "Lisbon", "unit": "celsius"}')]
@@ -94,23 +94,60 @@ def test_every_scenario_is_reported_beside_an_earlier_run(mock, speed):
     assert Path("run.html").read_text().count("data:image/svg+xml") == 3
 
 
-def test_own_cpu_is_the_counters_increase_at_both_prompt_lengths(mock, speed, monkeypatch):
-    def metrics(self, url):
-        calls = len(mock.requests)
+class CpuCounter(PrefixCache):
+    """As in the server, CPU that was used at any time is counted when the next reply ends."""
+
+    def __init__(self):
+        super().__init__()
+        self.ingress = self.replica = 0
+        self.uncounted = 60
+
+    def __call__(self, body):
+        self.ingress += 0.002 + self.uncounted
+        self.replica += 0.005
+        self.uncounted = 0
+        return super().__call__(body)
+
+    def scrape(self):
+        self.uncounted += 0.01
         return (
-            f'callseal_process_cpu_seconds_total{{role="ingress"}} {calls * 0.002:e}\n'
-            f'callseal_process_cpu_seconds_total{{role="replica"}} {calls * 0.005}\n'
+            f'callseal_process_cpu_seconds_total{{role="ingress"}} {self.ingress:.12e}\n'
+            f'callseal_process_cpu_seconds_total{{role="replica"}} {self.replica}\n'
         )
 
-    monkeypatch.setattr(Probes, "_get", metrics)
+
+@pytest.fixture
+def counter(mock, speed, monkeypatch):
+    mock.answer = counter = CpuCounter()
+    monkeypatch.setattr(Endpoint, "metrics", lambda self: counter.scrape())
     monkeypatch.setattr("loadtest.speed.scenarios._METRICS_DELAY_S", 0)
-    assert speed("overhead", "--overhead-requests", 3).exit_code == 0
+    return counter
+
+
+def test_own_cpu_is_of_back_to_back_calls_at_both_prompt_lengths(mock, speed, counter):
+    assert speed("overhead", "--overhead-requests", 20, "--limit", 1).exit_code == 0
 
     usual, longer = measurements().values()
     for measurement in (usual, longer):
-        assert list(measurement["figures"].values()) == pytest.approx([7, 7, 2, 5])
+        assert len(measurement["samples"]) == 20
+        # Ten calls share the cost of one scrape, and none of what came before them.
+        assert list(measurement["figures"].values())[:3] == pytest.approx([8, 3, 5])
     padding = mock.requests[-1]["messages"][0]["content"].split()
     assert len(padding) - 3 == 9 * usual["samples"][0]["usage"]["prompt_tokens"]
+
+
+def test_a_counter_that_stands_still_is_not_a_cost_of_nothing(speed, counter):
+    stale = counter.scrape()
+    counter.scrape = lambda: stale
+    result = speed("overhead")
+    assert result.exit_code == 1
+    assert "did not rise" in result.stderr
+
+
+def test_quick_replies_without_a_call_are_warned_of(mock, speed):
+    mock.answer = lambda body: Answer(content="No.")
+    result = speed("calls", "--tool-choice", "auto")
+    assert "without a valid call, which are timed as calls all the same: 4" in result.stdout
 
 
 def test_a_scenario_that_fails_leaves_the_others_results(mock, speed):

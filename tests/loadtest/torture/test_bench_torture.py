@@ -7,7 +7,7 @@ from loadtest.endpoint import Target
 from loadtest.torture.records import Fate, Settings
 from loadtest.torture.run import torture
 from loadtest.torture.tasks import BUILT_IN_TASKS, read_tasks
-from tests.loadtest.torture.closing_endpoint import choice
+from tests.loadtest.closing_endpoint import choice
 
 TASKS = {task.id: task for task in read_tasks()}
 CUT = [{"call": 0, "pointer": "/path", "kind": "cut"}]
@@ -169,6 +169,12 @@ def test_the_exit_status_tells_of_malformed_calls_only_on_request(mock, bench):
     assert row.index("0/2") < row.index("2/2")
 
 
+def test_a_run_without_a_call_does_not_pass_the_gate(bench):
+    result = bench("torture", "--limit", 1, "--tool-choice", "auto", "--fail-on-malformed")
+    assert result.exit_code == 1
+    assert "no call was made" in result.stderr
+
+
 def test_a_server_that_only_fails_stops_the_run(mock, bench):
     mock.answer = lambda body: 500
     result = bench("torture", "--json", "run.json")
@@ -189,6 +195,8 @@ def test_a_file_from_windows_holds_the_same_tasks(tmp_path):
         ({"tools": ["rm"]}, "line 1: tools.0: no toy tool is named 'rm'"),
         ({"goal": {}}, "the goal holds from the start"),
         ({"goal": {"lamps": {"hall": 1}}}, "goal.lamps"),
+        ({"goal": {"lights": {"Hall": 1}}}, "no light is in 'Hall'"),
+        ({"prompt": ""}, "line 1: prompt"),
     ],
 )
 def test_a_bad_task_gets_one_line_before_any_request(mock, bench, change, message):

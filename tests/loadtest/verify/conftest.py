@@ -1,6 +1,6 @@
 import pytest
 
-from tests.loadtest.torture.closing_endpoint import ClosingEndpoint
+from tests.loadtest.closing_endpoint import ClosingEndpoint
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import threading
 from pathlib import Path
 
@@ -7,8 +8,8 @@ import pytest
 import closer
 from loadtest.verify import specimens
 from loadtest.verify.records import Timing
-from loadtest.verify.switches import SpeedUp, advise
-from tests.loadtest.torture.closing_endpoint import choice
+from loadtest.verify.switches import SpeedUp, Switches, advise
+from tests.loadtest.closing_endpoint import choice
 
 BUDGETS = "calls are valid at every budget"
 SAMPLED = "calls are valid at temperature 1"
@@ -111,8 +112,11 @@ def test_each_broken_promise_fails_its_own_check(mock, verify, check, condition,
     assert f"not true that {check}" in result.stdout
 
 
-def test_a_budget_that_is_overspent_fails(mock, verify):
-    mock.usage = {"completion_tokens": 10, "completion_tokens_details": {"forced_tokens": 8}}
+@pytest.mark.parametrize(
+    "usage", [{"completion_tokens": 10, "completion_tokens_details": {"forced_tokens": 8}}, None]
+)
+def test_a_budget_that_is_overspent_or_unaccounted_for_fails(mock, verify, usage):
+    mock.usage = usage
     verify()
     assert checks_with("FAIL") == {CLOSURE}
 
@@ -146,6 +150,15 @@ def test_a_check_that_time_did_not_reach_is_not_a_pass(mock, verify):
     released.set()
     assert result.exit_code == 1
     assert "raise --max-seconds" in result.stderr
+
+
+def test_the_check_under_load_is_not_left_out_when_time_ends_before_it(verify, monkeypatch):
+    def out_of_time(self):
+        raise multiprocessing.TimeoutError
+
+    monkeypatch.setattr(Switches, "prepare", out_of_time)
+    assert verify().exit_code == 1
+    assert checks_with("not run") == {LOAD}
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A loopback server whose scripted replies can carry a closure."""
+"""A loopback server whose replies a test scripts as they go on the wire, with any closure."""
 
 import json
 import threading
