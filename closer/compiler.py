@@ -2,12 +2,13 @@
 
 from typing import Any, Literal
 
+from closer import work
 from closer.algebra.expansion import Expansion
 from closer.algebra.linking import Linker
 from closer.cursor.smallest import solve
 from closer.diagnosis import explain
 from closer.errors import SchemaError, UnsupportedError
-from closer.limits import MAX_DEPTH, Budget
+from closer.limits import MAX_DEPTH, MAX_STEPS, Budget
 from closer.schema.forms import TYPES
 from closer.schema.reader import Reader
 from closer.schema.subschema import Subschema
@@ -39,7 +40,7 @@ def compile(
     root = _narrowed(reader, root_type) if root_type else reader.root
     while True:
         try:
-            return _build(reader, root, budget, extra_keys)
+            return work.limited(MAX_STEPS, _build, reader, root, budget, extra_keys)
         except UnsupportedError as error:
             if on_unsupported == "error" or not reader.leave_out(error.pointer, error.keyword):
                 raise

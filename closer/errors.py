@@ -23,6 +23,9 @@ class UnsupportedError(SchemaError):
 class WorkLimitError(SchemaError):
     """One call on a cursor would take more steps than the limit. The cursor has not moved."""
 
+    def at(self, pointer: str) -> "WorkLimitError":
+        return WorkLimitError(pointer, self.keyword, self.reason)
+
 
 class InexactError(Exception):
     """Raised by code that cannot enforce something and does not know where the schema says it.

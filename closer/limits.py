@@ -8,6 +8,11 @@ MAX_SMALLEST_BYTES = 64 * 1024
 MAX_NUMBER_DIGITS = 400
 MAX_GENERATED_DIGITS = 20  # On each side of the point. Any 64-bit integer fits.
 
+# Steps of one call on a cursor
+MAX_BYTE_STEPS = 250_000  # To take one byte, or to say what may come next.
+MAX_CLOSING_STEPS = 1_000_000  # To write a run of bytes, or list options or repairs.
+MAX_REPLAY_STEPS = 100  # On top of that, for each byte of a suffix whose repairs are listed.
+
 # Schemas
 MAX_SCHEMA_VALUES = 200_000
 MAX_SCHEMA_CHARS = 32_000_000  # In all its strings, and in the pointers to all its values.

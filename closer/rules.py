@@ -70,6 +70,10 @@ class ObjectRule:
     witnesses: int  # A bit for each member that must exist.
 
     @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(self.named)
+
+    @cached_property
     def spelled(self) -> dict[str, bytes]:
         return {name: spell(name) for name in self.named}
 

@@ -3,11 +3,13 @@
 from functools import cached_property
 from typing import Any
 
+from closer import work
 from closer.cursor.cursor import Cursor
 from closer.cursor.frames import Slot
 from closer.cursor.smallest import solve
 from closer.cursor.syntax import Syntax
 from closer.errors import Unenforced
+from closer.limits import MAX_STEPS
 from closer.rules import Node
 from closer.schema.enforced import render
 from closer.schema.subschema import Subschema
@@ -54,5 +56,5 @@ class Shape:
         """Which rules have a value, and each one's smallest, for those who walk the graph."""
         key = separators and (separators[0], separators[1])
         if key not in self._syntaxes:
-            self._syntaxes[key] = solve(self._nodes, key, None)
+            self._syntaxes[key] = work.limited(MAX_STEPS, solve, self._nodes, key, None)
         return self._syntaxes[key]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+from closer import work
 from closer.cursor import plans
 from closer.cursor.frames import (
     CLOSE_ARRAY,
@@ -70,6 +71,7 @@ class Array(Container):
 
     def slot(self) -> Slot | None:
         syntax, index, room = self.syntax, self.index, self.outer.room - 1
+        work.spend(2 + 2 * len(self.threads))
         found: list[tuple[Node, Thread]] = []
         for thread in self.threads:
             rule, tally = thread
@@ -85,7 +87,7 @@ class Array(Container):
         return Slot(syntax, self, (*self.outer.path, index), found) if found else None
 
     def after(self, key: Any, threads: Sequence[Any]) -> Frame:
-        return Array(self.outer, _foremost(threads), self.index + 1)
+        return Array(self.outer, foremost(threads), self.index + 1)
 
     def rest(self, key: Any, thread: Any) -> bytes | None:
         return self._write(self.index + 1, self.plan(thread, self.index + 1))
@@ -94,6 +96,8 @@ class Array(Container):
         return plans.array_plan(self.syntax, thread[0], index, thread[1], self.outer.room - 1)
 
     def finishes(self) -> Finishes:
+        if not self.index:
+            return self.as_smallest(rule for rule, _ in self.threads)
         finishes: Finishes = {}
         for thread in self.threads:
             if text := self._write(self.index, self.plan(thread, self.index)):
@@ -108,6 +112,7 @@ class Array(Container):
 
     def variety(self) -> int:
         room = self.outer.room - 1
+        work.spend(6 * len(self.threads))
         return max(self.syntax.array_variety(rule, self.index, room) for rule, _ in self.threads)
 
     def _write(self, index: int, plan: plans.Plan | None) -> bytes | None:
@@ -117,7 +122,7 @@ class Array(Container):
         return [rule for rule, tally in self.threads if plans.satisfied(rule, self.index, tally)]
 
 
-def _foremost(threads: Sequence[Thread]) -> Sequence[Thread]:
+def foremost(threads: Sequence[Thread]) -> Sequence[Thread]:
     """Without the threads that only lag behind another in counting a `contains`."""
     if len(threads) == 1:
         return threads

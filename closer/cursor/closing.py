@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from closer.cursor.bounds import bounded
 from closer.cursor.frames import INNERMOST, Frame, Slot, shortest
 from closer.cursor.objects import Key, Object
 from closer.cursor.scans import unroll
 from closer.cursor.search import completions, plainly_at_least
 from closer.cursor.unique import identity
-from closer.errors import pointer_to
-from closer.limits import MAX_SMALLEST_BYTES
+from closer.errors import WorkLimitError, pointer_to
+from closer.limits import MAX_CLOSING_STEPS, MAX_REPLAY_STEPS, MAX_SMALLEST_BYTES
 
 
 class Repair(NamedTuple):
@@ -34,32 +36,39 @@ class Closed:
     @cached_property
     def repairs(self) -> tuple[Repair, ...]:
         """In writing order, so a container comes after its members and the root comes last."""
-        return tuple(_repairs(self._frame, self.suffix))
+        repairs = _repairs(self._frame, self.suffix)
+        steps = MAX_CLOSING_STEPS + MAX_REPLAY_STEPS * len(self.suffix)
+        return bounded(self._frame, steps, tuple[Repair, ...], repairs)
 
 
 def with_defaults(frame: Frame) -> bytes:
-    """A completion in which each value not yet begun is its default, where that is valid."""
+    """A completion in which each value not yet begun is its default, where that is valid.
+
+    Defaults are a courtesy. If the steps run out, the rest is written without them.
+    """
     written = bytearray()
     plan, at = shortest(frame), 0
     allowance = MAX_SMALLEST_BYTES
-    while at < len(plan):
-        slot = _begun_by(frame, plan[at])
-        for text in _defaults(slot) if slot else ():
-            fed = frame.feed(text) if len(text) <= allowance else None
-            after = fed and fed.settle()
-            if slot is None or after is None:
-                continue
-            allowance -= len(text) + len(plan) // 64  # Planning again is not free either.
-            onward = shortest(after)
-            # An item that leaves as much to write as before would be added again and again.
-            if len(onward) < len(plan) - at or _under_named_key(slot):
-                written += text
-                frame, plan, at = after, onward, 0
-                break
-        else:
-            written.append(plan[at])
-            frame, at = _step(frame, plan[at]), at + 1
-    return bytes(written)
+    with suppress(WorkLimitError):
+        while at < len(plan):
+            slot = _begun_by(frame, plan[at])
+            for text in _defaults(slot) if slot else ():
+                fed = frame.feed(text) if len(text) <= allowance else None
+                after = fed and fed.settle()
+                if slot is None or after is None:
+                    continue
+                allowance -= len(text) + len(plan) // 64  # Planning again is not free either.
+                onward = shortest(after)
+                # An item that leaves as much to write as before would be added again and again.
+                if len(onward) < len(plan) - at or _under_named_key(slot):
+                    written += text
+                    frame, plan, at = after, onward, 0
+                    break
+            else:
+                frame = _step(frame, plan[at])
+                written.append(plan[at])
+                at += 1
+    return bytes(written) + plan[at:]
 
 
 def _under_named_key(slot: Slot) -> bool:

@@ -2,14 +2,21 @@
 
 from functools import lru_cache
 
+from closer import work
+from closer.cursor.bounds import bounded, schema_pointer
 from closer.cursor.closing import Closed, with_defaults
-from closer.cursor.decisions import Decision, decision_at
+from closer.cursor.decisions import Decision, decision_at, may_decide
 from closer.cursor.frames import End, Frame, Place, shortest
 from closer.cursor.scans import Rope, bytes_in, unroll
+from closer.errors import WorkLimitError
+from closer.limits import MAX_BYTE_STEPS, MAX_CLOSING_STEPS
 
 
 class Cursor:
-    """A position in a document from which a valid end can always be reached."""
+    """A position in a document from which a valid end can always be reached.
+
+    A call that would take too many steps raises `WorkLimitError`, and the cursor stays.
+    """
 
     __slots__ = ("_fed", "_frame")
 
@@ -19,7 +26,12 @@ class Cursor:
 
     def feed(self, data: bytes) -> bool:
         """Advance over `data`. False, and no change, if no valid document goes on that way."""
-        frame = self._frame.feed(data)
+        try:
+            frame = work.limited(MAX_BYTE_STEPS, self._frame.feed, data)
+        except WorkLimitError as error:
+            if len(data) == 1:
+                raise error.at(schema_pointer(self._frame)) from None
+            frame = _feed_singly(self._frame, data)
         if frame is None:
             return False
         self._frame, self._fed = frame, (self._fed, bytes(data))
@@ -32,12 +44,13 @@ class Cursor:
     @property
     def complete(self) -> bool:
         """Is what was fed a whole valid document?"""
-        return _complete(self._frame)
+        frame = self._frame
+        return frame.depth() <= 1 and bounded(frame, MAX_BYTE_STEPS, _complete, frame)
 
     @property
     def open_ended(self) -> bool:
         """May the next byte begin or continue a number, or a string or key that is not listed?"""
-        return self._frame.open_ended()
+        return bounded(self._frame, MAX_BYTE_STEPS, self._frame.open_ended)
 
     @property
     def place(self) -> Place:
@@ -46,31 +59,43 @@ class Cursor:
 
     def legal_bytes(self) -> bytes:
         """Each byte that `feed` would take next, in ascending order."""
-        return _spell_out(self._frame.mask())
+        return _spell_out(bounded(self._frame, MAX_BYTE_STEPS, self._frame.mask))
 
     def forced(self) -> bytes:
         """The run of bytes from here that are each the only legal one."""
-        run = bytearray()
-        frame: Frame | None = self._frame
-        while frame and (mask := frame.mask()).bit_count() == 1 and not _complete(frame):
-            run.append(mask.bit_length() - 1)
-            frame = frame.step(run[-1])
-        return bytes(run)
+        return bounded(self._frame, MAX_CLOSING_STEPS, _forced, self._frame)
 
     def decision(self) -> Decision | None:
         """The decision among the schema's branches that the next byte begins, if there is one.
 
         Only a generation cursor has any: elsewhere an option has no one spelling or position.
         """
-        return decision_at(self._frame)
+        frame = self._frame
+        return bounded(frame, MAX_CLOSING_STEPS, decision_at, frame) if may_decide(frame) else None
 
     def close(self, *, defaults: bool = False) -> Closed:
         """Finish the document with the fewest bytes, leaving the cursor where it is.
 
         With `defaults`, a value that was not begun is the schema's default where that is valid.
         """
-        suffix = with_defaults(self._frame) if defaults else shortest(self._frame)
+        write = with_defaults if defaults else shortest
+        suffix = bounded(self._frame, MAX_CLOSING_STEPS, write, self._frame)
         return Closed((unroll(self._fed) + suffix).decode(), suffix, self._frame)
+
+
+def _feed_singly(frame: Frame | None, data: bytes) -> Frame | None:
+    """Give each byte the whole limit, so that long data is not refused for its length."""
+    for byte in data:
+        frame = frame and bounded(frame, MAX_BYTE_STEPS, frame.step, byte)
+    return frame
+
+
+def _forced(frame: Frame | None) -> bytes:
+    run = bytearray()
+    while frame and (mask := frame.mask()).bit_count() == 1 and not _complete(frame):
+        run.append(mask.bit_length() - 1)
+        frame = frame.step(run[-1])
+    return bytes(run)
 
 
 def _complete(frame: Frame) -> bool:

@@ -10,7 +10,7 @@ from closer.cursor.arrays import Array
 from closer.cursor.frames import INNERMOST, Frame, Slot
 from closer.cursor.objects import Object
 from closer.cursor.scans import BYTE, bytes_in
-from closer.cursor.unique import UniqueArray, identity
+from closer.cursor.unique import UniqueArray, UniqueItem, identity
 from closer.errors import pointer_to
 from closer.rules import ListedNumberRule, Rule, WordRule
 from closer.schema.subschema import IN_PLACE, Subschema
@@ -46,10 +46,14 @@ class Decision:
     options: tuple[Option, ...]
 
 
+def may_decide(frame: Frame) -> bool:
+    """Is a key or a value due? Quick to ask at every byte."""
+    return frame.place != "after" and type(frame.inside(INNERMOST)) in _BETWEEN_VALUES
+
+
 def decision_at(frame: Frame) -> Decision | None:
+    """For a frame that `may_decide`."""
     core = frame.inside(INNERMOST)
-    if type(core) not in _BETWEEN_VALUES or core.place == "after":
-        return None
     if isinstance(core, Object):
         decision = _among_keys(frame, core) if core.syntax.generated else None
     else:
@@ -66,7 +70,7 @@ def _among_keys(frame: Frame, owner: Object) -> Decision | None:
         for subschema in _declarations(owner.outer)
         for name in subschema.keywords.get("properties", ())
     ]
-    keys = _in_order(filter(frame.feed, owner.listed_keys()), declared)
+    keys = _in_order(_not_used_up(frame, owner.listed_keys()), declared)
     options = tuple(Option(unspell(key), (key,)) for key in keys)
     return Decision("key", pointer_to(*owner.outer.path), options)
 
@@ -82,8 +86,7 @@ def _among_listed(frame: Frame, slot: Slot) -> Decision:
     for rule in slot.rules:
         for word in rule.words if isinstance(rule, WordRule | ListedNumberRule) else ():
             holders.setdefault(word, []).append(rule)
-    # Only a whole value shows whether uniqueItems has used it up: 1 may be taken, and 10 not.
-    words = [word for word in holders if (fed := frame.feed(word)) and fed.settle()]
+    words = _not_used_up(frame, holders)
     spellings: dict[str, list[bytes]] = {}
     for word in words:
         spellings.setdefault(identity(word), []).append(word)
@@ -118,6 +121,13 @@ def _among_types(frame: Frame, slot: Slot) -> Decision | None:
         return None
     options = tuple(Option(name, tuple(texts[name])) for name in named if name in texts)
     return Decision("union", pointer_to(*slot.path), options)
+
+
+def _not_used_up(frame: Frame, words: Iterable[bytes]) -> list[bytes]:
+    if not isinstance(frame, UniqueArray | UniqueItem):
+        return list(words)
+    # Only a whole value shows whether uniqueItems has used it up: 1 may be taken, and 10 not.
+    return [word for word in words if (fed := frame.feed(word)) and fed.settle()]
 
 
 def _declarations(slot: Slot) -> Iterator[Subschema]:

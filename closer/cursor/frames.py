@@ -9,8 +9,11 @@ alternatives never multiply across levels, and nothing backtracks.
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, Literal
 
+from closer import work
 from closer.cursor.scans import Scan
 from closer.cursor.syntax import Syntax
 from closer.limits import MAX_DEPTH
@@ -107,8 +110,8 @@ class Frame(ABC):
         """Is it inside an item of a unique array that can go on in plenty of ways?"""
         return False
 
-    def roomy(self) -> int:
-        """Some of the bytes after which plenty of values remain."""
+    def roomy(self, taken: int) -> int:
+        """Some of the bytes after which more than `taken` values remain."""
         return 0
 
 
@@ -116,6 +119,11 @@ class Container(Frame):
     """An object or an array, between its members."""
 
     __slots__ = ()
+    outer: "Slot"
+
+    def as_smallest(self, rules: Iterable[Rule]) -> Finishes:
+        """The finishes before any member. Searching for them would follow a recursion forever."""
+        return {rule: self.outer.syntax.smallest[rule].text[1:] for rule in rules}
 
     @abstractmethod
     def after(self, key: Any, threads: Sequence[Any]) -> Frame:
@@ -149,11 +157,14 @@ class Slot(Frame):
         if len(options) > 1:
             offered = (rule for node, _ in options for rule in syntax.fitting(node, room))
             self.rules = tuple(dict.fromkeys(offered))
+            work.spend(sum(2 + len(node.rules) // 4 for node, _ in options))
 
     def step(self, byte: int) -> Frame | None:
         syntax = self.syntax
         if byte in syntax.blanks:
             return self
+        if len(self.rules) > 1:
+            work.spend(2 * len(self.rules))
         if byte in syntax.containers:
             rules = [rule for rule in self.rules if _BRACKETS.get(type(rule)) == byte]
             return syntax.containers[byte](self, rules) if rules else None
@@ -176,6 +187,7 @@ class Slot(Frame):
     def takers(self, rules: Sequence[Rule]) -> list[Any]:
         if len(self.options) == 1:
             return [self.options[0][1]]
+        work.spend(len(self.options))
         fitted = set(rules)
         threads = (thread for node, thread in self.options if not fitted.isdisjoint(node.rules))
         return list(dict.fromkeys(threads))
@@ -189,6 +201,7 @@ class Slot(Frame):
             return {None: min(inner.values(), key=len)}
         finishes: Finishes = {}
         for node, thread in self.options:
+            work.spend(2 + len(node.rules) // 8)
             texts = [inner[rule] for rule in self.syntax.fitting(node, self.room) if rule in inner]
             if texts and (rest := self.owner.rest(self.path[-1], thread)) is not None:
                 keep_shorter(finishes, thread[0], min(texts, key=len) + rest)
@@ -226,6 +239,8 @@ class Scalar(Frame):
         self.first = first
 
     def step(self, byte: int) -> Frame | None:
+        if len(self.threads) > 1:
+            work.spend(3 * len(self.threads))
         threads = []
         for rule, scan in self.threads:
             moved = scan.step(byte)
@@ -242,6 +257,8 @@ class Scalar(Frame):
     def run(self, plain: bytes) -> Frame | None:
         if self.first != QUOTE:
             return super().run(plain)
+        if len(self.threads) > 1:
+            work.spend(len(self.threads) * (2 + len(plain) // 4))
         threads = [(rule, moved) for rule, scan in self.threads if (moved := scan.run(plain))]
         return Scalar(self.outer, threads, QUOTE) if threads else None
 
@@ -260,6 +277,7 @@ class Scalar(Frame):
         return self.outer.filled(rules) if rules else None
 
     def finishes(self) -> Finishes:
+        work.spend(3 * len(self.threads))
         return {rule: scan.ending() for rule, scan in self.threads}
 
     def moves(self, last_key: str | None) -> Iterator[Iterable[bytes]]:
@@ -269,10 +287,11 @@ class Scalar(Frame):
         return any(scan.open_ended() for _, scan in self.threads)
 
     def variety(self) -> int:
+        work.spend(3 * len(self.threads))
         return max(scan.variety() for _, scan in self.threads)
 
-    def roomy(self) -> int:
-        return max(scan.roomy() for _, scan in self.threads)
+    def roomy(self, taken: int) -> int:
+        return reduce(or_, (scan.roomy(taken) for _, scan in self.threads))
 
 
 class Separator(Frame):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import or_
 
+from closer import work
 from closer.cursor.scans import Scan
 from closer.numbers.numerals import Numerals, Range, numerals
 
@@ -46,6 +47,7 @@ class AnyNumeral(Scan):
         self.scans = scans
 
     def step(self, byte: int) -> Scan | None:
+        work.spend(4 * len(self.scans))
         scans = [moved for scan in self.scans if (moved := scan.step(byte))]
         return AnyNumeral(scans) if scans else None
 
@@ -59,6 +61,7 @@ class AnyNumeral(Scan):
         return reduce(or_, (scan.mask() for scan in self.scans))
 
     def endings(self) -> Iterator[bytes]:
+        work.spend(4 * len(self.scans))
         return iter(sorted((scan.ending() for scan in self.scans), key=len))
 
     def variety(self) -> int:

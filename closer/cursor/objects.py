@@ -1,11 +1,14 @@
 """Frames inside an object. Keys come in any order, and none comes twice."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 from rpds import HashTrieSet
 
+from closer import work
 from closer.cursor import plans
 from closer.cursor.frames import (
     CLOSE_OBJECT,
@@ -26,10 +29,13 @@ from closer.strings.spelling import QUOTE, spell, unspell
 
 Thread = tuple[ObjectRule, int]  # A rule, and a bit for each witness that it still lacks.
 KeyScans = list[tuple[Language | None, Scan]]  # None stands for the named keys.
+Started = dict[tuple[Language, frozenset[str]], Scan | None]  # By the keys that are named.
 
 Keys: TypeAlias = "HashTrieSet[str]"
 
 _NO_KEYS: Keys = HashTrieSet()
+# Keys that are not named go in order only among the shortest: to pass a long one takes too long.
+_ORDERED_KEYS = 256
 
 
 def open_object(slot: Slot, rules: Sequence[ObjectRule]) -> Frame:
@@ -98,10 +104,12 @@ class Object(Container):
         return Object(self.outer, threads, self.seen.insert(key), "after", words)
 
     def rest(self, key: Any, thread: Any) -> bytes | None:
-        plan = self._plan(thread, self.seen.insert(key))
+        plan = self._plan_after(key, thread)
         return None if plan is None else plans.write(self.syntax, plan, follows=True) + b"}"
 
     def finishes(self) -> Finishes:
+        if self.place == "value":
+            return self.as_smallest(rule for rule, _ in self.threads)
         finishes: Finishes = {}
         for thread in self.threads:
             plan = self._plan(thread, self.seen)
@@ -124,9 +132,20 @@ class Object(Container):
         seen, room = self.seen, self.outer.room - 1
         # After a comma, leaving every other key out is no longer one of the ways.
         ways = max(self.syntax.object_variety(rule, seen, room) for rule, _ in self.threads)
-        return ways - (self.place == "gap" and ways < PLENTY)
+        if ways >= PLENTY:
+            return ways
+        return max(ways - (self.place == "gap"), self.key_variety(self._key_scans()))
 
-    def slot(self, key: str, kinds: Sequence[Language | None]) -> Slot | None:
+    def key_variety(self, scans: KeyScans) -> int:
+        """A lower bound on the objects that the keys in `scans` lead to."""
+        keys = max((scan.variety() for kind, scan in scans if kind), default=1)
+        if keys >= PLENTY:
+            return keys
+        # An object that must have several of the keys is reached through each.
+        shared = max(1 + rule.least + owed.bit_count() for rule, owed in self.threads)
+        return max(keys // shared, 1)
+
+    def slot(self, key: str, kinds: Collection[Language | None]) -> Slot | None:
         """Where the value of `key` goes. `kinds` says which scans took the key."""
         found: list[tuple[Node, Thread]] = []
         for thread in self.threads:
@@ -135,7 +154,10 @@ class Object(Container):
                 found += self._ways(thread, key, rule.named[key] if None in kinds else ())
             else:
                 for language, options in rule.others:
-                    found += self._ways(thread, key, options if language in kinds else ())
+                    if language in kinds:
+                        found += self._ways(thread, key, options)
+                work.spend(len(rule.others) // 8)
+        work.spend(3 * len(self.threads))
         return Slot(self.syntax, self, (*self.outer.path, key), found) if found else None
 
     def _ways(self, thread: Thread, key: str, options: Options) -> list[tuple[Node, Thread]]:
@@ -145,9 +167,33 @@ class Object(Container):
             for hits, node in options
             if self.syntax.fitting(node, self.outer.room - 1)
         ]
-        if not owed and not self._crowded(rule):
+        if self._crowded(rule):
+            scarce = None
+        elif owed and (at_stake := owed & reduce(or_, (hits for hits, _ in options), 0)):
+            scarce = at_stake & ~self._abundant(rule)
+        else:
             return ways
-        return [way for way in ways if self._plan(way[1], self.seen.insert(key)) is not None]
+        # A way is in doubt only if it takes up room, or a key that a witness may need.
+        return [
+            (node, after)
+            for node, after in ways
+            if (scarce is not None and not after[1] & scarce)
+            or self._plan_after(key, after) is not None
+        ]
+
+    def _abundant(self, rule: ObjectRule) -> int:
+        """The witnesses that so many keys can be that no one key can use them up."""
+        needed = len(self.seen) + len(rule.named) + rule.witnesses.bit_count() + 1
+        witnesses = 0
+        for language, options in rule.others:
+            work.spend(1 + len(options))
+            if language.variety(0, 0) > needed:
+                for hits, node in options:
+                    witnesses |= hits if self.syntax.fitting(node, self.outer.room - 1) else 0
+        return witnesses
+
+    def _plan_after(self, key: str, thread: Thread) -> plans.Plan | None:
+        return self._plan(thread, self.seen.insert(key))
 
     def _plan(self, thread: Thread, seen: Keys) -> plans.Plan | None:
         return plans.object_plan(self.syntax, thread[0], seen, thread[1], self.outer.room - 1)
@@ -156,6 +202,8 @@ class Object(Container):
         if self.place == "gap":
             return []
         seen = self.seen
+        if len(self.threads) > 1:
+            work.spend(len(self.threads))
         return [
             rule
             for rule, owed in self.threads
@@ -171,14 +219,17 @@ class Object(Container):
         if self._scans is None:
             words = self.listed_keys()
             scans: KeyScans = [(None, Choice(words, not self.syntax.generated))] if words else []
+            started: Started = {}
             for thread in self.threads:
-                scans += self._other_keys(thread)
-            self._scans = scans
+                if thread[0].others:
+                    scans += self._other_keys(thread, started)
+            self._scans = scans if len(self.threads) == 1 else list(dict.fromkeys(scans))
         return self._scans
 
     def _named_keys(self, thread: Thread) -> list[bytes]:
         rule, seen = thread[0], self.seen
         keys = self.syntax.keys(rule, self.outer.room - 1)
+        work.spend(1 + len(keys) // 4)
         # One more key can only be a mistake where there is a most.
         if self._crowded(rule):
             keys = [
@@ -186,10 +237,16 @@ class Object(Container):
             ]
         return [word for word, name in keys if name not in seen]
 
-    def _other_keys(self, thread: Thread) -> Iterator[tuple[Language, Scan]]:
-        rule = thread[0]
+    def _other_keys(self, thread: Thread, started: Started) -> Iterator[tuple[Language, Scan]]:
+        """Threads that take the same keys share a scan, which `started` holds."""
+        rule, generated = thread[0], self.syntax.generated
         for language, options in rule.others:
-            scan = start_string(language, self.syntax.generated, rule.named, self.seen)
+            work.spend(5)
+            if (language, rule.names) not in started:
+                started[language, rule.names] = start_string(
+                    language, generated, rule.names, self.seen
+                )
+            scan = started[language, rule.names]
             if scan is None or not self._usable(options):
                 continue
             if not self._crowded(rule) or self._ways(thread, unspell(scan.ending()), options):
@@ -213,8 +270,12 @@ class Object(Container):
                 yield from ([word] for word in words if word <= ceiling)
             floor = b""
         if not missing:
-            for _, scan in self._other_keys(thread):
-                yield (key for key in scan.endings() if (len(key), key) > (len(floor), floor))
+            for _, scan in self._other_keys(thread, {}):
+                yield (
+                    key
+                    for rank, key in enumerate(scan.endings())
+                    if rank >= _ORDERED_KEYS or (len(key), key) > (len(floor), floor)
+                )
 
 
 class Key(Frame):
@@ -228,6 +289,8 @@ class Key(Frame):
         self.text = text
 
     def step(self, byte: int) -> Frame | None:
+        if len(self.scans) > 1:
+            work.spend(3 * len(self.scans))
         scans = []
         for kind, scan in self.scans:
             moved = scan.step(byte)
@@ -238,10 +301,12 @@ class Key(Frame):
         text = (self.text, BYTE[byte])
         if byte != QUOTE or not scans[0][1].done():
             return Key(self.owner, scans, text)
-        slot = self.owner.slot(unspell(unroll(text)), [kind for kind, _ in scans])
+        slot = self.owner.slot(unspell(unroll(text)), {kind for kind, _ in scans})
         return slot and Separator(slot.syntax, slot.syntax.colon, slot)
 
     def run(self, plain: bytes) -> Frame | None:
+        if len(self.scans) > 1:
+            work.spend(len(self.scans) * (2 + len(plain) // 4))
         scans = [(kind, moved) for kind, scan in self.scans if (moved := scan.run(plain))]
         return Key(self.owner, scans, (self.text, plain)) if scans else None
 
@@ -260,18 +325,21 @@ class Key(Frame):
     def finishes(self) -> Finishes:
         finishes: Finishes = {}
         text, colon = unroll(self.text), self.owner.syntax.colon
+        kinds: dict[bytes, set[Language | None]] = {}
         for kind, scan in self.scans:
             for ending in [scan.ending()] if kind else scan.endings():
-                slot = self.owner.slot(unspell(text + ending), [kind])
-                for rule, rest in (slot.finishes() if slot else {}).items():
-                    keep_shorter(finishes, rule, ending + colon + rest)
+                kinds.setdefault(ending, set()).add(kind)
+        for ending in kinds:
+            slot = self.owner.slot(unspell(text + ending), kinds[ending])
+            for rule, rest in (slot.finishes() if slot else {}).items():
+                keep_shorter(finishes, rule, ending + colon + rest)
         return finishes
 
     def moves(self, last_key: str | None) -> Iterator[Iterable[bytes]]:
         return (scan.endings() for _, scan in self.scans)
 
     def variety(self) -> int:
-        return max((scan.variety() for kind, scan in self.scans if kind), default=1)
+        return self.owner.key_variety(self.scans)
 
-    def roomy(self) -> int:
-        return max(scan.roomy() for _, scan in self.scans)
+    def roomy(self, taken: int) -> int:
+        return reduce(or_, (scan.roomy(PLENTY) for _, scan in self.scans))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import count, islice
 
+from closer import work
 from closer.cursor.syntax import Sample, Syntax
 from closer.rules import ArrayRule, ObjectRule, Options
 from closer.strings.language import Language
@@ -16,6 +17,7 @@ Tally = tuple[int, ...]
 def write(syntax: Syntax, plan: Plan, *, follows: bool) -> bytes:
     """A plan's text, without the bracket. `follows` says that a member comes before it."""
     text = syntax.comma.join([member.text for member in plan])
+    work.spend(len(plan) // 16 + len(text) // 2048)
     return syntax.comma + text if plan and follows else text
 
 
@@ -24,6 +26,7 @@ def object_plan(
 ) -> Plan | None:
     """`owed` has a bit for each witness that is still missing."""
     missing = [name for name in rule.required if name not in seen]
+    work.spend(3 + len(rule.required) // 4 + 3 * len(missing))
     spare = None if rule.most is None else rule.most - len(seen) - len(missing)
     short = rule.least - len(seen) - len(missing)
     required = [_members(syntax, rule.spelled[name], rule.named[name], room) for name in missing]
@@ -31,7 +34,7 @@ def object_plan(
         return None
     if not owed and short <= 0:
         return [ways[0][1] for ways in required]
-    optional = _optional_members(syntax, rule, seen, max(short, owed.bit_count()), room)
+    optional = _optional_members(syntax, rule, seen, owed, short, room)
     if owed:
         return _with_witnesses(syntax, required, optional, owed, short, spare)
     padding = sorted((ways[0][1] for ways in optional), key=lambda member: len(member.text))
@@ -49,17 +52,23 @@ def _members(syntax: Syntax, key: bytes, options: Options, room: int) -> list[tu
 
 
 def _optional_members(
-    syntax: Syntax, rule: ObjectRule, seen: Collection[str], enough: int, room: int
+    syntax: Syntax, rule: ObjectRule, seen: Collection[str], owed: int, short: int, room: int
 ) -> list[list[tuple[int, Sample]]]:
-    required = set(rule.required)
+    """Those that could pad an object that is `short` of members, or be a witness it is `owed`."""
+
+    def useful(options: Options) -> bool:
+        return any(short > 0 or hits & owed for hits, _ in options)
+
+    required, enough = set(rule.required), max(short, owed.bit_count())
     keys = {
         rule.spelled[name]: options
         for name, options in rule.named.items()
-        if name not in seen and name not in required
+        if name not in seen and name not in required and useful(options)
     }
     for language, options in rule.others:
-        for key in _unused_keys(language, rule, seen, enough) if options else ():
+        for key in _unused_keys(language, rule, seen, enough) if useful(options) else ():
             keys[key] = keys.get(key, ()) + options
+    work.spend(len(rule.named) + len(rule.others) + sum(2 + len(ways) for ways in keys.values()))
     return [ways for key, options in keys.items() if (ways := _members(syntax, key, options, room))]
 
 
@@ -68,6 +77,7 @@ def _unused_keys(
 ) -> list[bytes]:
     size = enough
     while True:
+        work.spend(2 + size // 4)
         keys = _shortest_keys(language, size)
         unused = [key for key, name in keys if name not in rule.named and name not in seen]
         if len(unused) >= enough or len(keys) < size:
@@ -94,6 +104,7 @@ def _with_witnesses(
     best: dict[tuple[int, int], tuple[int, Plan]] = {(owed, 0): (0, [])}
     for index, ways in enumerate(required + optional):
         skippable = index >= len(required)
+        work.spend(1 + len(best) * len(ways) // 2)
         reached = dict(best) if skippable else {}
         for (left, added), (cost, plan) in best.items():
             for hits, member in ways:
@@ -131,6 +142,7 @@ def array_plan(syntax: Syntax, rule: ArrayRule, index: int, tally: Tally, room: 
         )[1]
     plan: Plan = []
     while index < rule.least:
+        work.spend(2)
         options = rule.options(index)
         item = syntax.best(options[0].node, room) if options else None
         if item is None:
@@ -154,6 +166,7 @@ def _counted_plans(
                 yield cost, plan
                 continue
             for hits, node in rule.options(position):
+                work.spend(5 + len(plan) // 128)
                 item, after = syntax.best(node, room), tallied(rule, before, hits)
                 if item is None or after is None:
                     continue

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any
 
+from closer import work
 from closer.strings import charset, spelling
 from closer.strings.spelling import BACKSLASH, QUOTE
 
@@ -20,6 +21,8 @@ def unroll(rope: Rope) -> bytes:
     while rope is not None:
         rope, chunk = rope
         chunks.append(chunk)
+    if len(chunks) >= 16:
+        work.spend(len(chunks) // 16)
     return b"".join(reversed(chunks))
 
 
@@ -65,8 +68,8 @@ class Scan(ABC):
         """A quick lower bound on the number of endings."""
         return 1
 
-    def roomy(self) -> int:
-        """Some of the bytes after which plenty of endings remain."""
+    def roomy(self, taken: int) -> int:
+        """Some of the bytes after which more than `taken` endings remain."""
         return 0
 
 
@@ -131,10 +134,15 @@ class Choice(Scan):
         return iter(sorted(endings, key=len))
 
     def variety(self) -> int:
-        return 1 if self.pending else len(self._remaining())
+        return 1 if self.pending else self._stop() - self.first
 
     def _remaining(self) -> tuple[bytes, ...]:
-        return self.words[self.first : bisect_left(self.words, self.prefix + b"\xff", self.first)]
+        words = self.words[self.first : self._stop()]
+        work.spend(len(words) // 2)
+        return words
+
+    def _stop(self) -> int:
+        return bisect_left(self.words, self.prefix + b"\xff", self.first)
 
     def _extend(self, prefix: bytes) -> Scan | None:
         words = self.words

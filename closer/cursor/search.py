@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, count
 from typing import NamedTuple
 
+from closer import work
 from closer.cursor.frames import INNERMOST, Frame, Scalar, Slot, shortest
 from closer.cursor.objects import Object
 
@@ -20,6 +21,7 @@ class _Position(NamedTuple):
 def plainly_at_least(values: int, frame: Frame, depth: int) -> bool:
     """Is it clear, a few moves ahead, that the value at `depth` may become this many values?"""
     for _ in range(_MOVES_AHEAD):
+        work.spend(5)
         if frame.inside(depth).endless() or frame.variety() >= values:
             return True
         if frame.depth() == depth and isinstance(frame, Scalar):
@@ -38,16 +40,18 @@ def completions(frame: Frame, depth: int) -> Iterator[bytes]:
     This is A* with an exact estimate, so the shortest come first and none takes a detour.
     """
     order = count(0, -1)  # The newest of equals goes first.
-    queue: list[tuple[int, int, _Position, _Position, Iterator[bytes]]] = []
-    unrated: list[tuple[_Position, _Position, Iterator[bytes]]] = []
+    queue: list[tuple[int, int, bool, _Position, _Position, Iterator[bytes]]] = []
     tried: set[bytes] = set()
 
     def offer(origin: _Position, moves: Iterator[bytes]) -> None:
         for move in moves:
             text = origin.text + move
+            work.spend(5 + len(text) // 256)
             if text not in tried and (after := _after(origin.frame, move)):
                 tried.add(text)
-                unrated.append((_Position(text, after, _last_keys(origin, after)), origin, moves))
+                position = _Position(text, after, _last_keys(origin, after))
+                at_least = len(text) + after.depth() - depth + 1  # A bracket for each open value.
+                heapq.heappush(queue, (at_least, next(order), False, position, origin, moves))
                 return
 
     def branch(position: _Position) -> None:
@@ -56,16 +60,14 @@ def completions(frame: Frame, depth: int) -> Iterator[bytes]:
             offer(position, iter(moves))
 
     branch(_Position(b"", frame, {}))
-    while queue or unrated:
-        # An only way forward needs no estimate.
-        rivalry = len(queue) + len(unrated) > 1
-        for entry in unrated:
-            text, after, _ = entry[0]
-            left = shortest(after, depth) if rivalry and after.depth() >= depth else b""
-            heapq.heappush(queue, (len(text) + len(left), next(order), *entry))
-        unrated.clear()
-        _, _, position, origin, siblings = heapq.heappop(queue)
+    while queue:
+        _, rank, exact, position, origin, siblings = heapq.heappop(queue)
         finished = position.frame.depth() < depth
+        # The estimate may take a search of its own, so it waits until there is a rival to beat.
+        if queue and not exact and not finished:
+            total = len(position.text) + len(shortest(position.frame, depth))
+            heapq.heappush(queue, (total, rank, True, position, origin, siblings))
+            continue
         if finished:
             yield position.text
         offer(origin, siblings)
@@ -74,6 +76,7 @@ def completions(frame: Frame, depth: int) -> Iterator[bytes]:
 
 
 def _after(frame: Frame, move: bytes) -> Frame | None:
+    work.spend(12 + len(move))
     fed = frame.feed(move)
     return fed and fed.settle()
 

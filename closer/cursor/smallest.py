@@ -10,7 +10,7 @@ from closer.cursor.scans import Choice, Scan
 from closer.cursor.string_scans import start_string
 from closer.cursor.syntax import Sample, Syntax
 from closer.cursor.unique import UniqueArray, open_array
-from closer.errors import SchemaError
+from closer.errors import SchemaError, WorkLimitError
 from closer.limits import MAX_DEPTH, MAX_SMALLEST_BYTES, Budget
 from closer.rules import (
     ArrayRule,
@@ -55,6 +55,8 @@ def solve(nodes: list[Node], separators: tuple[str, str] | None, budget: Budget 
             sample = _smallest(syntax, rule, budget, homes[rule][0].pointer)
         except _TooLargeError as error:
             too_large[rule], sample = error, None
+        except WorkLimitError as error:
+            raise error.at(homes[rule][-1].pointer) from None
         known = syntax.smallest.get(rule)
         woken: list[Rule] = []
         if sample and (known is None or len(sample.text) < len(known.text)):

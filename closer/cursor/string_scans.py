@@ -1,10 +1,13 @@
 """Scans of strings that are not listed."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
 
+from closer import work
 from closer.cursor.scans import BYTE, Choice, Rope, Scan, bytes_in, unroll
-from closer.strings import spelling
-from closer.strings.language import NEVER, PLENTY, Language
+from closer.strings import charset, spelling
+from closer.strings.language import NEVER, PLENTY, Edge, Language, spellings
 from closer.strings.spelling import BACKSLASH, QUOTE
 
 _CLOSED = Choice((b"",), False)
@@ -62,9 +65,7 @@ class Text(Scan):
         return Text(language, self.escapes, state, length) if viable else None
 
     def mask(self) -> int:
-        mask = 0
-        for edge in self.language.edges(self.state, self.length):
-            mask |= spelling.next_bytes(edge.chars, self.pending, self.escapes)
+        mask = _onward(self.language, self.state, self.length, self.pending, self.escapes)
         closes = not self.pending and self.language.accepts(self.state, self.length)
         return mask | closes << QUOTE
 
@@ -72,25 +73,65 @@ class Text(Scan):
         return bool(self.pending) or super().open_ended()
 
     def ending(self) -> bytes:
-        if self.pending:
-            return next(self.endings())
-        return self.language.ending(self.state, self.length) + b'"'
+        language, state, length = self.language, self.state, self.length
+        if not self.pending:
+            return language.ending(state, length) + b'"'
+        rest, state = _begun_char(language, state, length, self.pending, self.escapes)
+        return rest + language.ending(state, length + 1) + b'"'
 
     def endings(self) -> Iterator[bytes]:
         for ending in self.language.endings(self.state, self.length, self.pending, self.escapes):
             yield ending + b'"'
 
     def variety(self) -> int:
-        if self.pending and not self.language.free:
-            return 1
-        return self.language.variety(self.state, self.length + bool(self.pending))
+        if not self.pending:
+            return self.language.variety(self.state, self.length)
+        return _begun_variety(self.language, self.state, self.length, self.pending, self.escapes)
 
-    def roomy(self) -> int:
+    def roomy(self, taken: int) -> int:
         mask = 0
         for edge in self.language.edges(self.state, self.length):
-            if self.language.variety(edge.target, self.length + 1) >= PLENTY:
-                mask |= spelling.next_bytes(edge.chars, self.pending, self.escapes)
+            if self.language.variety(edge.target, self.length + 1) > min(taken, PLENTY - 1):
+                mask |= _bytes_of(edge, self.pending, self.escapes)
         return mask
+
+
+@lru_cache(maxsize=8192)
+def _onward(language: Language, state: int, length: int, pending: bytes, escapes: bool) -> int:
+    """A bit for each byte that begins or continues a character."""
+    mask = 0
+    for edge in language.edges(state, length):
+        mask |= _bytes_of(edge, pending, escapes)
+    return mask
+
+
+def _bytes_of(edge: Edge, pending: bytes, escapes: bool) -> int:
+    work.spend(1 + len(edge.chars) // 32)
+    return spelling.next_bytes(edge.chars, pending, escapes)
+
+
+@lru_cache(maxsize=8192)
+def _begun_char(
+    language: Language, state: int, length: int, begun: bytes, escapes: bool
+) -> tuple[bytes, int]:
+    """The rest of the character that leaves least to write, and the state after it."""
+    ways = [
+        (rest, edge.target)
+        for edge in language.edges(state, length)
+        for rest in islice(spellings(edge, begun, escapes), 1)
+    ]
+    return min(ways, key=lambda way: len(way[0]) + language.cost(way[1], length + 1))
+
+
+@lru_cache(maxsize=8192)
+def _begun_variety(language: Language, state: int, length: int, begun: bytes, escapes: bool) -> int:
+    reachable, ways = spelling.candidates(begun, escapes), 0
+    for edge in language.edges(state, length):
+        chars = charset.intersect(edge.chars, reachable)
+        work.spend(3 + len(chars) // 2)
+        if chars:
+            ways += charset.size(chars) * language.variety(edge.target, length + 1)
+    return min(ways, PLENTY)
 
 
 class Avoiding(Scan):
@@ -101,8 +142,8 @@ class Avoiding(Scan):
     def __init__(
         self,
         inner: Scan,
-        named: Container[str],
-        taken: Container[str] = (),
+        named: Collection[str],
+        taken: Collection[str] = (),
         text: Rope = (None, b'"'),
     ) -> None:
         self.inner = inner
@@ -111,7 +152,12 @@ class Avoiding(Scan):
         self.text = text
 
     def viable(self) -> bool:
-        return self.inner.variety() >= PLENTY or any(True for _ in self.endings())
+        if self.inner.variety() > self._avoided():
+            return True
+        return self._allows(unroll(self.text) + self.inner.ending()) or any(self.endings())
+
+    def _avoided(self) -> int:
+        return len(self.named) + len(self.taken)
 
     def step(self, byte: int) -> Scan | None:
         return self._after(self.inner.step(byte), BYTE[byte])
@@ -128,12 +174,19 @@ class Avoiding(Scan):
         return scan if inner is self.inner or scan.viable() else None
 
     def _allows(self, spelled: bytes) -> bool:
+        work.spend(1 + len(spelled) // 256)
         text = spelling.unspell(spelled)
         return text not in self.named and text not in self.taken
 
     def mask(self) -> int:
-        sure = self.inner.roomy()
-        return sure | sum(1 << b for b in bytes_in(self.inner.mask() & ~sure) if self.step(b))
+        sure = self.roomy(0)
+        doubtful = self.inner.mask() & ~sure
+        work.spend(4 * doubtful.bit_count())
+        return sure | sum(1 << byte for byte in bytes_in(doubtful) if self.step(byte))
+
+    def ending(self) -> bytes:
+        ending = self.inner.ending()
+        return ending if self._allows(unroll(self.text) + ending) else super().ending()
 
     def endings(self) -> Iterator[bytes]:
         text = unroll(self.text)
@@ -143,10 +196,11 @@ class Avoiding(Scan):
         return self.inner.open_ended()
 
     def variety(self) -> int:
-        return PLENTY if self.inner.variety() >= PLENTY else 1
+        ways = self.inner.variety()
+        return PLENTY if ways >= PLENTY else max(ways - self._avoided(), 1)
 
-    def roomy(self) -> int:
-        return self.inner.roomy()
+    def roomy(self, taken: int) -> int:
+        return self.inner.roomy(taken + self._avoided())
 
 
 class Quoted(Scan):
@@ -177,7 +231,7 @@ class Quoted(Scan):
 
 
 def start_string(
-    language: Language, generated: bool, named: Container[str], taken: Container[str] = ()
+    language: Language, generated: bool, named: Collection[str], taken: Collection[str] = ()
 ) -> Scan | None:
     """The scan before a string that is none of `named` or `taken`, unless there is none."""
     if language.cost(0, 0) >= NEVER:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Mapping
 from typing import Any, NamedTuple
 
+from closer import work
 from closer.cursor.scans import Scan
 from closer.rules import ArrayRule, Node, ObjectRule, Rule
 from closer.strings.language import PLENTY
@@ -23,6 +24,7 @@ class Syntax:
     `smallest` and `scans` hold only the rules that some value fits. `room` is always the number
     of containers that may still be opened: a rule is on offer where its smallest value has room,
     so the depth limit cannot lead to a dead end. `containers` maps a bracket to the frame it opens.
+    `runners_up` holds the first few values of some rules in some room, for unique arrays.
     """
 
     def __init__(
@@ -38,12 +40,14 @@ class Syntax:
         self.containers = containers
         self.smallest: dict[Rule, Sample] = {}
         self.scans: dict[Rule, Scan] = {}
+        self.runners_up: dict[tuple[tuple[Rule, ...], int], dict[str, Sample]] = {}
         self._fitting: dict[tuple[Node, int], tuple[Rule, ...]] = {}
         self._keys: dict[tuple[ObjectRule, int], list[tuple[bytes, str]]] = {}
         self._varieties: dict[tuple[Rule, int], int] = {}
 
     def record(self, rule: Rule, sample: Sample) -> None:
         self.smallest[rule] = sample
+        self.runners_up.clear()
         self._fitting.clear()
         self._keys.clear()
         self._varieties.clear()
@@ -52,6 +56,7 @@ class Syntax:
         """The node's rules that are on offer, smallest value first."""
         rules = self._fitting.get((node, room))
         if rules is None:
+            work.spend(1 + len(node.rules) // 2)
             smallest = self.smallest
             live = [r for r in node.rules if r in smallest and smallest[r].height <= room]
             live.sort(key=lambda rule: (len(smallest[rule].text), smallest[rule].height))
@@ -76,6 +81,7 @@ class Syntax:
     def variety(self, node: Node, room: int) -> int:
         """A quick lower bound on the number of values that fit a node."""
         room, most = min(room, _VARIETY_LEVELS), 0
+        work.spend(1 + len(node.rules) // 4)
         for rule in self.fitting(node, room):
             if (rule, room) not in self._varieties:
                 self._varieties[rule, room] = self._rule_variety(rule, room)
@@ -84,6 +90,7 @@ class Syntax:
 
     def object_variety(self, rule: ObjectRule, seen: Container[str], room: int) -> int:
         """The same, for the ways to finish an object. `room` is its members'."""
+        work.spend(2 + len(rule.others) + len(rule.named))
         if rule.most is not None or rule.witnesses:
             return 1
         for language, options in rule.others:
@@ -93,8 +100,8 @@ class Syntax:
         for _, name in self.keys(rule, room):
             if name not in seen and most < PLENTY:
                 omissible = not rule.least and name not in rule.required
-                most = max(most, self.variety(rule.named[name][0].node, room) + omissible)
-        return most
+                most *= self.variety(rule.named[name][0].node, room) + omissible or 1
+        return min(most, PLENTY)
 
     def array_variety(self, rule: ArrayRule, index: int, room: int) -> int:
         """The same, for the ways to finish an array that holds `index` items."""

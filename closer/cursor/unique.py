@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 
 from rpds import HashTrieSet
 
+from closer import work
 from closer.cursor import plans
-from closer.cursor.arrays import Array, Thread
+from closer.cursor.arrays import Array, Thread, foremost
 from closer.cursor.frames import (
     End,
     Finishes,
@@ -35,6 +36,7 @@ Values: TypeAlias = "HashTrieSet[str]"
 _NO_VALUES: Values = HashTrieSet()
 # How many values of an item to weigh, when a longer one might leave less to write after it.
 _RIVALS = 64
+_REMEMBERED = 16
 _GUESSES = 8
 _GUESS_DIGITS = 12
 
@@ -88,12 +90,28 @@ class UniqueArray(Array):
         if nodes:
             path = (*self.outer.path, self.index)
             slot = Slot(self.syntax, None, path, [(node, None) for node in nodes])
-            # The smallest is known. Searching for it would nest once for each level of a recursion.
-            smallest = sorted((self.syntax.smallest[rule].text for rule in slot.rules), key=len)
-            for text in chain(smallest[:1], completions(slot, len(path) + 1)):
-                if (value := identity(text)) not in taken:
-                    taken = taken.insert(value)
-                    yield Sample(text, _height(json.loads(text)))
+            for value, sample in _smallest_values(slot):
+                work.spend(1)
+                if value not in taken:
+                    yield sample
+
+
+def _smallest_values(slot: Slot) -> Iterator[tuple[str, Sample]]:
+    """Each value's identity and text, smallest first.
+
+    The first few are remembered, because a recursive schema asks for them at every level.
+    """
+    syntax, place = slot.syntax, (slot.rules, slot.room)
+    known = dict(syntax.runners_up.get(place, {}))
+    yield from known.items()
+    # The very smallest needs no search.
+    smallest = sorted((syntax.smallest[rule].text for rule in slot.rules), key=len)
+    for text in chain(smallest[:1], completions(slot, len(slot.path) + 1)):
+        if (value := identity(text)) not in known:
+            known[value] = Sample(text, _height(json.loads(text)))
+            if len(known) <= _REMEMBERED:
+                syntax.runners_up[place] = dict(known)
+            yield value, known[value]
 
 
 class UniqueItem(Frame):
@@ -125,6 +143,7 @@ class UniqueItem(Frame):
         return self._steps[byte]
 
     def _step(self, byte: int) -> Frame | None:
+        work.spend(4)
         inner = self.inner.step(byte)
         if inner is None:
             after = self.settle()
@@ -150,7 +169,7 @@ class UniqueItem(Frame):
     def mask(self) -> int:
         mask, after = self.inner.mask(), self.settle()
         if self.array.seen:
-            sure = self.inner.roomy()
+            sure = self.inner.roomy(len(self.array.seen))
             mask = sure | sum(1 << byte for byte in bytes_in(mask & ~sure) if self.step(byte))
         return mask if after is None or isinstance(after, UniqueItem) else mask | after.mask()
 
@@ -208,6 +227,7 @@ class UniqueItem(Frame):
         yield from self._shortest_by_rule()
         rng = Random(len(self.array.seen))
         for _ in range(_GUESSES):
+            work.spend(40)
             frame, text = self.inner, b""
             for digit in rng.choices(b"123456789", k=_GUESS_DIGITS):
                 after = frame.step(digit)
@@ -233,6 +253,7 @@ class UniqueItem(Frame):
     def _arrays_after(self, endings: Iterable[bytes]) -> Iterator[tuple[bytes, Frame]]:
         text = unroll(self.text)
         for ending in endings:
+            work.spend(8 + len(ending))
             fed = self.inner.feed(ending)
             end = fed and fed.settle()
             if isinstance(end, End) and (after := self._after(end, text + ending)):
@@ -240,7 +261,7 @@ class UniqueItem(Frame):
 
     def _after(self, end: End, text: bytes) -> Frame | None:
         array, value = self.array, identity(text)
-        threads = self.slot.takers(end.rules)
+        threads = foremost(self.slot.takers(end.rules))
         if value in array.seen:
             threads = [thread for thread in threads if not thread[0].unique]
         seen = array.seen.insert(value)
@@ -249,6 +270,7 @@ class UniqueItem(Frame):
 
 def identity(text: bytes) -> str:
     """Equal for texts that JSON Schema holds equal."""
+    work.spend(4 + len(text) // 64)
     return _CANONICAL.encode(_BY_VALUE.decode(text.decode()))
 
 

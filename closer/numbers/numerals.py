@@ -12,6 +12,7 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from closer import work
 from closer.limits import MAX_GENERATED_DIGITS, MAX_NUMBER_DIGITS
 from closer.numbers import grid
 from closer.numbers.grid import DOUBLE_DIGITS, FAITHFUL_DIGITS, Bound, Exact, Grid, power
@@ -100,8 +101,8 @@ class Numerals:
         if typed.point_is_fixed or high < 1:
             return 1
         top = len(str(high))
-        spans = (typed.cell(size) for size in (top - 1, top) if size >= typed.magnitude)
-        return max([1, *((min(b, high) - max(a, low)) // step for a, b in spans)])
+        spans = (typed.cell(size) for size in range(max(top - 2, typed.magnitude), top + 1))
+        return sum(max((min(b, high) - max(a, low)) // step, 0) for a, b in spans) or 1
 
     def has_members(self, text: str) -> bool:
         typed = self._parse(text)
@@ -207,7 +208,7 @@ class Numerals:
     def _cells(self, typed: Typed) -> Iterator[tuple[Typed, int]]:
         """Each sign and magnitude that the number may still take, nearest first."""
         sides = [typed] if typed.sign or typed.whole else [typed, typed._replace(sign="-")]
-        windows = [(side, self._windows[side.sign]) for side in sides]
+        windows = [(side, self._reachable(self._windows[side.sign])) for side in sides]
         here = typed.magnitude
         distances = [
             abs(end - here) for _, sizes in windows if sizes for end in (sizes[0], sizes[-1])
@@ -219,7 +220,16 @@ class Numerals:
             for side, sizes in windows:
                 for size in dict.fromkeys((here + distance, here - distance)):
                     if size in sizes:
+                        work.spend(15)
                         yield side, size
+
+    def _reachable(self, sizes: range) -> range:
+        """A generated numeral must be valid before any exponent, so its digits limit its size."""
+        if not self.generated:
+            return sizes
+        return range(
+            max(sizes.start, 1 - self.fraction_digits), min(sizes.stop, self.whole_digits + 1)
+        )
 
     @cached_property
     def _windows(self) -> dict[str, range]:
@@ -286,6 +296,7 @@ class Numerals:
             units = units[units[0] :]  # Whole numbers are then all as long, so the least is first.
         for place in units:
             for value in numbers.members(start, stop, power(place)):
+                work.spend(20)
                 digits = str(value // power(place))
                 if place == units[0] or digits[-1] != "0":
                     # What only fits when read exactly must be written as a plain integer.
@@ -309,6 +320,7 @@ class Numerals:
         ):
             size = typed.magnitude + exponent
             if size in sizes and not (self._divisible and size > FAITHFUL_DIGITS):
+                work.spend(6)
                 value = mantissa * power(exponent)
                 if value >= _SMALLEST and self._signed(self.decimals, typed).holds(value):
                     yield suffix, -value if typed.sign else value

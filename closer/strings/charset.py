@@ -14,6 +14,10 @@ def of(chars: str) -> CharSet:
     return union((ord(char), ord(char)) for char in chars)
 
 
+def size(chars: CharSet) -> int:
+    return sum(high - low + 1 for low, high in chars)
+
+
 def union(ranges: Iterable[tuple[int, int]]) -> CharSet:
     merged: list[tuple[int, int]] = []
     for low, high in sorted(ranges):

@@ -4,11 +4,11 @@ Only single tokens change. `.`, `$`, `\\d`, `\\s` and `\\w` stay, and keep their
 """
 
 import re
-from functools import lru_cache
 
 from closer.errors import InexactError
 from closer.strings import charset
 from closer.strings.charset import CharSet
+from closer.strings.unicode import characters_with
 
 _ESCAPE = r"""\\(?:[pP]\{[\w=]{1,60}\}|u\{[0-9a-fA-F]{1,6}\}|c[A-Za-z]|x[0-9a-fA-F]{2}
     |u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{0,2}|.)"""
@@ -96,7 +96,7 @@ def _member(token: str) -> int | str:
     if token in _SHORTHANDS:
         return token
     if kind in "pP" and rest:
-        chars = _property(rest[1:-1])
+        chars = characters_with(rest[1:-1])
         return _ranges(chars if kind == "p" else charset.invert(chars))
     if kind in "ux" and rest:
         units = [int(unit.strip("{}"), 16) for unit in rest.split(r"\u")]
@@ -115,22 +115,6 @@ def _member(token: str) -> int | str:
     elif not (kind.isascii() and kind.isalpha()):
         return ord(kind)
     raise InexactError(f"has the escape {token}, which ECMA-262 does not define; remove it")
-
-
-@lru_cache(maxsize=64)
-def _property(name: str) -> CharSet:
-    import regex  # Slow to import, and few patterns name a Unicode property.
-
-    try:
-        runs = regex.finditer(rf"\p{{{name}}}+", _all_characters())
-    except regex.error:
-        raise InexactError(f"names the unknown Unicode property {name!r}; correct it") from None
-    return tuple((run.start(), run.end() - 1) for run in runs)
-
-
-@lru_cache(maxsize=1)
-def _all_characters() -> str:
-    return "".join(map(chr, range(0x110000)))
 
 
 def _bracket(chars: CharSet) -> str:

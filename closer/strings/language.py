@@ -3,9 +3,10 @@
 import heapq
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
+from closer import work
 from closer.errors import InexactError
 from closer.limits import MAX_PATTERN_STEPS
 from closer.strings import charset, spelling
@@ -32,6 +33,7 @@ class Graph:
         self._letters = sorted(range(len(firsts)), key=lambda n: spelling.oddness(firsts[n]))
         self._spelled = [spelling.usual(char) for char in firsts]
         self._edges: dict[int, list[Edge]] = {}
+        self._widths: dict[int, dict[int, int]] = {}
         self._sources: list[dict[int, int]] = [{} for _ in dfa.table]
         for state, row in enumerate(dfa.table):
             for letter in self._letters:
@@ -47,11 +49,19 @@ class Graph:
             for letter in self._letters:
                 if self.chars_left[row[letter]] < NEVER:
                     letters.setdefault(row[letter], []).append(letter)
-            self._edges[state] = [
-                Edge(self._spelled[ns[0]], charset.union(r for n in ns for r in alphabet[n]), to)
-                for to, ns in letters.items()
-            ]
+            edges = []
+            for target, alike in letters.items():
+                chars = charset.union(span for letter in alike for span in alphabet[letter])
+                edges.append(Edge(self._spelled[alike[0]], chars, target))
+            work.spend(len(row) // 4 + sum(len(edge.chars) for edge in edges))
+            self._edges[state] = edges
         return self._edges[state]
+
+    def widths(self, state: int) -> dict[int, int]:
+        """How many characters lead to each next state."""
+        if state not in self._widths:
+            self._widths[state] = {e.target: charset.size(e.chars) for e in self.edges(state)}
+        return self._widths[state]
 
     def _distances(self, *, in_bytes: bool) -> list[int]:
         distances = [NEVER] * len(self._sources)
@@ -104,8 +114,9 @@ class Language:
         while stack:
             here, size = stack[-1]
             floor = max(self.graph.bytes_left[here], self.least - size)
-            best = NEVER
-            for edge in self.graph.edges(here):
+            best, edges = NEVER, self.graph.edges(here)
+            work.spend(2 + len(edges))
+            for edge in edges:
                 onward = self._known_cost(edge.target, size + 1)
                 if onward is None:
                     stack.append((edge.target, size + 1))
@@ -120,13 +131,16 @@ class Language:
 
     def edges(self, state: int, length: int) -> list[Edge]:
         """The edges after which the string can still be finished."""
-        return [e for e in self.graph.edges(state) if self.cost(e.target, length + 1) < NEVER]
+        edges = self.graph.edges(state)
+        work.spend(1 + len(edges) // 2)
+        return [edge for edge in edges if self.cost(edge.target, length + 1) < NEVER]
 
     def ending(self, state: int, length: int) -> bytes:
         """A cheapest way to finish, without the quote."""
         left = self.cost(state, length)
         if self.free:
             return b"a" * left
+        work.spend(left)
         parts = []
         while left:
             length += 1
@@ -143,14 +157,15 @@ class Language:
         order = count(0, -1)
         queue: list[tuple[int, int, bytes, bytes, int, int, Iterator[bytes]]] = []
 
-        def offer(text: bytes, target: int, size: int, spellings: Iterator[bytes]) -> None:
-            if (char := next(spellings, None)) is not None:
+        def offer(text: bytes, target: int, size: int, chars: Iterator[bytes]) -> None:
+            work.spend(4 + len(text) // 512)
+            if (char := next(chars, None)) is not None:
                 total = len(text) + len(char) + self.cost(target, size)
-                heapq.heappush(queue, (total, next(order), text, char, target, size, spellings))
+                heapq.heappush(queue, (total, next(order), text, char, target, size, chars))
 
         def branch(text: bytes, here: int, size: int, begun: bytes) -> None:
             for edge in reversed(self.edges(here, size)):
-                offer(text, edge.target, size + 1, _spellings(edge.chars, begun, escapes))
+                offer(text, edge.target, size + 1, spellings(edge, begun, escapes))
 
         if not pending and self.accepts(state, length):
             yield b""
@@ -165,8 +180,8 @@ class Language:
 
     def variety(self, state: int, length: int) -> int:
         """A quick lower bound on the number of ways to finish."""
-        if self.free:
-            return PLENTY if self.most - length >= 2 else 1
+        if self.free and self.most - length >= 2:
+            return PLENTY
         return _widest_path(self, state, length)
 
     def _known_cost(self, state: int, length: int) -> int | None:
@@ -189,13 +204,19 @@ def _widest_path(language: Language, state: int, length: int) -> int:
         edges = language.edges(state, size)
         if not edges or strings >= PLENTY:
             break
-        width, state = max((sum(b - a + 1 for a, b in e.chars), e.target) for e in edges)
+        widths = language.graph.widths(state)
+        width, state = max((widths[edge.target], edge.target) for edge in edges)
         strings *= width
     return strings
 
 
-def _spellings(chars: CharSet, pending: bytes, escapes: bool) -> Iterator[bytes]:
+def spellings(edge: Edge, pending: bytes, escapes: bool) -> Iterator[bytes]:
+    """The rest of each of an edge's characters that `pending` begins, cheapest first."""
     if pending:
-        chars = charset.intersect(chars, spelling.candidates(pending, escapes))
-    for char in spelling.cheapest_first(chars, pending):
+        chars = charset.intersect(edge.chars, spelling.candidates(pending, escapes))
+    else:
+        chars = edge.chars
+        yield edge.cheapest  # It is often the only one wanted, and the rest take sorting.
+    work.spend(8 + len(chars) // 4)
+    for char in islice(spelling.cheapest_first(chars, pending), 0 if pending else 1, None):
         yield spelling.remainder(pending, char, escapes)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from closer import work
 from closer.strings import charset
 from closer.strings.charset import CharSet
 
@@ -116,6 +117,7 @@ def oddness(char: int) -> tuple[int, int]:
 @lru_cache(maxsize=8192)
 def next_bytes(chars: CharSet, pending: bytes, escapes: bool) -> int:
     """The bytes that take `pending` towards one of `chars`, as a bit mask."""
+    work.spend(300)
     return sum(
         1 << byte
         for byte in (_FOLLOWERS if pending else range(0x20, 0xF5))

@@ -70,14 +70,17 @@ def trial(engine: str, line: str, settings: Settings) -> Outcome:
         return outcome
     finally:
         outcome.compile_time = time.process_time() - started
-    if isinstance(compiled, closer.Shape):
+    if not isinstance(compiled, closer.Shape):
+        outcome.verdict = _verdict(compiled, case)
+        return outcome
+    try:
         _time_feeding(compiled, case, settings, outcome)
-        try:
-            _check_closing(compiled, case, settings, outcome)
-        except promises.BrokenPromiseError as error:
-            outcome.broken_promise = str(error)[:300]
-        compiled = partial(promises.accepts, compiled)
-    outcome.verdict = _verdict(compiled, case)
+        outcome.verdict = _verdict(partial(promises.accepts, compiled), case)
+        _check_closing(compiled, case, settings, outcome)
+    except closer.WorkLimitError as error:
+        outcome.verdict, outcome.detail = "no answer", str(error)[:300]
+    except promises.BrokenPromiseError as error:
+        outcome.broken_promise = str(error)[:300]
     return outcome
 
 

@@ -97,3 +97,17 @@ def test_closes_inside_a_character(schema, document):
         cursor = closer.compile(schema).cursor()
         assert cursor.feed(document[:stop])
         assert cursor.close().suffix == document[stop:]
+
+
+@pytest.mark.parametrize("pattern", [r"^\p{L}$", r"^[^\p{Ll}]$", r"^\P{Script=Han}$"])
+def test_unicode_properties_follow_the_validator(pattern):
+    schema = {"type": "string", "pattern": pattern}
+    shape, validator = closer.compile(schema), judge(schema)
+    # Unicode 17 added U+0CDC and U+323B0, and gave U+0295 another category.
+    for char in ("a", "漢", "\u0295", "\u0cdc", "\U000323b0", "\U0003f000"):
+        assert accepts(shape, spelled(char)) == validator.is_valid(char), ascii(char)
+
+
+def test_unicode_properties_that_ecma_lacks_are_understood():
+    shape = closer.compile({"pattern": r"^\p{Alnum}$"})
+    assert [accepts(shape, spelled(char)) for char in "é1-"] == [True, True, False]
