@@ -9,10 +9,11 @@ from closer.schema import drafts, weakening
 from closer.schema.forms import FORMS, brief, is_json, is_names, survey
 from closer.schema.references import Location, References, Scope
 from closer.schema.subschema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Subschema
-from closer.strings.ecma import portable
+from closer.strings.ecma import portable, property_names
 from closer.strings.formats import FORMATS
 from closer.strings.pattern import automaton, split_length
 
+_PROPERTY_STEPS = 20_000  # Looking up a Unicode property goes over every character.
 _DYNAMIC = ("$dynamicRef", "$recursiveRef")
 _REFERENCES = ("$ref", *_DYNAMIC)
 _CONTENT = ("contentEncoding", "contentMediaType")
@@ -44,6 +45,7 @@ class Reader:
         self._known: dict[tuple[str, Scope], Subschema] = {}
         self._unread: deque[tuple[Subschema, Location, Scope]] = deque()
         self._patterns: dict[str, str] = {}
+        self._properties: set[str] = set()
         self.subschemas = {1: Subschema(1, "")}
         self._refused: list[tuple[Subschema, str]] = []
         self.unenforced: set[Unenforced] = set()
@@ -160,6 +162,9 @@ class Reader:
         if pattern not in self._patterns:
             if len(pattern) > MAX_PATTERN_CHARS:
                 raise InexactError(f"is over {MAX_PATTERN_CHARS:,} characters long; use an enum")
+            new = property_names(pattern) - self._properties
+            self._properties |= new
+            self._budget.spend(_PROPERTY_STEPS * len(new), location.pointer)
             cost = 10 * len(pattern)
             try:
                 respelled = portable(pattern)

@@ -48,6 +48,11 @@ def portable(pattern: str) -> str:
     return _TOKEN.sub(respell, pattern)
 
 
+def property_names(pattern: str) -> set[str]:
+    """The Unicode properties that `portable` will have to look up."""
+    return set(re.findall(r"\\[pP]\{([\w=]{1,60})\}", pattern))
+
+
 def _respell(token: str) -> str:
     if token in _SHORTHANDS or (token[0] == "{" and len(token) > 1):
         return token

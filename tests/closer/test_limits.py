@@ -50,6 +50,7 @@ BOMBS = [
     ({"pattern": "a[ab]{30}$"}, "too large an automaton"),
     ({"pattern": "(x{1000}){1000}"}, "too large an automaton"),
     ({"pattern": r"\p{L}" * 3000}, "too many Unicode properties"),
+    ({"pattern": "".join(rf"\p{{Og{'_' * n}ham}}" for n in range(51))}, "1,000,000 steps"),
     ({"pattern": "a" * 30_000}, "20,000 characters"),
     (chain(lambda inner: {"allOf": [inner, inner]}, 30), "compiled"),
 ]
