@@ -1,10 +1,11 @@
 """Compiles a request's schemas to shapes, and judges finished documents independently."""
 
+import asyncio
 import json
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 import jsonschema_rs
 from cachetools import LRUCache, cached
@@ -16,6 +17,10 @@ from serve.request import OnUnsupported, Request, Schema
 _NO_PARAMETERS = {"type": "object", "additionalProperties": False}
 _CACHED_SCHEMA_BYTES = 4 * 2**20
 _LEAST_SCHEMA_BYTES = 2048  # A shape takes tens of kB, however short its schema.
+_LARGE_SCHEMA_BYTES = 8192
+
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,15 @@ class CheckedSchema:
     source_bytes: int
     ebnf: dict[Hashable, str] = field(default_factory=dict)
     """The shape's grammar in each argument syntax that has been asked for."""
+
+    @property
+    def is_large(self) -> bool:
+        """Listing the options of one of its decisions may take longer than a decode step."""
+        return self.source_bytes > _LARGE_SCHEMA_BYTES
+
+    async def run(self, work: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+        """Does work that lists options: off the event loop, if there may be many."""
+        return await asyncio.to_thread(work, *arguments) if self.is_large else work(*arguments)
 
     def verify(self, document: str) -> None:
         """The last line of defence: a validator that shares no code with the cursor."""

@@ -32,6 +32,8 @@ class Closed:
     text: str
     suffix: bytes
     _frame: Frame = field(repr=False, compare=False)
+    defaults: tuple[range, ...] = field(default=(), compare=False)
+    """The stretches of `suffix` that are a schema's default."""
 
     @cached_property
     def repairs(self) -> tuple[Repair, ...]:
@@ -41,10 +43,11 @@ class Closed:
         return bounded(self._frame, steps, tuple[Repair, ...], repairs)
 
 
-def with_defaults(frame: Frame) -> bytes:
+def with_defaults(frame: Frame, used: list[range] | None = None) -> bytes:
     """A completion in which each value not yet begun is its default, where that is valid.
 
     Defaults are a courtesy. If the steps run out, the rest is written without them.
+    `used` is told where each one went.
     """
     written = bytearray()
     plan, at = shortest(frame), 0
@@ -61,6 +64,8 @@ def with_defaults(frame: Frame) -> bytes:
                 onward = shortest(after)
                 # An item that leaves as much to write as before would be added again and again.
                 if len(onward) < len(plan) - at or _under_named_key(slot):
+                    if used is not None:
+                        used.append(range(len(written), len(written) + len(text)))
                     written += text
                     frame, plan, at = after, onward, 0
                     break

@@ -1,6 +1,6 @@
 """The cursor that callers hold."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from closer import work
 from closer.cursor.bounds import bounded, schema_pointer
@@ -78,9 +78,10 @@ class Cursor:
 
         With `defaults`, a value that was not begun is the schema's default where that is valid.
         """
-        write = with_defaults if defaults else shortest
+        used: list[range] = []
+        write = partial(with_defaults, used=used) if defaults else shortest
         suffix = bounded(self._frame, MAX_CLOSING_STEPS, write, self._frame)
-        return Closed((unroll(self._fed) + suffix).decode(), suffix, self._frame)
+        return Closed((unroll(self._fed) + suffix).decode(), suffix, self._frame, tuple(used))
 
 
 def _feed_singly(frame: Frame | None, data: bytes) -> Frame | None:

@@ -3,12 +3,28 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import closer
 from serve.decode.plan import Target
 from serve.decode.repairs import ValueRepair, with_choice
 
 _LONGEST_LISTED_VALUE = 1024
+
+
+@dataclass(frozen=True)
+class Closing:
+    begun: bytes
+    closed: closer.Closed
+    repairs: list[ValueRepair]
+
+    @cached_property
+    def document(self) -> bytes:
+        return self.begun + self.closed.suffix
+
+    def inside_default(self, offset: int) -> bool:
+        """Whether the byte there belongs to an object or array that is a schema's default."""
+        return any(offset - len(self.begun) in span[1:] for span in self.closed.defaults)
 
 
 class Draft:
@@ -26,12 +42,16 @@ class Draft:
         """What every closing keeps: the settled text, and the forced text right after it."""
         self._value_start = self._settled_start = (self.cursor, 0)
         """Where the latest value began or will begin, and where it did when last settled."""
-        self._closing: _Closing | None = None
+        self._closing: Closing | None = None
         self._released_length = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")()
 
     def append(self, byte: int, cursor: closer.Cursor, chosen: bool) -> None:
         """`cursor` stands after the byte."""
+        if byte == ord(",") and cursor.place == "gap" and self.cursor.place == "value":
+            # Only the comma shows that a number has ended, and that the model meant it.
+            self._settled_cursor, self._settled_start = self.cursor, (self.cursor, len(self.text))
+            self._settled_length = self._safe_length = len(self.text)
         was_safe = self._safe_length == len(self.text)
         opens = byte in b"{[" and self._value_start[1] == len(self.text)
         opens_root = opens and not self.text
@@ -62,20 +82,25 @@ class Draft:
         self.text += last_bytes
         self._safe_length = len(self.text)
 
-    def cut(self) -> bytes:
-        """Goes back to the safe text, and returns the whole document as it would now be closed."""
-        return self._cut().document
+    def cut(self) -> Closing:
+        """Goes back to the safe text, and says how the document would now be closed."""
+        if self._closing is None:
+            closed = self._settled_cursor.close(defaults=True)
+            settled = bytes(self.text[: self._settled_length])
+            self._closing = Closing(settled, closed, _repairs(closed))
+            del self.text[self._safe_length :]
+        return self._closing
 
-    def choose(self, text: bytes, cursor: closer.Cursor, pointer: str) -> bytes:
+    def choose(self, text: bytes, cursor: closer.Cursor, pointer: str) -> Closing:
         """Has the closing go through `text`, which ends in a value that the model prefers."""
-        closing, closed = self._cut(), cursor.close(defaults=True)
-        closing.document = text + closed.suffix
-        closing.repairs = with_choice(closing.repairs, pointer, _repairs(closed))
-        return closing.document
+        closing, closed = self.cut(), cursor.close(defaults=True)
+        repairs = with_choice(closing.repairs, pointer, _repairs(closed))
+        self._closing = Closing(text, closed, repairs)
+        return self._closing
 
     def close(self) -> tuple[bytes, Sequence[ValueRepair]]:
         """Ends the document legally. Returns the bytes that this added, and the repairs."""
-        closing = self._cut()
+        closing = self.cut()
         added = closing.document[len(self.text) :]
         self.finish(added)
         return added, closing.repairs
@@ -85,20 +110,6 @@ class Draft:
         fresh = self.text[self._released_length : self._safe_length]
         self._released_length = self._safe_length
         return self._decoder.decode(fresh)
-
-    def _cut(self) -> "_Closing":
-        if self._closing is None:
-            closed = self._settled_cursor.close(defaults=True)
-            document = bytes(self.text[: self._settled_length]) + closed.suffix
-            self._closing = _Closing(document, _repairs(closed))
-            del self.text[self._safe_length :]
-        return self._closing
-
-
-@dataclass
-class _Closing:
-    document: bytes
-    repairs: list[ValueRepair]
 
 
 def _repairs(closed: closer.Closed) -> list[ValueRepair]:

@@ -59,6 +59,9 @@ class Session(Protocol):
     cached_tokens: int | None
     """How much of the prompt was in the prefix cache, once the engine has seen it."""
 
+    gives_logprobs: bool
+    """False if the engine is set to report logits in their place."""
+
     def checks_guesses(self, sampling: Sampling) -> bool: ...
 
     def sample(

@@ -18,6 +18,7 @@ _MOST_GUESSED = 24
 _GUESSED_A_STEP = 192
 """Shared among the replies in progress: in a full batch a step is cheap, and a token is not."""
 _MOST_BYTES = 256
+_MOST_OPTIONS = 64
 _TOKEN_BYTES = 64
 
 
@@ -42,10 +43,10 @@ class Guesser:
             rest = self._conversation.rest_of(value)
             if rest is None:
                 return None
-            text, whole = self._onward(draft.cursor.copy(), recent, rest)
+            text, whole = self._onward(draft, draft.cursor.copy(), recent, rest)
         else:
             cursor, written = draft.since_last_branch()
-            text, whole = self._onward(cursor, recent[: -len(written) or None], written)
+            text, whole = self._onward(draft, cursor, recent[: -len(written) or None], written)
             text = text[len(written) :]
         if whole:  # A token may span the edge between the document and its framing.
             text += draft.target.tail.encode()
@@ -53,16 +54,22 @@ class Guesser:
         for token in self._spell(trail.fork(), text):
             choices -= not token.forced
             if choices < 0 or len(guessed) == most:
+                # The token after a guess is the model's, so a guess must not end in forced text.
+                while token.forced:
+                    token = guessed.pop()
                 break
             guessed.append(token)
         return tuple(guessed)
 
-    def _onward(self, cursor: closer.Cursor, before: bytes, begun: bytes) -> tuple[bytes, bool]:
+    def _onward(
+        self, draft: Draft, cursor: closer.Cursor, before: bytes, begun: bytes
+    ) -> tuple[bytes, bool]:
         """The likeliest text that starts with `begun`, and whether it ends the document."""
         text = bytearray()
         while len(text) < _MOST_BYTES and not (cursor.complete and len(text) >= len(begun)):
             left = begun[len(text) :]
-            more = self._listed(cursor, left) or left[:1] or self._next(cursor, before + text)
+            listed = b"" if draft.target.schema.is_large else self._listed(cursor, left)
+            more = listed or left[:1] or self._next(cursor, before + text)
             if not more or not cursor.feed(more):
                 return bytes(text), False
             text += more
@@ -71,7 +78,7 @@ class Guesser:
     def _listed(self, cursor: closer.Cursor, begun: bytes) -> bytes:
         """The first key that is left, or a value that the conversation names."""
         if decision := cursor.decision():
-            for option in decision.options:
+            for option in decision.options[:_MOST_OPTIONS]:
                 text = option.texts[0]
                 named = decision.kind == "key" or self._conversation.mentions(option.value)
                 if named and text.startswith(begun[: len(text)]):

@@ -29,7 +29,10 @@ def with_choice(
             or any(_within(repair.pointer, outer) for outer in filled)
         ):
             repairs.append(repair)
-    return [*repairs, *around.values()]
+    for outer in around.values():  # These had nothing left to write.
+        inside = (n for n, repair in enumerate(repairs) if _within(repair.pointer, outer.pointer))
+        repairs.insert(max(inside) + 1, outer)
+    return repairs
 
 
 def _within(pointer: str, outer: str) -> bool:

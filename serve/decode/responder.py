@@ -113,7 +113,9 @@ class Responder:
         self, plan: Plan, prompt: list[int], choice: int, emit: Callable[[Event], None]
     ) -> None:
         request, room = plan.request, self._prompter.context - len(prompt)
-        open_session = partial(self._engine.open, prompt, request.cache_salt, request.jumps)
+        open_session = partial(self._engine.open, prompt, request.cache_salt)
+        if not request.jumps:
+            open_session = partial(open_session, jumps=False)
         async with asyncio.TaskGroup() as tasks:
             recorder = None
             if request.records:

@@ -151,11 +151,13 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         request = self.requests[started.req_id]
         count = step.num_scheduled_tokens[started.req_id]
         budget = self.max_num_scheduled_tokens - step.total_num_scheduled_tokens
-        tokens = tokens[: max(0, min(budget, self.max_model_len - request.num_tokens - 1))]
-        if not tokens or request.num_computed_tokens + count < request.num_tokens:
+        fits = len(tokens) <= min(budget, self.max_model_len - request.num_tokens - 1)
+        if not fits or request.num_computed_tokens + count < request.num_tokens:
             return
         if self.kv_cache_manager.allocate_slots(request, count + len(tokens)) is None:
             return
+        if fresh := self._get_new_block_ids_to_zero():
+            step.new_block_ids_to_zero = [*(step.new_block_ids_to_zero or ()), *fresh]
         started.block_ids = self.kv_cache_manager.get_block_ids(started.req_id)
         step.scheduled_spec_decode_tokens[started.req_id] = tokens
         step.num_scheduled_tokens[started.req_id] += len(tokens)

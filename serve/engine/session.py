@@ -32,6 +32,7 @@ class VllmSession:
         self._defaults = defaults
         self._jumps = jumps
         self._guesses = guesses and jumps
+        self.gives_logprobs = "logprobs" in llm.model_config.logprobs_mode
         self._scoring = False
         """vLLM fixes how many logprobs a session returns when it starts."""
         self._prompt = prompt
@@ -98,7 +99,8 @@ class VllmSession:
         replaced = len(self._requests)
         self._restarts += bool(replaced)
         self._automaton = None
-        params = self._params(stretch, pinned, {"continues": self.cached_tokens is not None})
+        continues = self.cached_tokens is not None or self._scoring
+        params = self._params(stretch, pinned, {"continues": continues})
         first = StreamingInput(self._input(tokens), params)
         updates = self._updates = asyncio.Queue()
 

@@ -11,7 +11,7 @@ class Steering(TypedDict, total=False):
     """Every field is about one stretch."""
 
     continues: bool
-    """The request replaces one that was running, and does not queue again."""
+    """The request serves a reply that is under way, and does not queue behind new ones."""
     pinned: list[int]
     """Tokens to decode before anything is chosen."""
     first_mask: bytes

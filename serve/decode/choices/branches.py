@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from closer import Option
@@ -38,6 +38,8 @@ def grow_tree(
     """The root stands at the last token edge before the options' own text.
 
     `position` is where they begin, or None if no text of theirs can end inside a token."""
+    passage = passage.shortened()
+    fixed, passage = passage.fixed, replace(passage, fixed=())
     texts = [(n, text) for n, option in enumerate(options) for text in option.texts]
     paths = [
         (n, path)
@@ -61,6 +63,8 @@ def grow_tree(
             else:
                 node.children[token] = Node((*node.path, token))
                 pending.append((node.children[token], group))
+    for node in root.walk():
+        node.path = fixed + node.path
     return root
 
 

@@ -8,7 +8,7 @@ import closer
 from serve.decode.choices.branches import grow_tree
 from serve.decode.choices.passage import Passage
 from serve.decode.choices.scorer import score
-from serve.decode.draft import Draft
+from serve.decode.draft import Closing, Draft
 from serve.decode.engine import Session
 from serve.decode.masks import TokenIndex
 from serve.decode.plan import Plan
@@ -35,22 +35,26 @@ class Ending:
 
     async def choose_values(self, passage: Passage, draft: Draft) -> None:
         """Walks the shortest ending, and takes the model's way wherever it lists values."""
-        text = draft.cut()
+        closing = draft.cut()
         cursor, written = draft.since_last_branch()
-        start = at = len(draft.text) - len(written)
-        while at < min(len(text), start + _SEARCHED_BYTES) and self.passes < MAX_CLOSING_PASSES:
-            decision, begun = cursor.decision(), bytes(draft.text[at:])
-            options = _listed_values(decision, begun) if decision else []
-            best = None
-            if len(options) > 1 and text[at] not in b"]}":
-                position = document_position(self._plan, draft.target, cursor.copy())
-                before = passage.before_document(draft.target).plus(text[:at])
-                best = await self._likeliest(before, position, options, begun)
-            step = best or text[at : at + 1]
+        at = len(draft.text) - len(written)
+        while self.passes < MAX_CLOSING_PASSES:
+            found = await draft.target.schema.run(_next_open, closing, cursor, at, draft.text)
+            if found is None:
+                return
+            at, pointer, options = found
+            before = closing.document[:at]
+            best = await self._likeliest(
+                passage.before_document(draft.target).plus(before),
+                document_position(self._plan, draft.target, cursor.copy()),
+                options,
+                bytes(draft.text[at:]),
+            )
+            step = best or closing.document[at : at + 1]
             cursor.feed(step)
-            if best and decision:
-                text = draft.choose(text[:at] + best, cursor, decision.pointer)
             at += len(step)
+            if best:
+                closing = draft.choose(before + best, cursor, pointer)
 
     async def _likeliest(
         self,
@@ -59,8 +63,6 @@ class Ending:
         options: Sequence[closer.Option],
         begun: bytes,
     ) -> bytes | None:
-        if len(options) > MAX_OPTIONS:
-            return None
         root = await asyncio.to_thread(grow_tree, self._index, passage, position, options)
         while len(root.children) == 1 and not root.leaves:  # What all share decides nothing.
             (root,) = root.children.values()
@@ -74,6 +76,21 @@ class Ending:
 
 def tool_options(plan: Plan) -> list[closer.Option]:
     return [closer.Option(tool.tool, (f"{tool.tool}{tool.lead}".encode(),)) for tool in plan.tools]
+
+
+def _next_open(
+    closing: Closing, cursor: closer.Cursor, start: int, kept: bytearray
+) -> tuple[int, str, list[closer.Option]] | None:
+    """Moves the cursor on to the next value that the model may choose, if there is one near."""
+    text = closing.document
+    for at in range(start, min(len(text), len(kept) + _SEARCHED_BYTES)):
+        free = text[at] not in b"]}" and not closing.inside_default(at)
+        if free and (decision := cursor.decision()) and len(decision.options) <= MAX_OPTIONS:
+            options = _listed_values(decision, bytes(kept[at:]))
+            if len(options) > 1:
+                return at, decision.pointer, options
+        cursor.feed(text[at : at + 1])
+    return None
 
 
 def _listed_values(decision: closer.Decision, begun: bytes) -> list[closer.Option]:

@@ -8,6 +8,8 @@ from serve.decode.plan import Target
 from serve.model.dialects import Dialect
 from serve.model.tokenizer import Tokenizer
 
+_OPEN_TOKENS = 8
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -23,6 +25,15 @@ class Passage:
 
     def plus(self, text: bytes) -> "Passage":
         return replace(self, text=self.text + text)
+
+    def shortened(self) -> "Passage":
+        """The same, with all but the end of a long text fixed, so that adding to it is cheap."""
+        tokens = self.tokenizer.encode_bytes(self.text)
+        for keep in range(_OPEN_TOKENS, min(2 * _OPEN_TOKENS, len(tokens))):
+            text = b"".join(self.tokenizer.vocabulary.tokens[token] for token in tokens[-keep:])
+            if self.tokenizer.encode_bytes(text) == tokens[-keep:]:
+                return replace(self, fixed=(*self.fixed, *tokens[:-keep]), text=text)
+        return self
 
     def marker(self, marker: str) -> "Passage":
         token = self.forced.markers.get(marker.encode())

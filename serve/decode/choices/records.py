@@ -107,7 +107,8 @@ class Recorder:
 
     async def _read(self, choice: int, call: int | None, text: str, passage: Passage) -> None:
         if self._reader and self._records.in_documents:
-            for taken in self._reader.read(text.encode()):
+            reading = self._reader.read(text.encode())
+            for taken in await self._reader.target.schema.run(list[Taken], reading):
                 await self._weigh_taken(taken, choice, call, passage)
 
     async def _weigh_taken(

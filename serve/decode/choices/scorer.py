@@ -13,6 +13,7 @@ from serve.decode.engine import MOST_SCORED, Session, Stretch
 from serve.request import Sampling
 
 _GREEDY = Sampling(temperature=0.0)
+_LEAST_LOGPROB = -9999.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ async def score(
     found: dict[int, list[float]] = defaultdict(list)
     frontier = [(0.0, root.path, root)]
     used = 0
+    passes = passes if session.gives_logprobs else 0
     while frontier and not (only_best and _best(found, frontier) is not None):
         cost, path, node = frontier[0]
         batches = list(_batches(node))
@@ -43,7 +45,7 @@ async def score(
             used += 1
             stretch = Stretch(1, _GREEDY, scored=tokens)
             (sampled,) = [token async for token in session.sample(path, 0, stretch)]
-            logprobs = dict(sampled.top)
+            logprobs = {token: max(logprob, _LEAST_LOGPROB) for token, logprob in sampled.top}
             for token in tokens:
                 if child := node.children.get(token):
                     heapq.heappush(frontier, (cost - logprobs[token], child.path, child))

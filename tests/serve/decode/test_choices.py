@@ -244,3 +244,42 @@ async def test_past_the_limit_on_passes_a_value_is_filled(scripted):
     assert (
         reply["usage"]["completion_tokens_details"]["scoring_passes"] == ending.MAX_CLOSING_PASSES
     )
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"type": "array", "items": {"enum": ["read", "write"]}, "default": ["read", "write"]},
+        {"properties": {"dry": {"type": "boolean"}, "at": {}}, "default": {"dry": True, "at": "/"}},
+    ],
+)
+async def test_a_default_that_holds_listed_values_is_kept_whole(scripted, option):
+    run = tool("run", {"option": option}, ["option"])
+    choice = await scripted.choice(
+        call("run", '{"option": {"dry": false}}'), tools=[run], max_tokens=1
+    )
+    assert calls_of(choice) == [("run", {"option": option["default"]})]
+    assert repairs_of(choice) == [("/option", "filled"), ("", "cut")]
+
+
+async def test_every_repair_is_listed_in_writing_order(scripted):
+    flag = {"type": "boolean"}
+    inner = {"type": "object", "properties": {"e": flag}, "required": ["e"]}
+    nested = tool("nested", {"a": {"type": "string"}, "o": inner, "p": flag}, ["a", "o", "p"])
+    text = call("nested", '{"a": "one two three", "o": {"e": true}, "p": false}')
+    choice = await scripted.choice(text, tools=[nested], tool_choice=named(nested), max_tokens=2)
+    assert repairs_of(choice) == [
+        ("/a", "cut"),
+        ("/o/e", "chosen"),
+        ("/o", "filled"),
+        ("/p", "chosen"),
+        ("", "cut"),
+    ]
+
+
+async def test_a_number_that_the_model_finished_is_not_chosen_again(scripted):
+    size = tool("size", {"n": {"enum": [1, 10]}, "s": {"type": "string"}, "t": {}}, ["n"])
+    text = call("size", '{"n": 1, "s": "hello"}')
+    choice = await scripted.choice(text, tools=[size], tool_choice=named(size), max_tokens=3)
+    assert calls_of(choice) == [("size", {"n": 1})]
+    assert ("/n", "chosen") not in repairs_of(choice)

@@ -113,3 +113,19 @@ async def test_a_guess_stops_at_the_end_of_the_context(guessing):
 def test_how_a_copied_value_goes_on(value, rest):
     text = "Mail ada@example.org from New York City about 'the long way', for 1250.75 euros."
     assert Conversation([Message("user", text)]).rest_of(value) == rest
+
+
+async def test_a_guess_never_ends_inside_forced_text(guessing):
+    """This model would spell the key its own way, if it were asked in the middle."""
+    key = "_".join(f"part{letter}" for letter in "abcdefghijklmnopqrstuvwxyz")
+    long = tool("long", {"at": {"type": "boolean"}, key: {"type": "boolean"}}, ["at", key])
+    body = {
+        "messages": script(call("long", '{"at": true, "other')),
+        "tools": [long],
+        "max_tokens": 9,
+    }
+    guessed, counts = await guessing.counted(guessing.buffered(**body, parallel_tool_calls=False))
+    assert essence(guessed) == essence(
+        await guessing.buffered(**body, parallel_tool_calls=False, guess=False)
+    )
+    assert counts["tokens_read"] < 2 * guessed["usage"]["total_tokens"]
