@@ -239,6 +239,8 @@ class UniqueItem(Frame):
 
     def _fresh(self) -> Iterator[tuple[bytes, Frame]]:
         """The endings that the array takes, shortest first, and the array after each."""
+        if isinstance(self.inner, Slot) and self.inner.owner is None:  # The item has not begun.
+            return self._arrays_after(sample.text for _, sample in _smallest_values(self.inner))
         return self._arrays_after(completions(self.inner, self._level))
 
     def _shortest_by_rule(self) -> Iterable[bytes]:

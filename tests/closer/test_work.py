@@ -35,6 +35,7 @@ DEMANDING = {
         },
         b"[{",
     ),
+    "unique tuples of themselves": (unique(ITSELF, prefixItems=[{"type": "array"}]), b""),
     "a long key that must exist beside short ones": (
         {"type": "object", "minProperties": 2, "not": {"propertyNames": {"maxLength": 3}}},
         b"",
