@@ -28,39 +28,39 @@ class ForcedTokens:
         """As in a text answer, but a marker shows even where the tokenizer would hide it."""
         return self._marker_texts.get(token) or self._tokenizer.spell(token)
 
-    def legal_markers(self, transcript: Trail) -> list[int]:
-        if isinstance(transcript.position, InDocument):
+    def legal_markers(self, trail: Trail) -> list[int]:
+        if isinstance(trail.position, InDocument):
             return []
-        return [token for text, token in self.markers.items() if transcript.admits(text)]
+        return [token for text, token in self.markers.items() if trail.admits(text)]
 
-    def take_all(self, transcript: Trail) -> list[int]:
-        tokens = self._encode(transcript)
-        transcript.mark_read(len(transcript.unread))
+    def take_all(self, trail: Trail) -> list[int]:
+        tokens = self._encode(trail)
+        trail.mark_read(len(trail.unread))
         return tokens
 
-    def take(self, transcript: Trail, at_least: int) -> list[int]:
+    def take(self, trail: Trail, at_least: int) -> list[int]:
         """Takes the unread text as tokens, save for a tail that a longer token could span.
 
         Appending ` "` would deny the model its usual ` "/` or ` "$`, and it writes worse after
         a split that it never saw in training. The first `at_least` bytes are always taken."""
-        tokens = self._encode(transcript)
+        tokens = self._encode(trail)
         keep, held_back, tail = len(tokens), 0, b""
         for count, token in enumerate(reversed(tokens[-_MOST_HELD_BACK:]), start=1):
             spelling = self._tokenizer.vocabulary.tokens[token]
             tail = spelling + tail
-            if not spelling or not transcript.unread.endswith(tail, at_least):
+            if not spelling or not trail.unread.endswith(tail, at_least):
                 break
-            if self._index.spans_edge(tail, transcript.position):
+            if self._index.spans_edge(tail, trail.position):
                 keep, held_back = len(tokens) - count, len(tail)
-        transcript.mark_read(len(transcript.unread) - held_back)
+        trail.mark_read(len(trail.unread) - held_back)
         return tokens[:keep]
 
-    def _encode(self, transcript: Trail) -> list[int]:
-        text = bytes(transcript.unread)
+    def _encode(self, trail: Trail) -> list[int]:
+        text = bytes(trail.unread)
         tokens: list[int] = []
         start = 0
         for match in self._marker.finditer(text):
-            if transcript.unread_framing[match.start()]:  # In an argument it is only text.
+            if trail.unread_framing[match.start()]:  # In an argument it is only text.
                 tokens += self._tokenizer.encode_bytes(text[start : match.start()])
                 tokens.append(self.markers[match[0]])
                 start = match.end()

@@ -27,7 +27,9 @@ def guess_length(replies: int) -> int:
 
 
 class Guesser:
-    def __init__(self, conversation: Conversation, tokenizer: Tokenizer, forced: ForcedTokens):
+    def __init__(
+        self, conversation: Conversation, tokenizer: Tokenizer, forced: ForcedTokens
+    ) -> None:
         self._conversation = conversation
         self._tokenizer = tokenizer
         self._forced = forced

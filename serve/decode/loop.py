@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 
+import closer
 from serve.decode.choices.ending import MAX_CLOSING_PASSES, Ending
 from serve.decode.choices.passage import Passage
 from serve.decode.choices.records import Recorder
@@ -18,6 +19,7 @@ from serve.decode.stepper import Stepper
 from serve.decode.toolkit import Toolkit
 from serve.decode.transcript import Transcript
 from serve.events import Closure, ClosureReason, Event, Finished, Logprob, Text
+from serve.schemas import blame
 
 __all__ = ["MAX_SCORING_PASSES", "ChoiceDecoder", "Toolkit"]
 
@@ -125,6 +127,14 @@ class ChoiceDecoder:
         self._passage = self._passage.after_call(call.target, bytes(call.text))
 
     async def _constrained(self, transcript: Transcript) -> None:
+        try:
+            await self._write(transcript)
+        except closer.WorkLimitError as error:
+            if transcript.draft is None:
+                raise
+            raise blame(transcript.draft.target.tool, str(error), "invalid_schema") from None
+
+    async def _write(self, transcript: Transcript) -> None:
         closure = None
         await transcript.write_all_forced()
         while not transcript.ended:

@@ -75,4 +75,7 @@ def plan_reply(request: Request, dialect: Dialect, policy: TruncationPolicy) -> 
     if None in schemas:
         on_truncation = policy.resolve(None, request.on_truncation)
         answer = Target(None, schemas[None], on_truncation, dialect.separators)
+    for target in filter(None, (*tools, answer)):
+        if target.schema.is_large:
+            target.cursor()  # The first one works out each smallest value. We are off the loop.
     return Plan(request, dialect, tools, answer)

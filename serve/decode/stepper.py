@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
+import closer
 from grammar_service.entry import Entry
 from serve.decode.draft import Draft
 from serve.decode.engine import Automaton, Guessed, Sampled, Session, Stretch
@@ -92,7 +93,10 @@ class Stepper:
         most = min(guess_length(len(self._kit.decoding)), ledger.room - len(ledger.tokens) - 1)
         if not (self._guesser and self._trusted and most > 1):
             return None
-        return self._guesser.guess(transcript, draft, most, ledger.tokens_left - 1)
+        try:
+            return self._guesser.guess(transcript, draft, most, ledger.tokens_left - 1)
+        except closer.WorkLimitError:  # The model may never go that way.
+            return None
 
     def _one_step(self, transcript: Transcript) -> Stretch:
         markers = self._kit.forced.legal_markers(transcript)

@@ -5,6 +5,7 @@ import json
 import jsonschema_rs
 import pytest
 
+import closer
 from serve.config import TruncationPolicy
 from tests.support.chat import (
     DELETE,
@@ -187,3 +188,14 @@ async def test_forced_text_longer_than_the_context_is_still_delivered(scripted):
     choice = await scripted.choice("", tools=[long], tool_choice=named(long))
     assert calls_of(choice) == [("long", {"all": [7] * 900})]
     assert choice["closure"]["reason"] == "context"
+
+
+async def test_a_cursor_past_its_work_limit_fails_only_that_request(scripted, monkeypatch):
+    def too_much(*_, **__):
+        raise closer.WorkLimitError("/properties/city", "", "too many steps")
+
+    monkeypatch.setattr(closer.Cursor, "close", too_much)
+    failed = await scripted.post(messages=script(RIO), tools=[WEATHER], max_tokens=3)
+    assert failed.status_code == 400
+    assert failed.json()["error"]["message"].startswith('tool "get_weather", /properties/city')
+    assert calls_of(await scripted.choice(RIO, tools=[WEATHER]))
