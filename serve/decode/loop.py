@@ -138,7 +138,8 @@ class ChoiceDecoder:
         closure = None
         await transcript.write_all_forced()
         while not transcript.ended:
-            transcript.stream()
+            if self._ledger.usage.sampled_tokens:  # Or the stream would stall in the queue.
+                transcript.stream()
             forced = self._append_forced(transcript)
             if reason := self._ledger.limit_reached:
                 closure = await self._close(transcript, reason)

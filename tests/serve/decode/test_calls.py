@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import pytest
 
+from serve.events import CallOpened, Started
 from serve.model.dialects import HERMES
+from serve.wire.chat_request import ChatRequest
 from tests.support.chat import (
     DELETE,
     WEATHER,
@@ -228,3 +230,12 @@ async def test_a_long_forced_run_lets_other_work_go_on():
         await asyncio.sleep(0)
     assert json.loads(trail.unread) == [7] * 2000
     assert max(after - before for before, after in itertools.pairwise(seen)) <= 512
+
+
+async def test_a_call_does_not_begin_to_stream_while_it_waits_for_a_slot(scripted):
+    body = {"messages": script(PARIS_CALL), "tools": [WEATHER], "tool_choice": "required"}
+    started, *rest = [
+        batch async for batch in scripted.stream(ChatRequest.model_validate(body).to_request())
+    ]
+    assert [type(event) for event in started] == [Started]
+    assert isinstance(rest[0][0], CallOpened)
