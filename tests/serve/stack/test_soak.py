@@ -32,4 +32,4 @@ def test_memory_levels_off_and_the_grammar_service_scales_by_itself(random_model
             print(f"{first + ROUND} schemas: {megabytes[-1]} MB, {compilers[-1]} service replicas")
         assert stack.metric("callseal_grammar_compiles_total") >= SCHEMAS
     assert max(compilers) == 2
-    assert megabytes[-1] <= 1.01 * max(megabytes[: len(megabytes) // 2])
+    assert megabytes[-1] <= 1.005 * megabytes[-4], "the bounded caches are full by then"
