@@ -2,26 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
 from serve.errors import StartupError
+from serve.request import DecisionKind
 
 FORMAT_VERSION = 1
 
-Kind = Literal["call", "tool", "enum", "boolean", "union", "key"]
 Temperature = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 
 _WAY_OUT = "write one with `callseal bench calibrate --save-calibration FILE`"
 
 
 class Calibration(BaseModel, frozen=True):
-    temperatures: dict[Kind, Temperature] = Field(default_factory=dict)
+    temperatures: dict[DecisionKind, Temperature] = Field(default_factory=dict)
     model: str | None = None
     """The served name of the model that they were fitted on, if it is known."""
 
-    def temperature(self, kind: Kind) -> float:
+    def temperature(self, kind: DecisionKind) -> float:
         return self.temperatures.get(kind, 1.0)
 
     @classmethod

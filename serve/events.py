@@ -9,6 +9,8 @@ from serve.request import DecisionKind
 ClosureReason = Literal["max_tokens", "context"]
 RepairKind = Literal["cut", "filled", "chosen", "dropped"]
 
+LEAST_LOGPROB = -9999.0  # JSON has no infinity.
+
 
 @dataclass(frozen=True)
 class Unenforced:

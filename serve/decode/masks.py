@@ -38,13 +38,8 @@ class TokenIndex:
             allowed[self._ids[self._equal_to(held_back[:length])]] = True
 
         frontier = deque(self._branches(held_back, position))
-        for _ in range(_WALK_STEPS if len(frontier) <= _WALK_STEPS else 0):
-            if not frontier:
-                break
-            prefix, before, _ = frontier.popleft()
-            allowed[self._ids[self._equal_to(prefix)]] = True
-            if after := before.step(prefix[-1]):
-                frontier.extend(self._branches(prefix, after))
+        if len(frontier) <= _WALK_STEPS:
+            allowed[self._walk(frontier, _WALK_STEPS)] = True
         for _, _, unexplored in frontier:
             allowed[self._ids[unexplored]] = True
         return np.packbits(allowed, bitorder="little").tobytes()
@@ -64,16 +59,21 @@ class TokenIndex:
         self, tail: bytes, position: Position, barred: Container[int], most: int
     ) -> list[int]:
         """The commonest tokens that begin with `tail` and go on legally, not by a `barred` byte."""
-        found = []
         frontier = deque(b for b in self._branches(tail, position) if b[0][-1] not in barred)
-        for _ in range(_EXTENSION_STEPS):
+        # A tokenizer learns the commonest first.
+        return sorted(self._walk(frontier, _EXTENSION_STEPS))[:most]
+
+    def _walk(self, frontier: deque[tuple[bytes, Position, slice]], steps: int) -> list[int]:
+        """The legal tokens met in so many steps, shortest first. The rest stays in `frontier`."""
+        found = []
+        for _ in range(steps):
             if not frontier:
                 break
             prefix, before, _ = frontier.popleft()
             found += self._ids[self._equal_to(prefix)].tolist()
             if after := before.step(prefix[-1]):
                 frontier.extend(self._branches(prefix, after))
-        return sorted(found)[:most]  # A tokenizer learns the commonest first.
+        return found
 
     def _branches(self, prefix: bytes, position: Position) -> list[tuple[bytes, Position, slice]]:
         """Each legal byte that some token has after `prefix`, with the range of those tokens."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from serve.errors import ApiError
 from serve.events import (
+    LEAST_LOGPROB,
     Arguments,
     CallOpened,
     Closure,
@@ -25,8 +26,6 @@ from serve.events import (
 from serve.request import Request
 
 Json = dict[str, Any]
-
-_LEAST_LOGPROB = -9999.0  # JSON has no infinity.
 
 
 @dataclass
@@ -189,7 +188,7 @@ def _record(record: Decided) -> Json:
         "chosen": record.chosen,
         "probed_mass": min(1.0, math.fsum(math.exp(option.logprob) for option in record.options)),
         "options": [
-            asdict(option) | {"logprob": max(_LEAST_LOGPROB, option.logprob)}
+            asdict(option) | {"logprob": max(LEAST_LOGPROB, option.logprob)}
             for option in record.options
         ],
     }
@@ -203,7 +202,7 @@ def _record(record: Decided) -> Json:
 def _logprob_entry(event: Logprob) -> Json:
     def entry(token: bytes, logprob: float) -> Json:
         text = token.decode(errors="replace")
-        return {"token": text, "logprob": max(_LEAST_LOGPROB, logprob), "bytes": list(token)}
+        return {"token": text, "logprob": max(LEAST_LOGPROB, logprob), "bytes": list(token)}
 
     top = [entry(token, logprob) for token, logprob in event.top if math.isfinite(logprob)]
     return entry(event.token, event.logprob) | {"top_logprobs": top}

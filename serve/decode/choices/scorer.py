@@ -10,10 +10,10 @@ import numpy as np
 
 from serve.decode.choices.branches import Node
 from serve.decode.engine import MOST_SCORED, Session, Stretch
+from serve.events import LEAST_LOGPROB
 from serve.request import Sampling
 
 _GREEDY = Sampling(temperature=0.0)
-_LEAST_LOGPROB = -9999.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ async def score(
             used += 1
             stretch = Stretch(1, _GREEDY, scored=tokens)
             (sampled,) = [token async for token in session.sample(path, 0, stretch)]
-            logprobs = {token: max(logprob, _LEAST_LOGPROB) for token, logprob in sampled.top}
+            logprobs = {token: max(logprob, LEAST_LOGPROB) for token, logprob in sampled.top}
             for token in tokens:
                 if child := node.children.get(token):
                     heapq.heappush(frontier, (cost - logprobs[token], child.path, child))
