@@ -4,9 +4,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
 
 from serve.calibration import Calibration
+from serve.model.dialects import Dialect
 from serve.request import OnTruncation
 
 
@@ -20,6 +21,26 @@ class TruncationPolicy(BaseModel):
         policy = wanted or self.default
         guarded = tool is not None and any(fnmatchcase(tool, glob) for glob in self.never_close)
         return "drop" if guarded and policy == "close" else policy
+
+
+class ReasoningPolicy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    reserve: NonNegativeInt = 128
+    """Tokens of the budget that thinking must leave for a required call or format."""
+    template_options: tuple[str, ...] = ("enable_thinking", "thinking", "clear_thinking")
+    """The `chat_template_kwargs` that clients may send."""
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    body_bytes: PositiveInt = 16 * 2**20
+    body_seconds: PositiveFloat = 10.0
+    nesting: PositiveInt = 200
+    tools: PositiveInt = 1024
+    choices: PositiveInt = 16
+    request_seconds: PositiveFloat = 600.0
 
 
 class Scale(NamedTuple):
@@ -48,3 +69,9 @@ class ServerConfig(BaseModel):
     guess: Literal["auto", "off"] = "auto"
     calibration: Calibration = Calibration()
     engine_flags: tuple[str, ...] = ()
+    more_api_keys: tuple[SecretStr, ...] = ()
+    """Accepted beside `api_key`, so that one can be replaced with no refused request."""
+    limits: Limits = Limits()
+    reasoning: ReasoningPolicy = ReasoningPolicy()
+    dialects: tuple[Dialect, ...] = ()
+    """The operator's own, which are tried ahead of the built-in ones."""

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from serve.errors import ApiError
 from serve.request import DecisionKind
 
-ClosureReason = Literal["max_tokens", "context"]
+ClosureReason = Literal["max_tokens", "context", "deadline"]
 RepairKind = Literal["cut", "filled", "chosen", "dropped"]
 
 LEAST_LOGPROB = -9999.0  # JSON has no infinity.
@@ -34,10 +34,18 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Reasoning:
+    choice: int
+    text: str
+
+
+@dataclass(frozen=True)
 class CallOpened:
     choice: int
     call: int
     name: str
+    id: str | None = None
+    """Set if the model's family has a form of its own for call ids."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,7 @@ class Usage:
     cached_tokens: int = 0
     guessed_tokens: int = 0
     """Chosen tokens that took no step of their own, since a guess led up to them."""
+    reasoning_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,7 @@ class Finished:
     reason: Literal["stop", "tool_calls", "length"]
     closure: Closure | None
     usage: Usage
+    stop_string: str | None = None
 
 
 @dataclass(frozen=True)
@@ -125,4 +135,4 @@ class Warmed:
     stored_bytes: int
 
 
-Event = Started | Text | CallOpened | Arguments | Logprob | Decided | Finished | Failed
+Event = Started | Reasoning | Text | CallOpened | Arguments | Logprob | Decided | Finished | Failed

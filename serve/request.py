@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 OnTruncation = Literal["close", "drop", "error"]
 OnUnsupported = Literal["error", "report"]
 DecisionKind = Literal["call", "tool", "enum", "boolean", "union", "key"]
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Schema = dict[str, Any] | bool
 
 
@@ -25,6 +26,7 @@ class Message:
     name: str | None = None
     calls: tuple[PastCall, ...] = ()
     answers_call: str | None = None
+    reasoning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,17 @@ class Records:
 
 
 @dataclass(frozen=True)
+class Sent:
+    """What a client has of one choice, from a replica that then failed."""
+
+    reasoning: str = ""
+    text: str = ""
+    calls: tuple[tuple[str, str], ...] = ()
+    """Names and arguments. The last call's may be unfinished."""
+    finished: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
@@ -85,9 +98,21 @@ class Request:
     records: Records | None = None
     jumps: bool = True
     guesses: bool = True
+    model: str | None = None
+    allowed_tools: frozenset[str] | None = None
+    """The prompt has every tool, so that its prefix stays cached. Only these can be called."""
+    reasoning_effort: ReasoningEffort | None = None
+    reasoning_budget: int | None = None
+    template_options: Mapping[str, Any] = field(default_factory=dict)
+    id: str = ""
+    deadline: float | None = None
+    """In seconds since the epoch. It ends a reply as a budget does."""
+    sent: tuple[Sent, ...] = ()
+    """One for each choice, to resume a reply. Only what follows is reported."""
 
     @property
     def callable_tools(self) -> tuple[Tool, ...]:
         if self.tool_choice == "none":
             return ()
-        return tuple(tool for tool in self.tools if self.named_tool in (None, tool.name))
+        allowed = self.allowed_tools if self.named_tool is None else {self.named_tool}
+        return tuple(tool for tool in self.tools if allowed is None or tool.name in allowed)

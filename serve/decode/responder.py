@@ -61,6 +61,10 @@ class Responder:
         finally:
             work.cancel()
 
+    async def count_tokens(self, request: Request) -> int:
+        """The prompt's length, even if the context could not hold it."""
+        return await asyncio.to_thread(self._prompter.count, request)
+
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         """Has the request's automata compiled and stored, without running the model."""
         outcomes: list[Warmed | Failed] = []

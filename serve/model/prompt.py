@@ -39,19 +39,24 @@ class Prompter:
         self.dialect = self._choose_dialect(dialect)
 
     def encode(self, request: Request) -> list[int]:
+        markup = self._markup(request)
+        fewest_tokens = len(markup.replace(self._splint, "")) // self._tokenizer.longest_token
+        self._check_length(fewest_tokens, "at least ")
+        ids = self._encode(markup)
+        self._check_length(len(ids), "")
+        return ids
+
+    def count(self, request: Request) -> int:
+        return len(self._encode(self._markup(request)))
+
+    def _markup(self, request: Request) -> str:
         # Under "none" a model that sees tools writes its call anyway, as prose.
         offered = request.tools if request.tool_choice != "none" else ()
         messages = self._defuse([_chat_message(message) for message in request.messages])
         tools = self._defuse([_chat_tool(tool) for tool in offered])
         if not self.dialect.in_template:
             messages, tools = fold_tools(messages, tools, self.dialect, self._system_role), []
-        markup = self._render(messages, tools)
-
-        fewest_tokens = len(markup.replace(self._splint, "")) // self._tokenizer.longest_token
-        self._check_length(fewest_tokens, "at least ")
-        ids = self._encode(markup)
-        self._check_length(len(ids), "")
-        return ids
+        return self._render(messages, tools)
 
     def _render(self, messages: list[ChatMessage], tools: list[dict[str, Any]]) -> str:
         try:

@@ -88,6 +88,9 @@ class ScriptedServer:
     async def warm(self, request):
         return await self.responder.warm(request)
 
+    async def count_tokens(self, request):
+        return await self.responder.count_tokens(request)
+
     async def is_ready(self):
         return True
 
