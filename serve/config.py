@@ -2,18 +2,34 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
 
 from serve.calibration import Calibration
 from serve.model.dialects import Dialect
 from serve.request import OnTruncation
 
+_CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
 
-class TruncationPolicy(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
+class _Section(BaseModel):
+    # An error must not quote its input, which may hold a secret.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False
+    )
+
+
+class TruncationPolicy(_Section):
     default: OnTruncation = "close"
     never_close: tuple[str, ...] = ()
 
@@ -23,18 +39,14 @@ class TruncationPolicy(BaseModel):
         return "drop" if guarded and policy == "close" else policy
 
 
-class ReasoningPolicy(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ReasoningPolicy(_Section):
     reserve: NonNegativeInt = 128
     """Tokens of the budget that thinking must leave for a required call or format."""
     template_options: tuple[str, ...] = ("enable_thinking", "thinking", "clear_thinking")
     """The `chat_template_kwargs` that clients may send."""
 
 
-class Limits(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Limits(_Section):
     body_bytes: PositiveInt = 16 * 2**20
     body_seconds: PositiveFloat = 10.0
     nesting: PositiveInt = 200
@@ -50,28 +62,106 @@ class Scale(NamedTuple):
     most: PositiveInt = 1
 
 
-class ServerConfig(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class Autoscaling(_Section):
+    target: PositiveFloat = 32
+    """Requests under way for each replica, past which a deployment grows."""
+    up_seconds: NonNegativeFloat = 10
+    down_seconds: NonNegativeFloat = 600
+    """Long, because an engine takes minutes to bring back, and its prefix cache is lost."""
+    window_seconds: PositiveFloat = 30
+
+
+class IngressAutoscaling(Autoscaling):
+    target: PositiveFloat = 64
+
+
+class GrammarAutoscaling(Autoscaling):
+    target: PositiveFloat = 4
+
+
+class Placement(_Section):
+    """What each replica asks of Ray's scheduler, besides its GPUs."""
+
+    cpus: NonNegativeFloat = 0
+    resources: dict[str, PositiveFloat] = {}
+    labels: dict[str, str] = {}
+
+
+class Health(_Section):
+    period_seconds: PositiveFloat = 5
+    timeout_seconds: PositiveFloat = 30
+
+
+class ModelConfig(_Section):
+    """What each model has to itself."""
 
     model: str
     """What vLLM loads: a folder, or a name on the Hugging Face hub."""
     served_names: tuple[str, ...]
-    """What clients may call it. Replies carry the first."""
-    store_directory: Path
-    redis_url: SecretStr | None = None
-    api_key: SecretStr | None = None
+    """What clients may call it."""
     replicas: Scale = Scale()
-    grammar_replicas: Scale = Scale()
     tensor_parallel_size: PositiveInt = 1
     dialect: str | None = None
-    truncation: TruncationPolicy = TruncationPolicy()
     jump: Literal["auto", "off"] = "auto"
     guess: Literal["auto", "off"] = "auto"
     calibration: Calibration = Calibration()
     engine_flags: tuple[str, ...] = ()
-    more_api_keys: tuple[SecretStr, ...] = ()
-    """Accepted beside `api_key`, so that one can be replaced with no refused request."""
+    device: Literal["auto", "gpu", "cpu"] = "auto"
+    max_running: PositiveInt = 256
+    """Requests that one replica takes at once."""
+    max_queued: PositiveInt = 256
+    """Requests that may wait for a replica in one ingress."""
+    surge_percent: Annotated[int, Field(ge=0, le=100)] = 25
+    autoscaling: Autoscaling = Autoscaling()
+    placement: Placement = Placement()
+    deployment: str | None = None
+    """Its name in Ray Serve."""
+
+
+class SharedConfig(_Section):
+    """What all the models have in common."""
+
+    truncation: TruncationPolicy = TruncationPolicy()
     limits: Limits = Limits()
     reasoning: ReasoningPolicy = ReasoningPolicy()
     dialects: tuple[Dialect, ...] = ()
     """The operator's own, which are tried ahead of the built-in ones."""
+    ingress_replicas: Scale = Scale()
+    ingress_autoscaling: IngressAutoscaling = IngressAutoscaling()
+    ingress_placement: Placement = Placement()
+    grammar_replicas: Scale = Scale()
+    grammar_autoscaling: GrammarAutoscaling = GrammarAutoscaling()
+    grammar_placement: Placement = Placement()
+    drain_seconds: PositiveFloat | None = None
+    health: Health = Health()
+    allow_unauthenticated: bool = False
+
+
+class ServerConfig(ModelConfig, SharedConfig):
+    store_directory: Path
+    redis_url: SecretStr | None = None
+    api_key: SecretStr | None = None
+    more_api_keys: tuple[SecretStr, ...] = ()
+    """Accepted beside `api_key`, so that one can be replaced with no refused request."""
+    more_models: tuple[ModelConfig, ...] = ()
+    on_cluster: bool = False
+    """Whether each deployment finds the model, and any secret not given here, on its own node."""
+
+    @property
+    def models(self) -> tuple[Self, ...]:
+        """For each model, the config of a server that has no other."""
+        alone = self.model_copy(update={"more_models": ()})
+        return (alone, *(alone.model_copy(update=dict(other)) for other in self.more_models))
+
+    @property
+    def model_names(self) -> tuple[str, ...]:
+        """A request that names no model gets the first."""
+        return tuple(name for each in (self, *self.more_models) for name in each.served_names)
+
+    @property
+    def api_keys(self) -> tuple[SecretStr, ...]:
+        return (self.api_key, *self.more_api_keys) if self.api_key else self.more_api_keys
+
+    @property
+    def longest_drain(self) -> float:
+        return self.drain_seconds or self.limits.request_seconds + _CLOSING_S

@@ -22,7 +22,7 @@ _SHARED = {
 }
 
 
-def build_app(config: ServerConfig) -> Any:
+def build_app(config: ServerConfig, replica: type = Replica) -> Any:
     def deployment(target: type, gpus: int = 0, **options: Any) -> Any:
         resources = {"num_cpus": 0, "num_gpus": gpus}
         return ray_serve.deployment(target).options(
@@ -33,7 +33,8 @@ def build_app(config: ServerConfig) -> Any:
         config
     )
     replicas = deployment(
-        Replica,
+        replica,
+        name="Replica",
         gpus=config.tensor_parallel_size if uses_gpu() else 0,
         **_scaling(config.replicas, _REPLIES_EACH),
         max_constructor_retry_count=1,  # A model that did not load will not load next time.

@@ -1,0 +1,1 @@
+"""Reads a `ServerConfig` from flags, the environment and a YAML file."""
