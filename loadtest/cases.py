@@ -1,9 +1,9 @@
 """Labelled requests: messages, tools, and the calls that are right."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -37,16 +37,25 @@ class Case(BaseModel, frozen=True, coerce_numbers_to_str=True):
 CaseFiles = dict[str, list[Case]]
 """Cases, under a short name for each one's file."""
 
+SomeCase = TypeVar("SomeCase", bound=Case)
+
 
 def read_case_files(paths: Sequence[Path], limit: int | None = None) -> CaseFiles:
     """The first `limit` cases of each file, or of the built-in set if there is none."""
     if not paths:
         return {"built-in": read_cases(BUILT_IN_CASES, limit)}
+    return read_files(paths, limit, Case.model_validate)
+
+
+def read_files(
+    paths: Sequence[Path], limit: int | None, parse: Callable[[Any], SomeCase]
+) -> dict[str, list[SomeCase]]:
+    """The first `limit` cases of each file, as `parse` reads them. None may come twice."""
     names = [path.name.removesuffix(".gz").removesuffix(".jsonl") for path in paths]
-    files: CaseFiles = {}
+    files: dict[str, list[SomeCase]] = {}
     homes: dict[str, Path] = {}
     for name, path in zip(names, paths, strict=True):
-        cases = read_cases(path, limit)
+        cases = _read(path, limit, parse)
         for case in cases:
             if home := homes.get(case.digest):
                 raise BenchError(f"{path}: the case {case.id!r} is also in {home}; give it once")
@@ -57,12 +66,10 @@ def read_case_files(paths: Sequence[Path], limit: int | None = None) -> CaseFile
 
 def read_cases(path: Path, limit: int | None = None) -> list[Case]:
     """The first `limit` cases of a JSON Lines file, which may be gzipped."""
-    if cases := first_distinct(read_records(path, Case.model_validate), limit):
-        return cases
-    raise BenchError(f"{path} holds no case")
+    return _read(path, limit, Case.model_validate)
 
 
-def all_cases(files: CaseFiles) -> list[Case]:
+def all_cases(files: Mapping[str, Sequence[SomeCase]]) -> list[SomeCase]:
     return [case for cases in files.values() for case in cases]
 
 
@@ -71,3 +78,9 @@ def with_calls(files: CaseFiles) -> CaseFiles:
     if not any(kept.values()):
         raise BenchError("no call is right in any of these cases; give some that expect a call")
     return kept
+
+
+def _read(path: Path, limit: int | None, parse: Callable[[Any], SomeCase]) -> list[SomeCase]:
+    if cases := first_distinct(read_records(path, parse), limit):
+        return cases
+    raise BenchError(f"{path} holds no case")

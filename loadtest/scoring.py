@@ -41,6 +41,13 @@ def are_right_tools(calls: Sequence[Call], expected: Sequence[ExpectedCall]) -> 
     return sorted(call.name for call in calls) == sorted(n for call in expected for n in call)
 
 
+def is_right_answer(answer: Any, accepted: Accepted) -> bool:
+    """Whether an object has an accepted value under each labelled key. Other keys are free."""
+    return isinstance(answer, dict) and _is_accepted(
+        {key: value for key, value in answer.items() if key in accepted}, accepted
+    )
+
+
 def _is_right(call: Call, expected: ExpectedCall) -> bool:
     try:
         arguments = json.loads(call.arguments)

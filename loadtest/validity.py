@@ -14,12 +14,18 @@ def check_tool(tool: Json) -> Json:
     function = tool.get("function")
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise ValueError('a tool is {"type": "function", "function": {"name": ...}}')
-    try:
-        _validator(parameters_of(tool))
-    except ValueError as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"its parameters are not a JSON Schema: {reason}") from None
+    if reason := schema_fault(parameters_of(tool)):
+        raise ValueError(f"its parameters are not a JSON Schema: {reason}")
     return tool
+
+
+def schema_fault(schema: Json) -> str | None:
+    """Why nothing can be judged by `schema`, or None if it is a JSON Schema."""
+    try:
+        _validator(schema)
+    except ValueError as error:
+        return str(error).partition("\n")[0]
+    return None
 
 
 def name_of(tool: Json) -> str:

@@ -1,16 +1,20 @@
 """Sends labelled cases, several at once, and keeps what comes back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.pool import ThreadPool
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from loadtest.accuracy.outcome import Outcome
 from loadtest.accuracy.settings import Settings
-from loadtest.cases import Case, CaseFiles
+from loadtest.cases import SomeCase
 from loadtest.command import measuring, stop_if_failing
 from loadtest.results import Run
 
 Record = TypeVar("Record")
+
+
+class _Fallible(Protocol):
+    @property
+    def error(self) -> str | None: ...
 
 
 class CasesRun(Run):
@@ -25,9 +29,9 @@ class CasesRun(Run):
 
 def sweep(
     run: CasesRun,
-    files: CaseFiles,
-    measure: Callable[[str, Case], Record],
-    reference: Callable[[Record], Outcome],
+    files: Mapping[str, Sequence[SomeCase]],
+    measure: Callable[[str, SomeCase], Record],
+    reference: Callable[[Record], _Fallible],
 ) -> list[Record]:
     """Each case's record, in the files' order. Stops if `reference` outcomes keep failing."""
     work = [(name, case) for name, cases in files.items() for case in cases]

@@ -7,6 +7,7 @@ import typer
 from serve.cli.bench_accuracy import accuracy, compare
 from serve.cli.bench_calibrate import calibrate
 from serve.cli.bench_calls import calls
+from serve.cli.bench_joint import joint
 from serve.cli.bench_ladder import ladder
 from serve.cli.bench_quant import quant
 from serve.cli.bench_schemas import schemas
@@ -26,7 +27,7 @@ app.command()(check)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 _BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for benchmark in (*_BENCHMARKS, schemas):
+for benchmark in (*_BENCHMARKS, joint, schemas):
     bench.command()(benchmark)
 app.add_typer(bench, name="bench")
 

@@ -1,0 +1,1 @@
+"""`callseal bench joint`: do tools and a response format work together?"""
