@@ -10,10 +10,13 @@ import httpx
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
+from loadtest.apis.chat import CHAT, Api, FailedReply
 from loadtest.errors import BenchError
 from loadtest.reply import Json, Reply
 
 STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
+
+_ROUTE = re.compile(r"/chat/completions$|(?<=/v1)/(responses|messages)$")
 
 
 class Target(BaseModel, frozen=True):
@@ -50,27 +53,27 @@ class Endpoint:
     def __exit__(self, *_: object) -> None:
         self._client.close()
 
-    def chat(self, body: Json) -> Reply:
+    def chat(self, body: Json, api: Api = CHAT) -> Reply:
         """Send one request and time its reply. A failure is a result too: see `Reply.error`."""
         request = self._client.build_request(
-            "POST", "chat/completions", json={"model": self.model} | body
+            "POST", api.path, json={"model": self.model} | api.request(body), headers=api.headers
         )
         reply = Reply()
         began = time.perf_counter()
         try:
-            for chunk in self._chunks(request):
+            for chunk in api.chunks(self._events(request)):
                 seconds = time.perf_counter() - began
                 if seconds > self._timeout:
-                    raise _Failure(f"no whole reply within {self._timeout:g} s")
+                    raise FailedReply(f"no whole reply within {self._timeout:g} s")
                 reply.add(chunk, seconds)
             if reply.finish_reason is None:
-                raise _Failure("the reply ended without a finish_reason")
-        except _Failure as failure:
+                raise FailedReply("the reply ended without a finish_reason")
+        except FailedReply as failure:
             reply.error = str(failure)
         except httpx.HTTPError as error:
             reply.error = f"{type(error).__name__}: {error}"
-        except (ValueError, AttributeError, TypeError):
-            reply.error = "the reply is not a chat completion"
+        except (ValueError, AttributeError, TypeError, KeyError):
+            reply.error = f"the reply is not {api.reply_name}"
         reply.seconds = time.perf_counter() - began
         return reply
 
@@ -83,18 +86,18 @@ class Endpoint:
             return ""
         return response.text if response.is_success else ""
 
-    def _chunks(self, request: httpx.Request) -> Iterator[Json]:
+    def _events(self, request: httpx.Request) -> Iterator[Json]:
         response = self._client.send(request, stream=True)
         try:
             if not response.is_success:
-                raise _Failure(_refusal(response))
+                raise FailedReply(_refusal(response))
             if "text/event-stream" not in response.headers.get("content-type", ""):
                 yield from_json(response.read())
                 return
             for data in _event_data(response):
                 chunk = from_json(data)
                 if "error" in chunk:
-                    raise _Failure(f"error in the stream: {_message(data)}")
+                    raise FailedReply(f"error in the stream: {_message(data)}")
                 yield chunk
         finally:
             response.close()
@@ -118,10 +121,6 @@ class Endpoint:
             ) from None
 
 
-class _Failure(Exception):
-    """Ends one request."""
-
-
 def _base_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text.strip())
@@ -129,7 +128,7 @@ def _base_url(text: str) -> httpx.URL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host:
         raise BenchError(f"{text!r} is not a URL such as http://127.0.0.1:8000")
-    return url.copy_with(path=url.path.rstrip("/").removesuffix("/chat/completions") or "/v1")
+    return url.copy_with(path=_ROUTE.sub("", url.path.rstrip("/")) or "/v1")
 
 
 def _event_data(response: httpx.Response) -> Iterator[bytes]:

@@ -60,7 +60,8 @@ def _calls(rows: Sequence[_Row]) -> Table:
 def _answers(rows: Sequence[_Row]) -> Table:
     def cells(arm: ArmFigures, fit: Fit) -> list[str]:
         right = percent_with_interval(arm.right) if arm.right else UNKNOWN
-        return [*_fits(fit), right, figure(arm.seconds and arm.seconds.median, ".3f", " s")]
+        median = arm.seconds.median if arm.seconds else None
+        return [*_fits(fit), right, figure(median, ".3f", " s")]
 
     return Table(
         "Text answers",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from loadtest.accuracy.settings import Settings
+from loadtest.apis.names import ApiName
 from loadtest.cases import read_case_files
 from loadtest.command import Files, check_outputs, tell_apart
 from loadtest.endpoint import Target
@@ -20,6 +21,7 @@ def bench_ladder(
     budgets: Sequence[int],
     files: Files,
     picture: Path | None,
+    api: ApiName = "chat",
 ) -> None:
     if max(budgets) >= settings.max_tokens:
         raise BenchError(
@@ -29,7 +31,7 @@ def bench_ladder(
     cases = read_case_files(case_files, limit)
     _check_outputs(files, picture, case_files)
     earlier = [LadderRun.read(path) for path in files.against]
-    run = measure(target, cases, settings, budgets, files.own_label)
+    run = measure(target, cases, settings, budgets, files.own_label, api)
     if any(not climb.ample.error for climb in run.climbs):
         _publish([run, *earlier], files, picture)
     run.check_finished()

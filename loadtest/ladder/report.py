@@ -30,8 +30,9 @@ def _grades(run: LadderRun) -> Table:
         for budget, rung in run.summary.items()
     ]
     skipped = f" ({run.skipped} skipped, as no call is right)" if run.skipped else ""
+    api = "" if run.api == "chat" else f", through /{run.api}"
     return Table(
-        f"{run.label}: {len(run.climbs)} cases{skipped}, {run.settings}",
+        f"{run.label}: {len(run.climbs)} cases{skipped}, {run.settings}{api}",
         ["budget", *Grade, "median time"],
         rows,
         f"Ample is max_tokens {run.settings.max_tokens}. Times follow an untimed request that "

@@ -10,6 +10,7 @@ from pydantic import BaseModel, computed_field
 from loadtest.accuracy.outcome import Outcome
 from loadtest.accuracy.settings import Settings
 from loadtest.accuracy.sweep import CasesRun, sweep
+from loadtest.apis.names import APIS, ApiName, check_translatable
 from loadtest.cases import Case, CaseFiles, all_cases, with_calls
 from loadtest.endpoint import Endpoint, Target
 from loadtest.stats import Rate, Spread
@@ -76,6 +77,7 @@ class Rung(BaseModel):
 
 class LadderRun(CasesRun):
     benchmark: Literal["ladder"] = "ladder"
+    api: ApiName = "chat"
     budgets: list[int]
     """Ascending, and all below the ample one, which is `settings.max_tokens`."""
     climbs: list[Climb]
@@ -100,10 +102,16 @@ class LadderRun(CasesRun):
 
 
 def measure(
-    target: Target, files: CaseFiles, settings: Settings, budgets: Sequence[int], label: str
+    target: Target,
+    files: CaseFiles,
+    settings: Settings,
+    budgets: Sequence[int],
+    label: str,
+    api: ApiName = "chat",
 ) -> LadderRun:
     # Where no call is right, any budget too small to begin one would pass for correct.
     sent = with_calls(files)
+    check_translatable(api, settings, all_cases(sent))
     with Endpoint(target) as endpoint:
         run = LadderRun(
             label=label,
@@ -112,13 +120,14 @@ def measure(
             settings=settings,
             planned=len(all_cases(sent)),
             skipped=len(all_cases(files)) - len(all_cases(sent)),
+            api=api,
             budgets=sorted(budgets),
             climbs=[],
         )
 
         def climb(file: str, case: Case) -> Climb:
             def ask(budget: int) -> Outcome:
-                reply = endpoint.chat(settings.request(case) | {"max_tokens": budget})
+                reply = endpoint.chat(settings.request(case) | {"max_tokens": budget}, APIS[api])
                 return Outcome.of(reply, file, case, settings)
 
             ask(1)  # Caches the prompt, so that no timed request pays for the prefill.

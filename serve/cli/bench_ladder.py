@@ -36,6 +36,9 @@ def ladder(
     against: options.Against = None,
     json: options.JsonFile = None,
     html: options.HtmlFile = None,
+    api: Annotated[
+        Literal["chat", "responses", "messages"], Option(help="The API to send the cases to.")
+    ] = "chat",
 ) -> None:
     """Measure what a client gets as max_tokens shrinks: a correct call, or how much less."""
     with options.plain_errors():
@@ -67,4 +70,5 @@ def ladder(
             options.parse_list("--budgets", budgets, TypeAdapter(PositiveInt)),
             files,
             picture,
+            api,
         )

@@ -17,6 +17,7 @@ class Answer:
     status: int = 200
     raw_stream: bytes | None = None
     finish_reason: str = "stop"
+    raw_body: dict | None = None
 
 
 class MockEndpoint(ThreadingHTTPServer):
@@ -27,6 +28,7 @@ class MockEndpoint(ThreadingHTTPServer):
         self.api_key: str | None = None
         self.metrics: str | None = None
         self.requests: list[dict] = []
+        self.paths: set[str] = set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
 
@@ -47,11 +49,14 @@ class _Handler(BaseHTTPRequestHandler):
         if not self._admitted():
             return
         self.server.requests.append(body)
+        self.server.paths.add(self.path)
         answer = self.server.answer(body)
         if answer.status != 200:
             self._send(answer.status, {"error": {"message": answer.content}})
         elif body.get("stream"):
             self._send_bytes(200, "text/event-stream", answer.raw_stream or _stream(answer))
+        elif answer.raw_body:
+            self._send(200, answer.raw_body)
         else:
             calls = [{"function": {"name": n, "arguments": a}} for n, a in answer.calls]
             message = {"content": answer.content or None, "tool_calls": calls}
