@@ -24,8 +24,14 @@ _PROBE_MESSAGES = (
 
 class Prompter:
     def __init__(
-        self, hf_tokenizer: Any, tokenizer: Tokenizer, context: int, dialect: str | None = None
+        self,
+        hf_tokenizer: Any,
+        tokenizer: Tokenizer,
+        context: int,
+        dialect: str | None = None,
+        dialects: tuple[Dialect, ...] = (),
     ) -> None:
+        self.thinking: Any = None
         self._hf_tokenizer = hf_tokenizer
         self._tokenizer = tokenizer
         self.context = context

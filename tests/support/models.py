@@ -15,16 +15,14 @@ GRANITE = "ibm-granite/granite-4.0-350m"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def build_random_model(folder: Path, tokenizer_of: str) -> Path:
+def save_random_weights(folder, vocab_size, bos_token_id, eos_token_id):
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM
 
-    source = find_model(tokenizer_of)
-    original = json.loads((source / "config.json").read_bytes())
     config = LlamaConfig(
-        vocab_size=original["vocab_size"],
-        bos_token_id=original["bos_token_id"],
-        eos_token_id=original["eos_token_id"],
+        vocab_size=vocab_size,
+        bos_token_id=bos_token_id,
+        eos_token_id=eos_token_id,
         hidden_size=64,
         intermediate_size=128,
         num_hidden_layers=2,
@@ -34,6 +32,14 @@ def build_random_model(folder: Path, tokenizer_of: str) -> Path:
     )
     torch.manual_seed(0)
     LlamaForCausalLM(config).save_pretrained(folder)
+
+
+def build_random_model(folder: Path, tokenizer_of: str) -> Path:
+    source = find_model(tokenizer_of)
+    original = json.loads((source / "config.json").read_bytes())
+    save_random_weights(
+        folder, original["vocab_size"], original["bos_token_id"], original["eos_token_id"]
+    )
     for name in ("tokenizer.json", "chat_template.jinja"):
         if (source / name).exists():
             shutil.copyfile(source / name, folder / name)
