@@ -9,7 +9,7 @@ from typing import cast
 import closer
 from grammar_service.client import GrammarClient
 from serve.calibration import Calibration
-from serve.config import TruncationPolicy
+from serve.config import ReasoningPolicy, TruncationPolicy
 from serve.decode.choices.records import Recorder
 from serve.decode.engine import Engine
 from serve.decode.forced import ForcedTokens
@@ -37,11 +37,13 @@ class Responder:
         grammars: GrammarClient,
         truncation: TruncationPolicy,
         calibration: Calibration | None = None,
+        reasoning: ReasoningPolicy | None = None,
     ) -> None:
         self._engine = engine
         self._prompter = prompter
         self._truncation = truncation
         self._calibration = calibration or Calibration()
+        self._reasoning = reasoning or ReasoningPolicy()
         index = TokenIndex(tokenizer.vocabulary)
         forced = ForcedTokens(tokenizer, index, prompter.dialect)
         self._kit = Toolkit(tokenizer, index, forced, AutomatonSupply(grammars))

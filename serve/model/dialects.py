@@ -1,27 +1,152 @@
 """How each model family writes a tool call. A new family is one more record."""
 
+import json
 from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import ConfigDict, with_config
+
+INDEX = "{index}"
+
+_NO_OTHER_KEYS = ConfigDict(extra="forbid")
 
 
+@with_config(_NO_OTHER_KEYS)
+@dataclass(frozen=True)
+class Tags:
+    """Arguments written one by one: strings as they are, and other values as JSON."""
+
+    before_key: str
+    before_value: str
+    after_value: str
+
+    def __post_init__(self) -> None:
+        _require_text(self, "before_key", "before_value", "after_value")
+
+
+@with_config(_NO_OTHER_KEYS)
+@dataclass(frozen=True)
+class Thinking:
+    opener: str
+    closer: str
+    after: str = ""
+    """What the model always writes between the closer and its answer."""
+
+    def __post_init__(self) -> None:
+        _require_text(self, "opener", "closer")
+
+
+def _require_text(record: object, *fields: str) -> None:
+    for name in fields:
+        if not getattr(record, name).strip():
+            raise ValueError(f"{name} must be more than white space")
+
+
+@with_config(_NO_OTHER_KEYS)
 @dataclass(frozen=True)
 class Dialect:
     name: str
     opener: str
     before_name: str
     before_arguments: str
+    """May hold `{index}`: the number of earlier calls in the conversation."""
     after_arguments: str
     closer: str
     between_calls: str
     separators: tuple[str, str] = (", ", ": ")
     in_template: bool = True
     """Whether the model's chat template writes the tools and past calls. If not, we do."""
+    later_opening: str | None = None
+    """Stands for `opener` and `before_name` in each call but the first."""
+    after_calls: str = ""
+    parallel: bool = True
+    optional_opener: bool = False
+    """The model may leave the opener out, so `before_name` and a tool's name also open a call."""
+    before_answer: str = ""
+    """If set, each part of a reply has a header: this, `opener`, or the one for thinking."""
+    tags: Tags | None = None
+    thinking: Thinking | None = None
+    call_id: Literal["any", "alphanumeric", "indexed"] = "any"
+    """What the template needs: nine letters or digits, or a call's text from `functions.` on."""
+    preamble: int = 0
+    """How many tokens of prose the model may write ahead of a call, when answers have a format."""
+    signature: tuple[str, ...] = ()
+    """Texts that the template writes for a past call to `{name}`, if that is not `write_call`."""
 
-    def write_call(self, name: str, arguments: str) -> str:
-        return (
-            f"{self.opener}{self.before_name}{name}{self.before_arguments}"
-            f"{arguments}{self.after_arguments}{self.closer}"
+    def __post_init__(self) -> None:
+        _require_text(self, "name", "opener")
+        if not (self.before_arguments or self.tags):
+            raise ValueError("before_arguments must not be empty: it is what ends a tool's name")
+        if self.optional_opener and not (self.before_name.strip() and self.before_arguments):
+            raise ValueError("optional_opener needs before_name and before_arguments")
+        if (self.separators[0].strip(), self.separators[1].strip()) != (",", ":"):
+            raise ValueError("separators must be a comma and a colon, with any spacing")
+        if self.preamble < 0:
+            raise ValueError("preamble must not be negative")
+        if self.after_calls:
+            _require_apart("after_calls", self.after_calls, self.between_calls + self.opening(1))
+        if self.tags:
+            _require_apart("the end of a call", self.ending, self.tags.before_key)
+        if self.before_answer:
+            _require_apart("before_answer", self.before_answer, self.opener)
+
+    @property
+    def ending(self) -> str:
+        return self.after_arguments + self.closer
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """All the fixed text that a reply may hold."""
+        tags = tuple(vars(self.tags).values()) if self.tags else ()
+        call = (self.opening(0), self.opening(1), self.before_arguments, self.ending)
+        return (*call, self.between_calls, self.after_calls, self.before_answer, *tags)
+
+    def opening(self, call: int) -> str:
+        """What stands ahead of the tool's name in a reply's first call, or in a later one."""
+        if call and self.later_opening is not None:
+            return self.later_opening
+        return self.opener + self.before_name
+
+    def after_name(self, index: int) -> str:
+        return self.before_arguments.replace(INDEX, str(index))
+
+    def id_of(self, name: str, index: int) -> str | None:
+        """The id that the model itself writes for a call, if it writes one."""
+        return f"functions.{name}:{index}" if self.call_id == "indexed" else None
+
+    def write_call(self, name: str, arguments: str, index: int = 0) -> str:
+        """A whole reply of one call. `arguments` is JSON."""
+        return self.write_calls([(name, arguments)], index)
+
+    def write_calls(self, calls: list[tuple[str, str]], first_index: int = 0) -> str:
+        written = (
+            f"{self.opening(call)}{name}{self.after_name(first_index + call)}"
+            f"{self._write_arguments(arguments)}{self.ending}"
+            for call, (name, arguments) in enumerate(calls)
+        )
+        return self.between_calls.join(written) + self.after_calls
+
+    def _write_arguments(self, arguments: str) -> str:
+        if (tags := self.tags) is None:
+            return arguments
+        return "".join(
+            f"{tags.before_key}{key}{tags.before_value}{self._write_value(value)}{tags.after_value}"
+            for key, value in json.loads(arguments).items()
         )
 
+    def _write_value(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        return json.dumps(value, ensure_ascii=False, separators=self.separators)
+
+
+def _require_apart(what: str, text: str, rival: str) -> None:
+    if text.startswith(rival) or rival.startswith(text):
+        raise ValueError(f"{what}, {text!r}, cannot be told from {rival!r}, which may stand there")
+
+
+_THINK = Thinking("<think>", "</think>")
+_A_SENTENCE_OR_TWO = 64
 
 HERMES = Dialect(
     name="hermes",
@@ -35,4 +160,161 @@ HERMES = Dialect(
 
 GENERIC = replace(HERMES, name="generic", in_template=False)
 
-DIALECTS = {dialect.name: dialect for dialect in (HERMES, GENERIC)}
+LLAMA_3 = Dialect(
+    name="llama3",
+    opener="<|python_tag|>",
+    before_name='{"name": "',
+    before_arguments='", "parameters": ',
+    after_arguments="}",
+    closer="",
+    between_calls="",
+    parallel=False,
+    optional_opener=True,
+    signature=('{"name": "{name}", "parameters": {',),
+)
+
+MISTRAL = Dialect(
+    name="mistral",
+    opener="[TOOL_CALLS]",
+    before_name='[{"name": "',
+    before_arguments='", "arguments": ',
+    after_arguments="}",
+    closer="",
+    between_calls=", ",
+    later_opening='{"name": "',
+    after_calls="]",
+    call_id="alphanumeric",
+    signature=('[TOOL_CALLS][{"name": "{name}", "arguments": ',),
+)
+
+MISTRAL_V3 = replace(
+    MISTRAL,
+    name="mistral-v3",
+    before_name=' [{"name": "',
+    signature=('[TOOL_CALLS] [{"name": "{name}", "arguments": ',),
+)
+
+MISTRAL_V11 = Dialect(
+    name="mistral-v11",
+    opener="[TOOL_CALLS]",
+    before_name="",
+    before_arguments="[ARGS]",
+    after_arguments="",
+    closer="",
+    between_calls="",
+    call_id="alphanumeric",
+    preamble=_A_SENTENCE_OR_TWO,
+    signature=("[TOOL_CALLS]{name}[", "[ARGS]"),
+)
+
+KIMI_K2 = Dialect(
+    name="kimi-k2",
+    opener="<|tool_calls_section_begin|>",
+    before_name="<|tool_call_begin|>functions.",
+    before_arguments=":{index}<|tool_call_argument_begin|>",
+    after_arguments="",
+    closer="<|tool_call_end|>",
+    between_calls="",
+    later_opening="<|tool_call_begin|>functions.",
+    after_calls="<|tool_calls_section_end|>",
+    call_id="indexed",
+    preamble=_A_SENTENCE_OR_TWO,
+)
+
+DEEPSEEK_V3 = Dialect(
+    name="deepseek-v3",
+    opener="<｜tool▁calls▁begin｜>",
+    before_name="<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
+    before_arguments="\n```json\n",
+    after_arguments="\n```",
+    closer="<｜tool▁call▁end｜>",
+    between_calls="\n",
+    later_opening="<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
+    after_calls="<｜tool▁calls▁end｜>",
+    preamble=_A_SENTENCE_OR_TWO,
+    signature=("<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n",),
+)
+
+DEEPSEEK_V3_1 = Dialect(
+    name="deepseek-v3.1",
+    opener="<｜tool▁calls▁begin｜>",
+    before_name="<｜tool▁call▁begin｜>",
+    before_arguments="<｜tool▁sep｜>",
+    after_arguments="",
+    closer="<｜tool▁call▁end｜>",
+    between_calls="",
+    later_opening="<｜tool▁call▁begin｜>",
+    after_calls="<｜tool▁calls▁end｜>",
+    thinking=_THINK,
+    preamble=_A_SENTENCE_OR_TWO,
+    signature=("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>",),
+)
+
+HARMONY = Dialect(
+    name="harmony",
+    opener="<|channel|>commentary",
+    before_name=" to=functions.",
+    before_arguments=" <|constrain|>json<|message|>",
+    after_arguments="",
+    closer="<|call|>",
+    between_calls="",
+    separators=(",", ":"),
+    parallel=False,
+    before_answer="<|channel|>final<|message|>",
+    thinking=Thinking("<|channel|>analysis<|message|>", "<|end|>", "<|start|>assistant"),
+    signature=("to=functions.{name}", "<|channel|>commentary", "<|call|>"),
+)
+
+GLM_4_7 = Dialect(
+    name="glm-4.7",
+    opener="<tool_call>",
+    before_name="",
+    before_arguments="",
+    after_arguments="",
+    closer="</tool_call>",
+    between_calls="",
+    tags=Tags("<arg_key>", "</arg_key><arg_value>", "</arg_value>"),
+    thinking=_THINK,
+    preamble=_A_SENTENCE_OR_TWO,
+)
+
+GLM_4_5 = replace(
+    GLM_4_7,
+    name="glm-4.5",
+    before_arguments="\n",
+    between_calls="\n",
+    tags=Tags("<arg_key>", "</arg_key>\n<arg_value>", "</arg_value>\n"),
+    thinking=replace(_THINK, after="\n"),
+)
+
+QWEN3_CODER = Dialect(
+    name="qwen3-coder",
+    opener="<tool_call>",
+    before_name="\n<function=",
+    before_arguments=">\n",
+    after_arguments="</function>\n",
+    closer="</tool_call>",
+    between_calls="\n",
+    optional_opener=True,
+    tags=Tags("<parameter=", ">\n", "\n</parameter>\n"),
+    preamble=_A_SENTENCE_OR_TWO,
+)
+
+DIALECTS = {
+    dialect.name: dialect
+    for dialect in (
+        HERMES,
+        GENERIC,
+        LLAMA_3,
+        MISTRAL,
+        MISTRAL_V3,
+        MISTRAL_V11,
+        KIMI_K2,
+        DEEPSEEK_V3,
+        DEEPSEEK_V3_1,
+        HARMONY,
+        GLM_4_7,
+        GLM_4_5,
+        QWEN3_CODER,
+    )
+}
