@@ -95,6 +95,11 @@ class VllmEngine:
         jumps = jumps and self._jumps
         return VllmSession(self._llm, self._defaults, jumps, prompt, cache_salt, self._guesses)
 
+    @property
+    def held(self) -> int:
+        """Sequences that are decoding, paused or waiting."""
+        return int(self._llm.get_num_unfinished_requests())
+
     async def check_health(self) -> None:
         await self._llm.check_health()
 
