@@ -1,11 +1,14 @@
 """Everything that an operator chooses about a deployment."""
 
+import re
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -62,13 +65,39 @@ class Scale(NamedTuple):
     most: PositiveInt = 1
 
 
+def _read_scale(given: Any) -> Any:
+    if isinstance(given, dict):
+        return given
+    text = ":".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    bounds = re.fullmatch(r"([1-9][0-9]{0,5})(?::([1-9][0-9]{0,5}))?", text)
+    if not bounds:
+        raise ValueError("give a count such as 2, or a range such as 1:4")
+    return Scale(int(bounds[1]), int(bounds[2] or bounds[1]))
+
+
+def _check_scale(scale: Scale) -> Scale:
+    if scale.least > scale.most:
+        raise ValueError("give the lower bound first, as in 1:4")
+    return scale
+
+
+def _read_switch(given: Any) -> Any:
+    """The YAML parsers of Ray and KubeRay make a boolean of a bare `off`."""
+    return "off" if given == "false" else given
+
+
+_Replicas = Annotated[Scale, BeforeValidator(_read_scale), AfterValidator(_check_scale)]
+_Switch = Annotated[Literal["auto", "off"], BeforeValidator(_read_switch)]
+
+
 class Autoscaling(_Section):
     target: PositiveFloat = 32
     """Requests under way for each replica, past which a deployment grows."""
     up_seconds: NonNegativeFloat = 10
     down_seconds: NonNegativeFloat = 600
     """Long, because an engine takes minutes to bring back, and its prefix cache is lost."""
-    window_seconds: PositiveFloat = 30
+    window_seconds: Annotated[float, Field(gt=10)] = 30
+    """The load is averaged over this. Ray reports it every 10 seconds."""
 
 
 class IngressAutoscaling(Autoscaling):
@@ -99,11 +128,11 @@ class ModelConfig(_Section):
     """What vLLM loads: a folder, or a name on the Hugging Face hub."""
     served_names: tuple[str, ...]
     """What clients may call it."""
-    replicas: Scale = Scale()
+    replicas: _Replicas = Scale()
     tensor_parallel_size: PositiveInt = 1
     dialect: str | None = None
-    jump: Literal["auto", "off"] = "auto"
-    guess: Literal["auto", "off"] = "auto"
+    jump: _Switch = "auto"
+    guess: _Switch = "auto"
     calibration: Calibration = Calibration()
     engine_flags: tuple[str, ...] = ()
     device: Literal["auto", "gpu", "cpu"] = "auto"
@@ -126,10 +155,10 @@ class SharedConfig(_Section):
     reasoning: ReasoningPolicy = ReasoningPolicy()
     dialects: tuple[Dialect, ...] = ()
     """The operator's own, which are tried ahead of the built-in ones."""
-    ingress_replicas: Scale = Scale()
+    ingress_replicas: _Replicas = Scale()
     ingress_autoscaling: IngressAutoscaling = IngressAutoscaling()
     ingress_placement: Placement = Placement()
-    grammar_replicas: Scale = Scale()
+    grammar_replicas: _Replicas = Scale()
     grammar_autoscaling: GrammarAutoscaling = GrammarAutoscaling()
     grammar_placement: Placement = Placement()
     drain_seconds: PositiveFloat | None = None
@@ -138,7 +167,8 @@ class SharedConfig(_Section):
 
 
 class ServerConfig(ModelConfig, SharedConfig):
-    store_directory: Path
+    store_directory: Path | None = None
+    """For automata, when there is no Redis. By default, the node's cache folder."""
     redis_url: SecretStr | None = None
     api_key: SecretStr | None = None
     more_api_keys: tuple[SecretStr, ...] = ()
@@ -165,3 +195,12 @@ class ServerConfig(ModelConfig, SharedConfig):
     @property
     def longest_drain(self) -> float:
         return self.drain_seconds or self.limits.request_seconds + _CLOSING_S
+
+
+class Launch(_Section):
+    """What only `callseal serve` needs. Under `serve deploy`, these are Ray's to choose."""
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8000
+    ray_address: str | None = None
+    verbose: bool = False

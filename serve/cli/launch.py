@@ -1,8 +1,8 @@
-"""Runs the application on a local Ray until it is interrupted, and says how it is going."""
+"""Runs the application on Ray until it is interrupted, and says how it is going."""
 
+import ipaddress
 import json
 import logging
-import os
 import re
 import shlex
 import signal
@@ -12,20 +12,21 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from types import FrameType
-from typing import Any
 
 from rich.console import Console
 
+from serve.cli.stopping import Stopper, stop_on_signals
 from serve.config import ServerConfig
-from serve.deploy.local import end_descendants, local_ray
+from serve.deploy.cluster import check_vacant, head_address, joined_ray, serve_listener
+from serve.deploy.local import local_ray
+from serve.engine.flags import read_flags
 from serve.engine.platform import uses_gpu
 from serve.errors import StartupError
+from serve.settings.models import deployment_names
 
 _APP = "callseal"
 _HEARTBEAT_S = 15
-_DRAIN_LIMIT_S = 40  # After 60 s without its head, Ray ends this process with no clean-up.
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _EXAMPLE = {
     "messages": [{"role": "user", "content": "Weather in Paris?"}],
     "tools": [
@@ -58,42 +59,44 @@ def check_port(host: str, port: int) -> None:
         ) from None
 
 
-def launch(config: ServerConfig, host: str, port: int, verbose: bool) -> None:
-    _stop_on_signals()
+def is_loopback(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host, None)
+    except OSError:
+        return False
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
+
+
+def launch(
+    config: ServerConfig, host: str, port: int, verbose: bool, ray_address: str | None = None
+) -> None:
+    stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as running:
-        with _step("Starting Ray"):
-            logs = running.enter_context(local_ray(verbose))
-            _stop_on_signals()  # Ray has put its own handler in place of ours.
-        console.print(f"Logs are in {logs}")
-        with _step(f"Loading {config.served_names[0]}"):
-            summary = _deploy(config, host, port, logs, verbose)
-        running.callback(_drain)
-        running.callback(console.print, "Stopping")
+        logs = None
+        with _step("Joining Ray" if ray_address else "Starting Ray"):
+            if ray_address:
+                running.enter_context(joined_ray(ray_address, verbose))
+            else:
+                logs = running.enter_context(local_ray(verbose))
+            stop_on_signals()  # Ray has put its own handler in place of ours.
+        if logs:
+            console.print(f"Logs are in {logs}")
+            _check_gpus(config)
+        stopper = Stopper(config, _APP, owns_ray=not ray_address)
+        running.callback(stopper.stop)
+        with _step(f"Loading {', '.join(model.served_names[0] for model in config.models)}"):
+            host, port = _listen(host, port, verbose, stopper)
+            if is_loopback(host):
+                config = config.model_copy(update={"allow_unauthenticated": True})
+            stopper.deployed = True
+            summary = _deploy(config, logs)
+        stopper.serving = True
+        running.callback(console.print, "Stopping after the requests under way; Ctrl-C stops now")
+        if ray_address and host in _EVERYWHERE:
+            host = head_address()
         _announce(config, host, port, summary)
         while True:
             signal.pause()
-
-
-def _drain() -> None:
-    """Lets the requests under way finish, unless a signal to the whole group has killed Ray."""
-    from ray import serve as ray_serve
-
-    draining = threading.Thread(target=ray_serve.delete, args=(_APP,), daemon=True)
-    draining.start()
-    draining.join(_DRAIN_LIMIT_S)
-    if draining.is_alive():
-        end_descendants()
-        os._exit(0)
-
-
-def _stop_on_signals() -> None:
-    def stop(_: int, __: FrameType | None) -> None:
-        for number in _STOP_SIGNALS:  # A second signal must not cut the clean-up short.
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    for number in _STOP_SIGNALS:
-        signal.signal(number, stop)
 
 
 @contextmanager
@@ -115,37 +118,59 @@ def _step(title: str) -> Iterator[None]:
     console.print(f"  done in {time.monotonic() - started:.0f} s")
 
 
-def _deploy(config: ServerConfig, host: str, port: int, logs: Path, verbose: bool) -> str:
+def _check_gpus(config: ServerConfig) -> None:
     import ray
-    from ray import serve as ray_serve
 
-    from serve.deploy.app import build_app
-
-    wanted = config.replicas.least * config.tensor_parallel_size
+    wanted = sum(
+        model.replicas.least * read_flags(model.engine_flags).workers(model.tensor_parallel_size)
+        for model in config.models
+    )
     found = int(ray.cluster_resources().get("GPU", 0))
     if uses_gpu() and found < wanted:
         raise StartupError(
             f"this needs {wanted} GPUs and the machine has {found}; "
             "without any, install Callseal with its [cpu] extra instead"
         )
+
+
+def _listen(host: str, port: int, verbose: bool, stopper: Stopper) -> tuple[str, int]:
+    """A cluster that already runs Serve has chosen the address."""
+    from ray import serve as ray_serve
+
     if not verbose:
         logging.getLogger("ray.serve").disabled = True
-    ray_serve.start(http_options={"host": host, "port": port})
+    if listener := serve_listener():
+        check_vacant(_APP)
+        return listener
+    stopper.started_serve = True
+    ray_serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
+    return host, port
+
+
+def _deploy(config: ServerConfig, logs: Path | None) -> str:
+    from ray import serve as ray_serve
+
+    from serve.deploy.app import build_app
+
     try:
         ray_serve.run(build_app(config), name=_APP)
     except RuntimeError as error:
         deployments = ray_serve.status().applications[_APP].deployments.values()
         failures = (each.message for each in deployments if each.status == "DEPLOY_FAILED")
-        report = next(failures, str(error))
-        raise StartupError(f"{_cause(report, logs)}\nThe full story is in {logs}") from None
-    replicas: Any = ray_serve.get_deployment_handle("Replica", _APP)
-    return str(replicas.summary.remote().result())
+        cause = _cause(next(failures, str(error)), logs)
+        where = logs or "Ray's logs on the cluster"
+        raise StartupError(f"{cause}\nThe full story is in {where}") from None
+    summaries = []
+    for model, name in zip(config.models, deployment_names(config.models), strict=False):
+        summary = ray_serve.get_deployment_handle(name, _APP).summary.remote().result()
+        summaries.append(f"{model.served_names[0]}: {summary}" if config.more_models else summary)
+    return "; ".join(summaries)
 
 
-def _cause(report: str, logs: Path) -> str:
+def _cause(report: str, logs: Path | None) -> str:
     """The last exception in Ray's report; or the engine's own, which that only points to."""
     exception = re.compile(r"\b\w+(?:Error|Exception): (?!Engine core init)(.+)")
-    if "Engine core initialization failed" in report:
+    if logs and "Engine core initialization failed" in report:
         for log in sorted(logs.glob("worker-*")):
             lines = log.read_text(errors="replace").splitlines()
             if first := exception.search("\n".join(line for line in lines if "ERROR" in line)):
@@ -155,9 +180,9 @@ def _cause(report: str, logs: Path) -> str:
 
 
 def _announce(config: ServerConfig, host: str, port: int, summary: str) -> None:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    reachable = _EVERYWHERE.get(host, host)
     url = f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
-    key = ' -H "Authorization: Bearer $CALLSEAL_API_KEY"' if config.api_key else ""
+    key = ' -H "Authorization: Bearer $CALLSEAL_API_KEY"' if config.api_keys else ""
     console.print(f"\nReady at {url}/v1 ({summary}). Try:\n")
     console.print(
         f"curl {url}/v1/chat/completions -H 'Content-Type: application/json'{key} "

@@ -1,120 +1,166 @@
-"""`callseal serve`."""
+"""`callseal serve`. A flag that is not given is None, and leaves its setting to the others."""
 
-import argparse
 import os
-import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
-from pydantic import SecretStr
 from typer import Option
 
-from serve.calibration import Calibration
-from serve.config import Scale, ServerConfig, TruncationPolicy
+from serve.config import Launch, ServerConfig
+from serve.engine.flags import read_flags
 from serve.engine.platform import uses_gpu
-from serve.errors import StartupError
 from serve.model.dialects import DIALECTS
 from serve.model.hub import find_model
 from serve.request import OnTruncation
+from serve.settings.command_line import read_command_line
+from serve.settings.environment import read_environment
+from serve.settings.file import read_file
+from serve.settings.layers import Layer, dotted
+from serve.settings.load import load
+from serve.settings.secrets import require_key
 
 _SCALE = "N|MIN:MAX"
+_Switch = Literal["auto", "off"] | None
+
+
+def _option(text: str, default: str | bool = False, metavar: str | None = None) -> Any:
+    return Option(help=text, show_default=default, metavar=metavar)
 
 
 def serve(
-    model: Annotated[str, typer.Argument(help="A Hugging Face name, or a folder.")],
+    model: Annotated[
+        str | None, typer.Argument(help="A Hugging Face name, or a folder. Or name it in --config.")
+    ] = None,
     engine_flags: Annotated[
         list[str] | None,
         typer.Argument(metavar="[-- VLLM_FLAGS]", help="Passed to vLLM's engine."),
     ] = None,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=1, max=65535)] = 8000,
-    replicas: Annotated[str, Option(metavar=_SCALE, help="How many engines to run.")] = "1",
+    host: Annotated[str | None, _option("The address to listen on.", "127.0.0.1")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, show_default="8000")] = None,
+    replicas: Annotated[str | None, _option("How many engines to run.", "1", _SCALE)] = None,
     grammar_replicas: Annotated[
-        str, Option(metavar=_SCALE, help="How many grammar service replicas to run.")
-    ] = f"1:{max(1, (os.cpu_count() or 1) // 8)}",
-    tensor_parallel_size: Annotated[int, Option(min=1, help="GPUs for each engine.")] = 1,
-    redis: Annotated[
         str | None,
-        Option(metavar="URL", envvar="CALLSEAL_REDIS", help="Keep automata in Redis, not on disk."),
+        _option("How many grammar service replicas to run.", "up to one for 8 cores", _SCALE),
+    ] = None,
+    tensor_parallel_size: Annotated[
+        int | None, Option(min=1, help="GPUs for each engine.", show_default="1")
+    ] = None,
+    redis: Annotated[
+        str | None, _option("Keep automata in Redis, not on disk.", "$CALLSEAL_REDIS", "URL")
     ] = None,
     api_key: Annotated[
-        str | None,
-        Option(metavar="KEY", envvar="CALLSEAL_API_KEY", help="Require this bearer token."),
+        str | None, _option("Require this bearer token.", "$CALLSEAL_API_KEY", "KEY")
     ] = None,
     dialect: Annotated[
         str | None,
-        Option(
-            metavar="|".join(DIALECTS), help="How calls are written. Read from the chat template."
-        ),
+        _option(f"How calls are written: {', '.join(DIALECTS)}.", "detected", "NAME"),
     ] = None,
     on_truncation: Annotated[
-        OnTruncation, Option(help="What becomes of a cut call, unless the request says.")
-    ] = "close",
+        OnTruncation | None,
+        _option("What becomes of a cut call, unless the request says.", "close"),
+    ] = None,
     never_close: Annotated[
         list[str] | None,
         Option(metavar="GLOB", help="Never deliver a cut call to these tools. Repeatable."),
     ] = None,
     jump: Annotated[
-        Literal["auto", "off"],
-        Option(help="off decodes forced text one token at a time, for comparison."),
-    ] = "auto",
+        _Switch, _option("off decodes forced text one token at a time, for comparison.", "auto")
+    ] = None,
     verbose: Annotated[bool, Option("--verbose", help="Show Ray's and vLLM's logs.")] = False,
     guess: Annotated[
-        Literal["auto", "off"],
-        Option(help="auto checks guessed keys and values in one step, where the engine can."),
-    ] = "auto",
+        _Switch,
+        _option("auto checks guessed keys and values in one step, where the engine can.", "auto"),
+    ] = None,
     calibration: Annotated[
         Path | None,
         Option(metavar="FILE", help="Temperatures for choice logprobs, from `bench calibrate`."),
     ] = None,
+    config: Annotated[
+        Path | None,
+        Option(metavar="FILE", envvar="CALLSEAL_CONFIG", help="Settings in YAML. Flags win."),
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a key.")
+    ] = False,
+    ray_address: Annotated[
+        str | None, Option(metavar="HOST:PORT|auto", help="Join this Ray cluster.")
+    ] = None,
+    ingress_replicas: Annotated[
+        str | None, _option("How many processes serve HTTP.", "1", _SCALE)
+    ] = None,
+    max_running: Annotated[
+        int | None, _option("Requests that one engine takes at once.", "256", "N")
+    ] = None,
+    max_queued: Annotated[
+        int | None, _option("Requests that may wait; the next gets HTTP 429.", "256", "N")
+    ] = None,
+    request_seconds: Annotated[
+        float | None, _option("After this, a reply is closed as by its budget.", "600", "S")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Any setting, as limits.tools=64. Repeatable."),
+    ] = None,
 ) -> None:
-    """Serve a model behind an OpenAI-compatible API."""
-    uses_gpu()  # Says what to install, before an import of it fails.
-    from serve.cli.launch import check_port, launch
+    """Serve models behind an OpenAI-compatible API."""
+    if model and model.startswith("-"):  # The model is in the file, and this is vLLM's first flag.
+        model, engine_flags = None, [model, *(engine_flags or ())]
+    flags = {
+        "model": ("MODEL", model),
+        "engine_flags": ("the flags after --", engine_flags),
+        "host": ("--host", host),
+        "port": ("--port", port),
+        "replicas": ("--replicas", replicas),
+        "grammar_replicas": ("--grammar-replicas", grammar_replicas),
+        "ingress_replicas": ("--ingress-replicas", ingress_replicas),
+        "tensor_parallel_size": ("--tensor-parallel-size", tensor_parallel_size),
+        "redis_url": ("--redis", redis or None),
+        "api_key": ("--api-key", api_key or None),
+        "dialect": ("--dialect", dialect),
+        "truncation.default": ("--on-truncation", on_truncation),
+        "truncation.never_close": ("--never-close", never_close),
+        "jump": ("--jump", jump),
+        "guess": ("--guess", guess),
+        "verbose": ("--verbose", verbose or None),
+        "calibration": ("--calibration", calibration),
+        "allow_unauthenticated": ("--allow-unauthenticated", allow_unauthenticated or None),
+        "ray_address": ("--ray-address", ray_address),
+        "max_running": ("--max-running", max_running),
+        "max_queued": ("--max-queued", max_queued),
+        "limits.request_seconds": ("--request-seconds", request_seconds),
+    }
+    compilers = f"1:{max(1, (os.cpu_count() or 1) // 8)}"
+    layers = [
+        Layer({"grammar_replicas": compilers}, dotted),
+        *([read_file(config)] if config else []),
+        read_environment(os.environ),
+        *read_command_line(flags, settings or ()),
+    ]
+    _run(*load(layers))
 
-    flags = engine_flags or []
-    naming = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    naming.add_argument("--revision")
-    naming.add_argument("--served-model-name", nargs="+", default=[model])
-    names, _ = naming.parse_known_args(flags)
-    if dialect and dialect not in DIALECTS:
-        raise StartupError(f"--dialect is one of {', '.join(DIALECTS)}, not {dialect!r}")
-    if redis and not redis.startswith(("redis://", "rediss://", "unix://")):
-        raise StartupError("--redis takes a URL that begins redis://, rediss:// or unix://")
-    engines, compilers = (
-        _scale("--replicas", replicas),
-        _scale("--grammar-replicas", grammar_replicas),
-    )
-    temperatures = Calibration.read(calibration) if calibration else Calibration()
-    if temperatures.model not in (None, *names.served_model_name):
-        raise StartupError(
-            f"{calibration} was fitted on {temperatures.model!r}, which is not served here; "
-            'fit it again, or take "model" out of the file'
+
+def _run(config: ServerConfig, where: Launch) -> None:
+    if not where.ray_address:
+        uses_gpu()  # Says what to install, before an import of it fails.
+    from serve.cli.launch import check_port, is_loopback, launch
+
+    if where.ray_address:
+        config = config.model_copy(update={"on_cluster": True})
+    else:
+        check_port(where.host, where.port)
+        if not is_loopback(where.host):
+            require_key(config, f"other machines can reach {where.host}, and there is no API key")
+        config = _with_folders(config)
+    launch(config, where.host, where.port, where.verbose, where.ray_address)
+
+
+def _with_folders(config: ServerConfig) -> ServerConfig:
+    """Downloads each model once, here, where its progress and its errors can be seen."""
+    first, *more = (
+        each.model_copy(
+            update={"model": str(find_model(each.model, read_flags(each.engine_flags).revision))}
         )
-    check_port(host, port)
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    config = ServerConfig(
-        model=str(find_model(model, names.revision)),
-        served_names=tuple(names.served_model_name),
-        store_directory=Path(cache, "callseal"),
-        redis_url=SecretStr(redis) if redis else None,
-        api_key=SecretStr(api_key) if api_key else None,
-        replicas=engines,
-        grammar_replicas=compilers,
-        tensor_parallel_size=tensor_parallel_size,
-        dialect=dialect,
-        truncation=TruncationPolicy(default=on_truncation, never_close=tuple(never_close or ())),
-        jump=jump,
-        guess=guess,
-        calibration=temperatures,
-        engine_flags=tuple(flags),
+        for each in (config, *config.more_models)
     )
-    launch(config, host, port, verbose)
-
-
-def _scale(flag: str, text: str) -> Scale:
-    bounds = re.fullmatch(r"([1-9][0-9]*)(?::([1-9][0-9]*))?", text)
-    if not bounds or int(bounds[2] or bounds[1]) < int(bounds[1]):
-        raise StartupError(f"{flag} takes a count such as 2, or a range such as 1:4, not {text!r}")
-    return Scale(int(bounds[1]), int(bounds[2] or bounds[1]))
+    return config.model_copy(update={"model": first.model, "more_models": tuple(more)})

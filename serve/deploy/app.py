@@ -4,51 +4,39 @@ from typing import Any
 
 from ray import serve as ray_serve
 
-from serve.config import Scale, ServerConfig
+from serve.config import ServerConfig
+from serve.deploy import options, versions
 from serve.deploy.grammars import Grammars
 from serve.deploy.ingress import Ingress
 from serve.deploy.replica import Replica
-from serve.engine.platform import uses_gpu
+from serve.deploy.routing import REPLICA_OPTIONS
+from serve.settings.models import deployment_names
 
-# The load for one replica, past which a deployment grows.
-_COMPILES_EACH = 4
-_REPLIES_EACH = 32
-
-_SHARED = {
-    # Ray's default of 5 would starve the engine's batch. vLLM queues the excess itself.
-    "max_ongoing_requests": 4096,
-    "graceful_shutdown_wait_loop_s": 0.2,
-    "logging_config": {"enable_access_log": False},
-}
+_NO_KEYS: dict[str, Any] = {"api_key": None, "more_api_keys": ()}
+_NO_REDIS = {"redis_url": None}
 
 
 def build_app(config: ServerConfig, replica: type = Replica) -> Any:
-    def deployment(target: type, gpus: int = 0, **options: Any) -> Any:
-        resources = {"num_cpus": 0, "num_gpus": gpus}
-        return ray_serve.deployment(target).options(
-            ray_actor_options=resources, **_SHARED, **options
+    ingress = ray_serve.deployment(Ingress).options(**options.ingress_options(config))
+    if replica is Replica:  # The versions know nothing of another class's code.
+        versions.pin(ingress, versions.ingress_version(config))
+    return ingress.bind(config.model_copy(update=_NO_REDIS), *bind_models(config, replica))
+
+
+def bind_models(config: ServerConfig, replica: type = Replica) -> list[Any]:
+    """Everything behind the ingress. Each deployment is given only the secrets that it needs."""
+    service = ray_serve.deployment(Grammars).options(**options.grammar_options(config))
+    versions.pin(service, versions.grammar_version(config))
+    grammars = service.bind(config.model_copy(update=_NO_KEYS))
+
+    def bind(model: ServerConfig, name: str) -> Any:
+        flags = (*options.executor_flags(model), *model.engine_flags)
+        own = model.model_copy(update=_NO_KEYS | _NO_REDIS | {"engine_flags": flags})
+        engines = ray_serve.deployment(replica).options(
+            name=name, **(options.replica_options(model) | REPLICA_OPTIONS)
         )
+        if replica is Replica:
+            versions.pin(engines, versions.replica_version(own))
+        return engines.bind(own, grammars)
 
-    grammars = deployment(Grammars, **_scaling(config.grammar_replicas, _COMPILES_EACH)).bind(
-        config
-    )
-    replicas = deployment(
-        replica,
-        name="Replica",
-        gpus=config.tensor_parallel_size if uses_gpu() else 0,
-        **_scaling(config.replicas, _REPLIES_EACH),
-        max_constructor_retry_count=1,  # A model that did not load will not load next time.
-    ).bind(config, grammars)
-    return deployment(Ingress).bind(config, replicas)
-
-
-def _scaling(scale: Scale, target: int) -> dict[str, Any]:
-    if scale.least == scale.most:
-        return {"num_replicas": scale.least}
-    autoscaling = {
-        "min_replicas": scale.least,
-        "max_replicas": scale.most,
-        "target_ongoing_requests": target,
-        "upscale_delay_s": 10,
-    }
-    return {"autoscaling_config": autoscaling}
+    return list(map(bind, config.models, deployment_names(config.models)))

@@ -2,30 +2,38 @@
 
 import asyncio
 import os
+from pathlib import Path
 
 from serve.config import ServerConfig
 from serve.engine.flags import read_flags
-from serve.engine.platform import prepare_process
+from serve.engine.platform import installed_device, prepare_process
+from serve.errors import StartupError
 from serve.model.hub import find_model
-from serve.settings.secrets import read_secrets, require_key
+from serve.settings.secrets import require_key, with_keys_from
 
 
 def with_secrets(config: ServerConfig) -> ServerConfig:
     """For the ingress, which must not come up open on a node that was given no key."""
-    if not config.on_cluster:
-        return config
-    if not config.api_keys:
-        found = read_secrets(os.environ)
-        keys = {"api_key": found.api_key, "more_api_keys": found.more_api_keys}
-        config = config.model_copy(update=keys)
-    require_key(config, "the ingress's node has no API key")
+    if config.on_cluster:
+        config = with_keys_from(os.environ, config)
+        require_key(config, "the ingress's node has no API key")
     return config
+
+
+def store_directory(config: ServerConfig) -> Path:
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return config.store_directory or Path(cache, "callseal")
 
 
 async def prepare_replica(config: ServerConfig) -> ServerConfig:
     """Call it before anything imports torch."""
     flags = read_flags(config.engine_flags)
     prepare_process(config.replicas.most * flags.workers(config.tensor_parallel_size))
+    if config.device not in ("auto", installed_device()):
+        raise StartupError(
+            f"the device is {config.device}, but the replica's node has vLLM's "
+            f"{installed_device()} build; change `device`, or `placement`"
+        )
     if not config.on_cluster:
         return config
     folder = await asyncio.to_thread(find_model, config.model, flags.revision)

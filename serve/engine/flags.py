@@ -14,13 +14,13 @@ class EngineFlags(NamedTuple):
     pipeline_parallel_size: int
     data_parallel_size: int
     prefill_context_parallel_size: int
-    nnodes: int
     distributed_executor_backend: str | None
 
     def workers(self, tensor_parallel_size: int) -> int:
         """How many one engine starts. Each takes a GPU."""
         width = self.tensor_parallel_size or tensor_parallel_size
-        return width * self.pipeline_parallel_size * self.prefill_context_parallel_size
+        depth = self.pipeline_parallel_size * self.prefill_context_parallel_size
+        return width * depth * self.data_parallel_size
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +36,6 @@ def read_flags(flags: Sequence[str]) -> EngineFlags:
     parser.add_argument("--pipeline-parallel-size", "-pp", type=int, default=1)
     parser.add_argument("--data-parallel-size", "-dp", type=int, default=1)
     parser.add_argument("--prefill-context-parallel-size", "-pcp", type=int, default=1)
-    parser.add_argument("--nnodes", "-n", type=int, default=1)
     parser.add_argument("--distributed-executor-backend")
     known, _ = parser.parse_known_args([_with_dashes(flag) for flag in flags])
     return EngineFlags(**vars(known))

@@ -1,7 +1,6 @@
-"""Secrets come from the environment, and no message ever quotes one."""
+"""Secrets, which no message ever quotes."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from pydantic import SecretStr
 
@@ -15,23 +14,30 @@ VARIABLES = {
 }
 
 
-class Secrets(NamedTuple):
-    api_key: SecretStr | None = None
-    more_api_keys: tuple[SecretStr, ...] = ()
-    redis_url: SecretStr | None = None
+def with_keys_from(environment: Mapping[str, str], config: ServerConfig) -> ServerConfig:
+    """Unless the config has keys of its own."""
+    if config.api_keys:
+        return config
+    more = environment.get(VARIABLES["more_api_keys"], "").split(",")
+    keys = {
+        "api_key": _stripped(SecretStr(environment.get(VARIABLES["api_key"], ""))),
+        "more_api_keys": tuple(filter(None, (_stripped(SecretStr(key)) for key in more))),
+    }
+    return config.model_copy(update=keys)
 
 
-def read_secrets(
-    environment: Mapping[str, str], api_key: str | None = None, redis_url: str | None = None
-) -> Secrets:
-    """The arguments are the flags, which win."""
-    found = {field: environment.get(name, "") for field, name in VARIABLES.items()}
-    redis = _secret(redis_url or found["redis_url"])
-    if redis and not redis.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
-        source = "--redis" if redis_url else VARIABLES["redis_url"]
-        raise StartupError(f"{source} takes a URL that begins redis://, rediss:// or unix://")
-    more = map(_secret, found["more_api_keys"].split(","))
-    return Secrets(_secret(api_key or found["api_key"]), tuple(filter(None, more)), redis)
+def redis_from(environment: Mapping[str, str], config: ServerConfig) -> SecretStr | None:
+    name = VARIABLES["redis_url"]
+    return config.redis_url or _redis(SecretStr(environment.get(name, "")), name)
+
+
+def tidy_secrets(config: ServerConfig, redis_source: str) -> ServerConfig:
+    tidied = {
+        "api_key": _stripped(config.api_key),
+        "more_api_keys": tuple(filter(None, map(_stripped, config.more_api_keys))),
+        "redis_url": _redis(config.redis_url, redis_source),
+    }
+    return config.model_copy(update=tidied)
 
 
 def require_key(config: ServerConfig, reason: str) -> None:
@@ -42,6 +48,14 @@ def require_key(config: ServerConfig, reason: str) -> None:
         )
 
 
-def _secret(text: str) -> SecretStr | None:
+def _redis(given: SecretStr | None, source: str) -> SecretStr | None:
+    url = _stripped(given)
+    if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+        raise StartupError(f"{source} takes a URL that begins redis://, rediss:// or unix://")
+    return url
+
+
+def _stripped(secret: SecretStr | None) -> SecretStr | None:
     """A secret that was made from a file often ends in a newline."""
-    return SecretStr(text.strip()) or None
+    text = secret.get_secret_value().strip() if secret else ""
+    return SecretStr(text) if text else None

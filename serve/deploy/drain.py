@@ -1,0 +1,63 @@
+"""Takes the application down without losing a request that it has accepted."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import ray
+from ray import serve as ray_serve
+from starlette.responses import JSONResponse
+
+from serve.config import ServerConfig
+from serve.deploy.app import bind_models
+from serve.deploy.metrics import discard_totals
+
+_POLL_S = 0.2
+
+
+def drain(config: ServerConfig, name: str, keep_waiting: Callable[[], bool]) -> None:
+    """Ray would stop all deployments at once, and leave waiting requests with no replica.
+
+    So the ingress goes first, and a notice takes its place until its last reply is sent."""
+
+    class Stopping:  # Local, so that it is pickled whole and its process imports nothing of ours.
+        def __init__(self, *_: Any) -> None:
+            pass
+
+        async def __call__(self, _: Any) -> JSONResponse:
+            error = {
+                "message": "the server is stopping",
+                "type": "server_error",
+                "code": "stopping",
+            }
+            return JSONResponse({"type": "error", "error": error}, 503, {"Retry-After": "1"})
+
+    notice = ray_serve.deployment(
+        Stopping,
+        ray_actor_options={"num_cpus": 0},
+        graceful_shutdown_wait_loop_s=_POLL_S,
+        logging_config={"enable_access_log": False},
+    )
+    ray_serve.run_many(
+        [ray_serve.RunTarget(notice.bind(*bind_models(config)), name)],
+        wait_for_ingress_deployment_creation=False,
+        wait_for_applications_running=False,
+    )
+    _wait_while(lambda: _has_ingress(name), keep_waiting)
+
+
+def delete(name: str, keep_waiting: Callable[[], bool]) -> None:
+    ray_serve.delete(name, _blocking=False)  # Blocking gives up after a minute.
+    _wait_while(lambda: name in ray_serve.status().applications, keep_waiting)
+    discard_totals(name)
+
+
+def _has_ingress(name: str) -> bool:
+    """Serve's status leaves out a deployment that is being removed."""
+    actors = ray.util.list_named_actors(all_namespaces=True)
+    return any(actor["name"].startswith(f"SERVE_REPLICA::{name}#Ingress#") for actor in actors)
+
+
+def _wait_while(condition: Callable[[], bool], keep_waiting: Callable[[], bool]) -> None:
+    while condition() and keep_waiting():
+        time.sleep(_POLL_S)

@@ -1,0 +1,70 @@
+"""A version for each deployment, so that an update restarts only those that it changes.
+
+Ray gives a whole application one version. A new replica count would then reload every model."""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+from ray.serve._private.config import DeploymentConfig
+
+from serve.config import ServerConfig
+
+_PACKAGES = ("closer", "grammar_service", "serve")
+
+# Ray applies these to running replicas, or restarts the one deployment that they place.
+_RAYS_OWN = {
+    *("replicas", "autoscaling", "placement", "surge_percent", "health", "drain_seconds"),
+    *("ingress_replicas", "ingress_autoscaling", "ingress_placement"),
+    *("grammar_replicas", "grammar_autoscaling", "grammar_placement"),
+}
+_ENGINES_OWN = {"engine_flags", "tensor_parallel_size", "device"}
+_INGRESS_OWN = {"max_running", "max_queued", "limits", "allow_unauthenticated"}
+_GRAMMARS_OWN = {"store_directory", "redis_url"}
+
+
+def ingress_version(config: ServerConfig) -> str:
+    unread = _RAYS_OWN | _ENGINES_OWN | _GRAMMARS_OWN
+    return _digest([model.model_dump(exclude=unread) for model in config.models])
+
+
+def replica_version(config: ServerConfig) -> str:
+    return _digest(config.model_dump(exclude=_RAYS_OWN | _INGRESS_OWN | _GRAMMARS_OWN))
+
+
+def grammar_version(config: ServerConfig) -> str:
+    return _digest(config.model_dump(include=_GRAMMARS_OWN))
+
+
+class _KeepsItsVersion(DeploymentConfig):  # type: ignore[misc]
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "version":
+            super().__setattr__(name, value)
+
+
+def pin(deployment: Any, version: str) -> None:
+    """Ray has no public way to say this; it is one reason why Ray's own version is pinned."""
+    options = deployment._deployment_config
+    options.version = version
+    options.__class__ = _KeepsItsVersion
+
+
+def _digest(settings: Any) -> str:
+    text = json.dumps([_code(), settings], sort_keys=True, default=_plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, set | frozenset):
+        return sorted(value)
+    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+
+@cache
+def _code() -> str:
+    root = Path(__file__).parents[2]
+    files = sorted(file for package in _PACKAGES for file in (root / package).rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
