@@ -8,12 +8,12 @@ INSTALLED := .venv/.installed-$(EXTRA)
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 CPU_TORCH := torch==2.13.0+cpu
 
-.PHONY: serve test lint install system-packages
+.PHONY: serve test lint install system-packages tools
 
 serve: $(INSTALLED)
 	exec $(BIN)/callseal serve $(MODEL) $(ARGS)
 
-test: $(INSTALLED) system-packages
+test: $(INSTALLED) system-packages tools
 	$(BIN)/python -m tests.support.models
 	tests/support/offline $(BIN)/pytest $(ARGS)
 
@@ -41,3 +41,20 @@ system-packages:
 	@{ command -v redis-server && command -v ip; } >/dev/null || { \
 		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq redis-server iproute2; }
+
+# The tests of k8s/ run these programs, from here or from PATH, and are skipped without them.
+tools: .tools/kubernetes/bin/kubectl .tools/prometheus/usr/bin/promtool
+
+.tools/kubernetes/bin/kubectl:
+ifeq ($(shell command -v micromamba),)
+	@echo "With micromamba on PATH, make would fetch kubectl, kube-apiserver and etcd." >&2
+else
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/kubernetes" --override-channels \
+		--channel conda-forge kubernetes-client=1.34 kubernetes-server=1.34 etcd
+endif
+
+# Unpacked, because installing the package would start a Prometheus.
+.tools/prometheus/usr/bin/promtool:
+	@mkdir -p .tools/prometheus && cd .tools/prometheus && \
+		{ apt-get download -qq promtool || apt-get download -qq prometheus; } 2>/dev/null && \
+		dpkg-deb --extract *.deb . && rm *.deb || echo "Could not fetch promtool with apt." >&2

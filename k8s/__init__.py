@@ -1,0 +1,1 @@
+"""What runs Callseal on Kubernetes: manifests, and the canary that upgrades them."""
