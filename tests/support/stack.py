@@ -40,10 +40,9 @@ class Stack:
             "STARTED_BY_TEST": self._mark,
             "SPT_NOENV": "1",  # Or setting a process title overwrites the mark.
         }
-        command = Path(sys.executable).with_name("callseal")
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
-                [command, "serve", self.model, "--port", str(self.port), *flags],
+                self.command(flags),
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 env=environment,
@@ -52,6 +51,10 @@ class Stack:
             )
         self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="test", max_retries=0)
         self.http = httpx.Client(base_url=self.url, timeout=300)
+
+    def command(self, flags):
+        callseal = Path(sys.executable).with_name("callseal")
+        return [callseal, "serve", self.model, "--port", str(self.port), *flags]
 
     def wait_until(self, condition):
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -101,8 +104,8 @@ class Stack:
 
 
 @contextmanager
-def started(model, folder, *flags):
-    stack = Stack(model, folder, *flags)
+def started(model, folder, *flags, kind=Stack):
+    stack = kind(model, folder, *flags)
     try:
         yield stack
     finally:
