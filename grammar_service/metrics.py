@@ -10,6 +10,13 @@ class Metric:
     help: str
     label: tuple[str, str] | None = None
     histogram: bool = False
+    gauge: bool = False
+    model: str | None = None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        model = {} if self.model is None else {"model": self.model}
+        return model | dict([self.label] if self.label else [])
 
 
 Meter = Callable[[Metric, float], None]

@@ -1,74 +1,122 @@
 """The ingress deployment: the HTTP routes, in front of the replicas."""
 
-import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from typing import Any
 
 from fastapi import FastAPI
 from ray import serve as ray_serve
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from grammar_service.metrics import Meter
 from serve.config import ServerConfig
-from serve.deploy.metrics import INGRESS_CPU, FleetMeter
+from serve.deploy.account import Account, Books, log_refusal
+from serve.deploy.catalog import INGRESS_CPU, responses
+from serve.deploy.link import Link
+from serve.deploy.metrics import FleetMeter
+from serve.deploy.node import with_secrets
+from serve.deploy.relay import ask, relay
+from serve.errors import server_error
 from serve.events import Event, Failed, Warmed
 from serve.request import Request
 from serve.wire.api import create_api
 
-_READY_TIMEOUT_S = 5
-
 
 class Fleet:
-    """The routes' backend.
+    """The routes' backend. `names` has the served names of each handle's model."""
 
-    Ray does not pass a cancellation on to downstream calls, so each is cancelled here."""
+    def __init__(
+        self, handle: Any, *more_handles: Any, names: Sequence[Sequence[str]] = (("default",),)
+    ) -> None:
+        self.meter = FleetMeter(eager=False)
+        self._models: list[tuple[Link, Books]] = []
+        self._by_name: dict[str | None, tuple[Link, Books]] = {}
+        for replicas, served in zip((handle, *more_handles), names, strict=True):
+            books = Books(served[0], self.meter)
+            self.meter.watch(books.metrics.queued, books.queued.__len__)
+            self.meter.watch(books.metrics.running, books.running.__len__)
+            self._models.append((Link(replicas), books))
+            self._by_name |= dict.fromkeys(served, self._models[-1])
 
-    def __init__(self, handle: Any) -> None:
-        self._handle = handle
-        self._streaming = handle.options(stream=True)
-        self._meter = FleetMeter()
-
-    async def stream(self, request: Request) -> AsyncGenerator[list[Event], None]:
-        batches = self._streaming.stream.remote(request)
-        try:
-            async for batch in batches:
-                yield batch
-        except BaseException:
-            batches.cancel()
-            raise
-        self._meter.count_cpu(INGRESS_CPU)
+    def stream(self, request: Request) -> AsyncGenerator[list[Event], None]:
+        return self._reply(request, buffered=False)
 
     async def complete(self, request: Request) -> list[Event]:
-        events: list[Event] = await _result(self._handle.complete.remote(request))
-        self._meter.count_cpu(INGRESS_CPU)
-        return events
+        async with aclosing(self._reply(request, buffered=True)) as batches:
+            return [event async for batch in batches for event in batch]
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:
-        outcomes: list[Warmed | Failed] = await _result(self._handle.warm.remote(request))
+        outcomes: list[Warmed | Failed] = await ask(self._model(request)[0], "warm", request)
         return outcomes
 
+    async def count_tokens(self, request: Request) -> int:
+        count: int | Failed = await ask(self._model(request)[0], "count_tokens", request)
+        if isinstance(count, Failed):
+            raise count.error
+        return count
+
     async def metrics(self) -> bytes:
-        return await self._meter.scrape()
+        return await self.meter.scrape()
 
     async def is_ready(self) -> bool:
+        """One model that is down must not take the others out of service."""
+        for link, _ in self._models:
+            if await link.has_replica():
+                return True
+        return False
+
+    def _model(self, request: Request) -> tuple[Link, Books]:
+        return self._by_name.get(request.model, self._models[0])
+
+    async def _reply(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
+        link, books = self._model(request)
+        account = Account(books, request)
         try:
-            async with asyncio.timeout(_READY_TIMEOUT_S):
-                await _result(self._handle.check_health.remote())
+            async with aclosing(relay(link, request, account, buffered)) as batches:
+                async for batch in batches:
+                    yield batch
         except Exception:
-            return False
-        return True
+            account.observe([Failed(server_error("the relay failed"))])
+            raise
+        finally:
+            account.close()
+            self.meter.count_cpu(INGRESS_CPU)
 
 
-async def _result(response: Any) -> Any:
-    try:
-        return await response
-    except asyncio.CancelledError:
-        response.cancel()
-        raise
+class _CountResponses:
+    def __init__(self, app: ASGIApp, meter: Meter) -> None:
+        self._app = app
+        self._meter = meter
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or "/v1/" not in scope["path"]:
+            return await self._app(scope, receive, send)
+        begun = False
+
+        async def counting(message: Message) -> None:
+            nonlocal begun
+            if message["type"] == "http.response.start":
+                begun = True
+                self._meter(responses(message["status"]), 1)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, counting)
+        except Exception:
+            if not begun:  # Starlette answers it, outside every middleware.
+                self._meter(responses(500), 1)
+            raise
 
 
 @ray_serve.ingress()
 class Ingress:
-    def __init__(self, config: ServerConfig, replicas: Any) -> None:
-        self._api = create_api(config, Fleet(replicas))
+    def __init__(self, config: ServerConfig, replicas: Any, *more_replicas: Any) -> None:
+        """Takes a handle for each of `config.models`."""
+        config = with_secrets(config)
+        fleet = Fleet(replicas, *more_replicas, names=[each.served_names for each in config.models])
+        self._api = create_api(config, fleet, log_refusal)
+        self._api.add_middleware(_CountResponses, meter=fleet.meter)
+        fleet.meter.send_soon()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._api

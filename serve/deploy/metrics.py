@@ -1,81 +1,133 @@
-"""Adds up the counts of every process in one actor, which outlives any replica."""
+"""Carries each process's counts to one actor, which outlives any replica."""
 
 import asyncio
 import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-import prometheus_client
 import ray
+from ray import serve as ray_serve
+from ray.exceptions import RayError
+from ray.serve.exceptions import RayServeException
 
-from grammar_service.metrics import ALL, Metric
+from grammar_service.metrics import Metric
+from serve.deploy.catalog import INGRESS_CPU, REPLICA_CPU
+from serve.deploy.totals import Samples, Totals
+from serve.errors import ApiError
 
-_FLUSH_INTERVAL_S = 0.05
+__all__ = ["INGRESS_CPU", "REPLICA_CPU", "FleetMeter", "Totals", "discard_totals"]
+
+_HEARTBEAT_S = 1.0
+_REST_S = 0.1
+_ANSWER_TIMEOUT_S = 10
+_ABANDONED_S = 300
+_NAMESPACE = "callseal"
 
 
-def _cpu(role: str) -> Metric:
-    text = "CPU time of Callseal's own processes, as of their last reply. Engines are left out."
-    return Metric("callseal_process_cpu_seconds", text, ("role", role))
+class _TotalsActor(Totals):
+    """Ends itself once its application is gone, since Ray Serve does not know of it."""
 
-
-INGRESS_CPU, REPLICA_CPU = _cpu("ingress"), _cpu("replica")
-
-
-class Totals:
     def __init__(self) -> None:
-        prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._registry = prometheus_client.CollectorRegistry()
-        self._series: dict[Metric, Any] = {}
-        families: dict[str, Any] = {}
-        for metric in (*ALL, INGRESS_CPU, REPLICA_CPU):
-            names, values = zip(metric.label) if metric.label else ((), ())
-            if metric.name not in families:
-                kind = (
-                    prometheus_client.Histogram if metric.histogram else prometheus_client.Counter
-                )
-                families[metric.name] = kind(
-                    metric.name, metric.help, names, registry=self._registry
-                )
-            family = families[metric.name]
-            self._series[metric] = family.labels(*values) if values else family
+        super().__init__()
+        self._heard = True
+        self._watch = asyncio.get_event_loop().create_task(self._end_when_abandoned())
 
-    def add(self, samples: list[tuple[Metric, float]]) -> None:
-        for metric, value in samples:
-            series = self._series[metric]
-            (series.observe if metric.histogram else series.inc)(value)
+    async def report(self, samples: Samples, source: str, render: bool) -> bytes:
+        self._heard = True
+        self.add(samples, source)
+        return self.render() if render else b""
 
-    def render(self) -> bytes:
-        return prometheus_client.generate_latest(self._registry)
+    async def _end_when_abandoned(self) -> None:
+        while self._heard:
+            self._heard = False
+            await asyncio.sleep(_ABANDONED_S)
+        ray.kill(ray.get_runtime_context().current_actor)
+
+
+def _actor_name(application: str) -> str:
+    return f"callseal-metrics-{application}"
+
+
+def discard_totals(application: str) -> None:
+    """For a program that has deleted its application from a cluster that goes on."""
+    with suppress(ValueError):
+        ray.kill(ray.get_actor(_actor_name(application), _NAMESPACE))
 
 
 class FleetMeter:
-    """Sends a lone sample at once, and a flood of them in batches."""
+    """Samples leave with each second's heartbeat. An eager meter also sends a lone one at once."""
 
-    def __init__(self) -> None:
-        options = {"lifetime": "detached", "max_restarts": -1, "num_cpus": 0}
-        actor: Any = ray.remote(Totals)
-        self._totals = actor.options(
-            name="callseal-metrics", get_if_exists=True, **options
-        ).remote()
-        self._pending: list[tuple[Metric, float]] = []
-        self._resting = False
+    def __init__(self, eager: bool = True) -> None:
+        self._eager = eager
+        self._application = ""
+        with suppress(RayServeException):
+            self._application = ray_serve.get_replica_context().app_name
+        self._totals = self._find_totals()
+        self._source = uuid.uuid4().hex
+        self._pending: Samples = []
+        self._gauges: dict[Metric, Callable[[], float]] = {}
         self._cpu_counted = 0.0
+        self._due = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
 
     def __call__(self, metric: Metric, value: float) -> None:
         self._pending.append((metric, value))
-        if not self._resting:
-            self._flush()
+        if self._eager or not self._sender:
+            self.send_soon()
+
+    def watch(self, gauge: Metric, read: Callable[[], float]) -> None:
+        self._gauges[gauge] = read
 
     def count_cpu(self, metric: Metric) -> None:
         counted, self._cpu_counted = self._cpu_counted, time.process_time()
         self(metric, self._cpu_counted - counted)
 
-    async def scrape(self) -> bytes:
-        text: bytes = await self._totals.render.remote()
-        return text
+    def send_soon(self) -> None:
+        """The first call also starts the heartbeat."""
+        self._sender = self._sender or asyncio.create_task(self._keep_sending())
+        self._due.set()
 
-    def _flush(self) -> None:
+    async def scrape(self) -> bytes:
+        if text := await self._send(render=True):
+            return text
+        raise ApiError("the metrics are out of reach; try again", code="unavailable", status=503)
+
+    async def _keep_sending(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HEARTBEAT_S - _REST_S):
+                    await self._due.wait()
+            self._due.clear()
+            await self._send(render=False)
+            await asyncio.sleep(_REST_S)
+
+    async def _send(self, render: bool) -> bytes:
+        """Samples that cannot be delivered are lost, as are the totals that they were for."""
         samples, self._pending = self._pending, []
-        self._resting = bool(samples)
-        if samples:
-            self._totals.add.remote(samples)
-            asyncio.get_running_loop().call_later(_FLUSH_INTERVAL_S, self._flush)
+        samples += [(gauge, read()) for gauge, read in self._gauges.items()]
+        try:
+            async with asyncio.timeout(_ANSWER_TIMEOUT_S):
+                text: bytes = await self._totals.report.remote(samples, self._source, render)
+                return text
+        except TimeoutError:
+            pass
+        except RayError:
+            with suppress(RayError, ValueError):
+                self._totals = await asyncio.to_thread(self._find_totals)
+        return b""
+
+    def _find_totals(self) -> Any:
+        actor: Any = ray.remote(_TotalsActor)
+        return actor.options(
+            name=_actor_name(self._application),
+            namespace=_NAMESPACE,
+            get_if_exists=True,
+            lifetime="detached",
+            max_restarts=-1,
+            num_cpus=0,
+            # On a worker, it would keep the autoscaler from releasing the node.
+            resources={"node:__internal_head__": 0.001},
+            enable_task_events=False,
+        ).remote()

@@ -1,17 +1,27 @@
 """The replica deployment: one vLLM engine and the decode loop."""
 
+import asyncio
+import logging
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
+
+import ray
 
 from grammar_service.client import GrammarClient
 from serve.config import ServerConfig
-from serve.deploy.metrics import REPLICA_CPU, FleetMeter
-from serve.engine.platform import prepare_process
-from serve.errors import StartupError
+from serve.deploy.catalog import REPLICA_CPU, ModelMetrics
+from serve.deploy.metrics import FleetMeter
+from serve.deploy.node import prepare_replica
+from serve.deploy.pacing import paced
+from serve.errors import ApiError, StartupError
 from serve.events import Event, Failed, Warmed
 from serve.request import Message, Request, Sampling
 
+logger = logging.getLogger("ray.serve")
+
+_REST_S = 0.05  # Between two batches of a stream.
+_WATCH_PERIOD_S = 0.5
 _WARM_UP = Request(
     messages=(Message("user", "Hi"),),
     answer_schema={
@@ -26,34 +36,59 @@ _WARM_UP = Request(
 
 class Replica:
     async def __init__(self, config: ServerConfig, grammars: Any) -> None:  # type: ignore[misc]
-        prepare_process(config.replicas.most * config.tensor_parallel_size)
+        config = await prepare_replica(config)
         # These import torch, which must find the process prepared.
         from serve.decode.responder import Responder
-        from serve.engine.adapter import VllmEngine
         from serve.model.prompt import Prompter
         from serve.model.tokenizer import Tokenizer
 
-        engine = self._engine = VllmEngine(config)
+        engine = self._engine = self.create_engine(config)
         await engine.start()
         tokenizer = Tokenizer(engine.hf_tokenizer, engine.vocabulary)
-        prompter = Prompter(engine.hf_tokenizer, tokenizer, engine.context, config.dialect)
-        self._meter = FleetMeter()
+        prompter = Prompter(
+            engine.hf_tokenizer, tokenizer, engine.context, config.dialect, config.dialects
+        )
+        self._meter = FleetMeter(eager=False)
         client = GrammarClient(grammars.automaton.remote, engine.vocabulary, self._meter)
         self._responder = Responder(
-            engine, tokenizer, prompter, client, config.truncation, config.calibration
+            engine,
+            tokenizer,
+            prompter,
+            client,
+            config.truncation,
+            config.calibration,
+            reasoning=config.reasoning,
         )
         self._summary = f"{prompter.dialect.name} dialect, {engine.summary}"
 
         # The first request can take most of a minute, and no client should be the one to wait.
-        for event in await self.complete(_WARM_UP):
-            if isinstance(event, Failed):
-                raise StartupError(f"the warm-up request failed: {event.error}")
-
-    async def stream(self, request: Request) -> AsyncGenerator[list[Event], None]:
-        async with aclosing(self._responder.respond(request)) as batches:
+        async with aclosing(self._responder.respond(_WARM_UP)) as batches:
             async for batch in batches:
+                if isinstance(batch[-1], Failed):
+                    raise StartupError(f"the warm-up request failed: {batch[-1].error}")
+
+        metrics = ModelMetrics(config.served_names[0])
+        self._meter.watch(metrics.replicas, lambda: 1)
+        self._meter.watch(metrics.slots, lambda: engine.held)
+        self._meter.send_soon()
+        self._watching = asyncio.create_task(self._watch_engine())
+
+    def create_engine(self, config: ServerConfig) -> Any:
+        from serve.engine.adapter import VllmEngine
+
+        return VllmEngine(config)
+
+    async def stream(
+        self, request: Request, buffered: bool = False
+    ) -> AsyncGenerator[list[Event], None]:
+        events = self._responder.respond(request)
+        async with aclosing(paced(events, None if buffered else _REST_S)) as batches:
+            async for batch in batches:
+                if isinstance(batch[-1], Failed):
+                    await self._stall_if_dead()
                 yield batch
         self._meter.count_cpu(REPLICA_CPU)
+        self._meter.send_soon()
 
     async def complete(self, request: Request) -> list[Event]:
         async with aclosing(self.stream(request)) as batches:
@@ -62,12 +97,40 @@ class Replica:
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         return await self._responder.warm(request)
 
+    async def count_tokens(self, request: Request) -> int | Failed:
+        try:
+            return await self._responder.count_tokens(request)
+        except ApiError as error:  # If raised, Ray would log it, and it may quote the prompt.
+            return Failed(error)
+
     async def summary(self) -> str:
         return self._summary
 
     async def check_health(self) -> None:
         await self._engine.check_health()
 
+    async def _watch_engine(self) -> None:
+        """Ends the replica with its engine. Ray would wait for three failed health checks, and
+        meanwhile favour it, since it answers so quickly. Every router drops a dead actor at once."""
+        with suppress(Exception):
+            while True:
+                await self.check_health()
+                await asyncio.sleep(_WATCH_PERIOD_S)
+        logger.error("The engine is dead. This replica ends, and Ray Serve starts another.")
+        try:
+            await asyncio.to_thread(self._engine.shutdown)
+        finally:
+            ray.kill(ray.get_runtime_context().current_actor)
+
+    async def _stall_if_dead(self) -> None:
+        """A dead engine's error is not passed on: the ingress sees the replica die, and resumes."""
+        try:
+            await self.check_health()
+        except Exception:
+            await asyncio.Event().wait()
+
     def __del__(self) -> None:
+        if hasattr(self, "_watching"):
+            self._watching.get_loop().call_soon_threadsafe(self._watching.cancel)
         if hasattr(self, "_engine"):
             self._engine.shutdown()

@@ -1,0 +1,122 @@
+"""What one request leaves behind: its counts, and a log line that has no text of the client's."""
+
+import logging
+import time
+from collections.abc import Iterable
+
+from grammar_service.metrics import Meter
+from serve.deploy.catalog import ModelMetrics, Outcome
+from serve.errors import ApiError
+from serve.events import Event, Failed, Finished, Started
+from serve.request import Request
+
+logger = logging.getLogger("ray.serve")  # Ray gives this one the replica's file and format.
+
+
+class Books:
+    """The accounts of one model, in one ingress."""
+
+    def __init__(self, model: str, meter: Meter) -> None:
+        self.model = model
+        self.meter = meter
+        self.metrics = ModelMetrics(model)
+        self.queued: set[Account] = set()
+        self.running: set[Account] = set()
+
+
+class Account:
+    def __init__(self, books: Books, request: Request) -> None:
+        self._books = books
+        self._id = request.id
+        self._choices = request.choices
+        self._arrived = time.monotonic()
+        self._queue_s: float | None = None
+        self._ttft_s: float | None = None
+        self._prompt_tokens = 0
+        self._retries = 0
+        self._finished: dict[int, Finished] = {}
+        self._error: ApiError | None = None
+        books.queued.add(self)
+
+    def observe(self, events: Iterable[Event]) -> None:
+        books = self._books
+        for event in events:
+            if isinstance(event, Failed):
+                self._error = event.error
+            elif isinstance(event, Started):
+                self._prompt_tokens = event.prompt_tokens
+                books.queued.discard(self)
+                books.running.add(self)
+                if self._queue_s is None:
+                    self._queue_s = self._age
+                    books.meter(books.metrics.queue_time, self._queue_s)
+            elif self._ttft_s is None:
+                self._ttft_s = self._age
+                books.meter(books.metrics.ttft, self._ttft_s)
+            if isinstance(event, Finished):
+                self._finished[event.choice] = event
+
+    def retry(self, resumes: bool) -> None:
+        books = self._books
+        self._retries += 1
+        books.running.discard(self)
+        books.queued.add(self)
+        kind = "resume" if resumes else "retry"
+        books.meter(books.metrics.retries[kind], 1)
+        logger.warning("request=%s model=%s lost its replica: %s", self._id, books.model, kind)
+
+    def close(self) -> None:
+        books, metrics, outcome = self._books, self._books.metrics, self._outcome
+        books.queued.discard(self)
+        books.running.discard(self)
+        books.meter(metrics.outcomes[outcome], 1)
+        if outcome in ("whole", "closed", "dropped"):
+            books.meter(metrics.duration, self._age)
+        usages = [finished.usage for finished in self._finished.values()]
+        tokens = {
+            "prompt": self._prompt_tokens if usages else 0,
+            "cached": min((usage.cached_tokens for usage in usages), default=0),
+            "chosen": sum(usage.chosen_tokens for usage in usages),
+            "forced": sum(usage.forced_tokens for usage in usages),
+            "sampled": sum(usage.sampled_tokens for usage in usages),
+        }
+        for kind, count in tokens.items():
+            books.meter(metrics.tokens[kind], count)
+        books.meter(metrics.rejections, sum(usage.rejected_tokens for usage in usages))
+        self._log(outcome, tokens)
+
+    @property
+    def _age(self) -> float:
+        return time.monotonic() - self._arrived
+
+    @property
+    def _outcome(self) -> Outcome:
+        if self._error:
+            return "refused" if self._error.status < 500 else "failed"
+        if len(self._finished) < self._choices:
+            return "cancelled"
+        closures = [each.closure for each in self._finished.values() if each.closure]
+        if any(repair.kind == "dropped" for closure in closures for repair in closure.repairs):
+            return "dropped"
+        return "closed" if closures else "whole"
+
+    def _log(self, outcome: Outcome, tokens: dict[str, int]) -> None:
+        times = {"queue_ms": self._queue_s, "ttft_ms": self._ttft_s, "total_ms": self._age}
+        fields = {
+            "request": self._id,
+            "model": self._books.model,
+            "outcome": outcome,
+            **({"status": self._error.status, "code": self._error.code} if self._error else {}),
+            "retries": self._retries,
+            **{name: round(1000 * taken) for name, taken in times.items() if taken is not None},
+            **tokens,
+        }
+        line = " ".join(f"{name}={value}" for name, value in fields.items())
+        logger.log(logging.ERROR if outcome == "failed" else logging.INFO, line)
+
+
+def log_refusal(request_id: str, error: ApiError) -> None:
+    """For a request that never reached a model. The message may quote it, so it is left out."""
+    logger.info(
+        "request=%s outcome=refused status=%d code=%s", request_id, error.status, error.code
+    )

@@ -1,0 +1,54 @@
+"""What has gone to the client, so that another replica can take the reply on from there."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from serve.events import Arguments, CallOpened, Event, Finished, Reasoning, Started, Text
+from serve.request import Request, Sent
+
+
+@dataclass
+class _Choice:
+    reasoning: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    calls: list[tuple[str, list[str]]] = field(default_factory=list)
+    finished: bool = False
+
+    def sent(self) -> Sent:
+        calls = tuple((name, "".join(pieces)) for name, pieces in self.calls)
+        return Sent("".join(self.reasoning), "".join(self.text), calls, self.finished)
+
+
+class Progress:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._choices = [_Choice() for _ in range(request.choices)]
+        self.has_output = False
+
+    def note(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.has_output |= not isinstance(event, Started)
+            match event:
+                case Arguments():
+                    self._choices[event.choice].calls[event.call][1].append(event.text)
+                case Text():
+                    self._choices[event.choice].text.append(event.text)
+                case Reasoning():
+                    self._choices[event.choice].reasoning.append(event.text)
+                case CallOpened():
+                    self._choices[event.choice].calls.append((event.name, []))
+                case Finished():
+                    self._choices[event.choice].finished = True
+
+    @property
+    def finished(self) -> bool:
+        return all(choice.finished for choice in self._choices)
+
+    def remainder(self) -> Request | None:
+        """None if the reply cannot be resumed: text alone does not tell which scores were sent."""
+        request = self._request
+        if not self.has_output:
+            return request
+        if request.records or request.sampling.top_logprobs is not None:
+            return None
+        return replace(request, sent=tuple(choice.sent() for choice in self._choices))

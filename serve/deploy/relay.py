@@ -1,0 +1,123 @@
+"""Sees a request through: to another replica if its own is lost, and to an end in any case."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any, Protocol
+
+from serve.deploy.account import Account
+from serve.deploy.progress import Progress
+from serve.errors import ApiError
+from serve.events import Event, Failed, Started
+from serve.request import Request
+
+ATTEMPTS = 3  # Few, because the request itself may be what kills the engines.
+GRACE_S = 20  # Past the deadline, for a replica to close the reply.
+_REQUEUE_S = 0.1
+
+
+class ReplicaLostError(Exception):
+    """The replica died, or cannot be reached."""
+
+
+class QueueFullError(Exception):
+    """Every replica is full, and so is the queue."""
+
+
+class Replicas(Protocol):
+    def stream(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]: ...
+
+    async def call(self, method: str, request: Request) -> Any: ...
+
+
+async def relay(
+    replicas: Replicas, request: Request, account: Account, buffered: bool
+) -> AsyncGenerator[list[Event], None]:
+    """Ends with `Finished` for every choice, or with `Failed`. A buffered reply is one batch."""
+    progress, backstop = Progress(request), _backstop(request)
+    remainder, losses, announced = request, 0, False
+    while True:
+        held: list[Event] = []
+        try:
+            async with aclosing(replicas.stream(remainder, buffered)) as batches:
+                while batch := await _next(batches, backstop):
+                    account.observe(batch)
+                    if buffered:
+                        held += batch
+                        continue
+                    if announced and isinstance(batch[0], Started):
+                        batch = batch[1:]
+                    announced = True
+                    progress.note(batch)
+                    if batch:
+                        yield batch
+            if held:
+                yield held
+            return
+        except QueueFullError:
+            if not losses:
+                error = _overloaded()
+                break
+            await asyncio.sleep(_REQUEUE_S)  # It was admitted once, so it is not turned away.
+        except ReplicaLostError:
+            if progress.finished:
+                return
+            losses += 1
+            if losses == ATTEMPTS or (rest := progress.remainder()) is None:
+                error = _lost()
+                break
+            remainder = rest
+            account.retry(resumes=progress.has_output)
+        except TimeoutError:
+            error = _late()
+            break
+        except ApiError as refusal:
+            error = refusal
+            break
+    account.observe([Failed(error)])
+    yield [Failed(error)]
+
+
+async def ask(replicas: Replicas, method: str, request: Request) -> Any:
+    """For a call that has one answer, and can be made again from the start."""
+    try:
+        async with asyncio.timeout_at(_backstop(request)):
+            for _ in range(ATTEMPTS):
+                try:
+                    return await replicas.call(method, request)
+                except ReplicaLostError:
+                    continue
+    except QueueFullError:
+        raise _overloaded() from None
+    except TimeoutError:
+        raise _late() from None
+    raise _lost()
+
+
+def _backstop(request: Request) -> float | None:
+    if request.deadline is None:
+        return None
+    return asyncio.get_running_loop().time() + request.deadline - time.time() + GRACE_S
+
+
+async def _next(batches: AsyncGenerator[list[Event], None], backstop: float | None) -> list[Event]:
+    if backstop is not None and backstop <= asyncio.get_running_loop().time():
+        raise TimeoutError
+    async with asyncio.timeout_at(backstop):
+        return await anext(batches, [])
+
+
+def _overloaded() -> ApiError:
+    message = "every replica is busy and the queue is full; try again shortly"
+    return ApiError(message, code="overloaded", status=429)
+
+
+def _lost() -> ApiError:
+    message = "the replica was lost and no other could take over the reply; send the request again"
+    return ApiError(message, code="replica_lost", status=503)
+
+
+def _late() -> ApiError:
+    message = "no replica finished the reply within the limit on request time; try again"
+    return ApiError(message, code="deadline_exceeded", status=504)

@@ -1,0 +1,109 @@
+"""A replica with everything but vLLM, for quick tests on real Ray.
+
+Its "model" writes what the prompt's last ⟦…⟧ holds, which must be legal: masks are ignored.
+`--step=SECONDS` among the engine flags is the time that a token takes.
+"""
+
+import asyncio
+import json
+from functools import lru_cache
+from pathlib import Path
+
+from serve.decode.engine import Sampled
+from serve.deploy.replica import Replica
+
+CONTEXT = 32768
+KILLS_ENGINE = "☠"
+"""A prompt with this in it kills the engine that reads it."""
+
+
+class DoubleEngine:
+    context = CONTEXT
+    summary = "no model"
+
+    def __init__(self, config):
+        from transformers import AutoTokenizer
+
+        from serve.model.tokenizer import Tokenizer, read_vocabulary
+
+        hf = self.hf_tokenizer = AutoTokenizer.from_pretrained(config.model)
+        size = json.loads(Path(config.model, "config.json").read_bytes())["vocab_size"]
+        self.vocabulary = read_vocabulary(hf, size, [hf.eos_token_id])
+        self.tokenizer = Tokenizer(hf, self.vocabulary)
+        self.spelling = [self.tokenizer.spell(token) for token in range(size)]
+        for text, token in self.tokenizer.control_ids.items():
+            self.spelling[token] = text.encode()
+        flags = dict(flag.split("=") for flag in config.engine_flags)
+        self.step_s = float(flags.get("--step", 0))
+        self.continuation = lru_cache(4096)(self._continuation)
+        self.sessions = set()
+        self.seen = set()
+        self.dead = False
+
+    @property
+    def held(self):
+        return len(self.sessions)
+
+    async def start(self):
+        pass
+
+    def open(self, prompt, cache_salt, jumps=True):
+        return DoubleSession(self, prompt)
+
+    async def check_health(self):
+        if self.dead:
+            raise RuntimeError("the engine is dead")
+
+    def shutdown(self):
+        pass
+
+    def spell(self, tokens):
+        return b"".join(map(self.spelling.__getitem__, tokens))
+
+    def _continuation(self, rest):
+        return [*self.tokenizer.encode_markup(rest.decode()), self.hf_tokenizer.eos_token_id]
+
+
+class DoubleSession:
+    gives_logprobs = True
+
+    def __init__(self, engine, prompt):
+        self._engine = engine
+        text = engine.spell(prompt).decode(errors="ignore")
+        engine.dead |= KILLS_ENGINE in text
+        self._script = b'["a string of twenty letters", true]'  # For the replica's warm-up.
+        if "⟦" in text:
+            self._script = text.rpartition("⟦")[2].partition("⟧")[0].encode()
+        # It has cached the prompt if it has seen the same first script before.
+        opening = hash(text.partition("⟧")[0])
+        self.cached_tokens = len(prompt) if opening in engine.seen else 0
+        if len(engine.seen) < 1000:
+            engine.seen.add(opening)
+
+    def checks_guesses(self, sampling):
+        return False
+
+    async def sample(self, reply, forced, stretch):
+        engine = self._engine
+        engine.sessions.add(self)
+        written = engine.spell(reply)
+        assert self._script.startswith(written), written
+        for index, token in enumerate(engine.continuation(self._script[len(written) :])):
+            await asyncio.sleep(engine.step_s)
+            await engine.check_health()
+            yield Sampled(token)
+            data = engine.spelling[token][0 if index else stretch.held_back :]
+            paused = token in stretch.pause_tokens or any(b in data for b in stretch.pause_bytes)
+            if paused or index + 1 == stretch.max_tokens:
+                return
+
+    async def prefill(self, reply):
+        pass
+
+    async def close(self):
+        self._engine.sessions.discard(self)
+
+
+class DoubleReplica(Replica):
+    def create_engine(self, config):
+        return DoubleEngine(config)
