@@ -19,6 +19,8 @@ class Tags:
     before_key: str
     before_value: str
     after_value: str
+    capital_booleans: bool = False
+    """Whether `True` and `False` are booleans too."""
 
     def __post_init__(self) -> None:
         _require_text(self, "before_key", "before_value", "after_value")
@@ -83,6 +85,8 @@ class Dialect:
             raise ValueError("separators must be a comma and a colon, with any spacing")
         if self.preamble < 0:
             raise ValueError("preamble must not be negative")
+        if self.later_opening == "":
+            raise ValueError("later_opening must not be empty: it is what begins another call")
         if self.after_calls:
             _require_apart("after_calls", self.after_calls, self.between_calls + self.opening(1))
         if self.tags:
@@ -97,9 +101,10 @@ class Dialect:
     @property
     def texts(self) -> tuple[str, ...]:
         """All the fixed text that a reply may hold."""
-        tags = tuple(vars(self.tags).values()) if self.tags else ()
         call = (self.opening(0), self.opening(1), self.before_arguments, self.ending)
-        return (*call, self.between_calls, self.after_calls, self.before_answer, *tags)
+        texts = (*call, self.between_calls, self.after_calls, self.before_answer)
+        tags = self.tags
+        return (*texts, tags.before_key, tags.before_value, tags.after_value) if tags else texts
 
     def opening(self, call: int) -> str:
         """What stands ahead of the tool's name in a reply's first call, or in a later one."""
@@ -170,7 +175,7 @@ LLAMA_3 = Dialect(
     between_calls="",
     parallel=False,
     optional_opener=True,
-    signature=('{"name": "{name}", "parameters": {',),
+    signature=('<|end_header_id|>\n\n{"name": "{name}", "parameters": {',),
 )
 
 MISTRAL = Dialect(
@@ -296,7 +301,7 @@ QWEN3_CODER = Dialect(
     closer="</tool_call>",
     between_calls="\n",
     optional_opener=True,
-    tags=Tags("<parameter=", ">\n", "\n</parameter>\n"),
+    tags=Tags("<parameter=", ">\n", "\n</parameter>\n", capital_booleans=True),
     preamble=_A_SENTENCE_OR_TWO,
 )
 

@@ -25,15 +25,24 @@ TRANSCRIPT_TEMPLATE = (
 """Stands in when the model has no chat template at all."""
 
 
+def describe_tools(tools: list[dict[str, Any]], dialect: Dialect) -> str:
+    return INSTRUCTIONS.format(
+        tools="\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools),
+        example=dialect.write_call("tool_name", '{"argument": "value"}'),
+    )
+
+
+def as_tool_response(result: str) -> str:
+    return f"<tool_response>\n{result}\n</tool_response>"
+
+
 def fold_tools(
     messages: list[ChatMessage], tools: list[dict[str, Any]], dialect: Dialect, system_role: bool
 ) -> list[ChatMessage]:
+    """For callers that hold chat messages, and know whether their template has a system role."""
     turns = [_as_turn(message, dialect) for message in messages]
     if tools:
-        instructions = INSTRUCTIONS.format(
-            tools="\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools),
-            example=dialect.write_call("tool_name", '{"argument": "value"}'),
-        )
+        instructions = describe_tools(tools, dialect)
         turns.insert(1 if turns[0][0] == "system" else 0, ("system", instructions))
 
     # Some templates insist that roles alternate, so neighbours of one role are joined.
@@ -48,7 +57,7 @@ def fold_tools(
 
 def _as_turn(message: ChatMessage, dialect: Dialect) -> tuple[str, str]:
     if message["role"] == "tool":
-        return "user", f"<tool_response>\n{message['content']}\n</tool_response>"
+        return "user", as_tool_response(message["content"])
     parts = [message["content"]] if message["content"] else []
     for call in message.get("tool_calls", ()):
         arguments = call["function"]["arguments"]

@@ -38,11 +38,11 @@ _GLM = {
     "unmarked": (*_QWEN["unmarked"], *_tags("<{}>", "arg_key /arg_key arg_value /arg_value")),
 }
 _DEEPSEEK = {
-    "stops": ("<｜end▁of▁sentence｜>",),  # noqa: RUF001
+    "stops": ("<｜end▁of▁sentence｜>",),
     "special": (),
     "unmarked": (
         *_tags(
-            "<｜{}｜>",  # noqa: RUF001
+            "<｜{}｜>",
             "User Assistant tool▁calls▁begin tool▁calls▁end tool▁call▁begin tool▁call▁end "
             "tool▁sep tool▁output▁begin tool▁output▁end",
         ),
@@ -66,6 +66,7 @@ FAMILIES = {
             _tags("<|{}|>", "start_header_id end_header_id python_tag"),
         ),
         Family("mistral", "mistral", ("</s>",), _MISTRAL),
+        Family("mistral-v3", "mistral", ("</s>",), _MISTRAL),
         Family("mistral-v11", "mistral", ("</s>",), _MISTRAL + _MISTRAL_V11),
         Family(
             "kimi-k2",

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from importlib.resources import files
 
 from serve.model.hub import find_model
 from tests.support.families.records import FAMILIES
@@ -37,4 +38,27 @@ def build_family_model(folder, name="hermes"):
     hf.save_pretrained(folder)
     stops = sorted({stop for family in FAMILIES.values() for stop in family.stops})
     save_random_weights(folder, len(hf), None, hf.convert_tokens_to_ids(stops))
+    return folder
+
+
+def build_sentencepiece_model(folder):
+    """Two random layers over Mistral's third vocabulary, which a dependency of vLLM holds."""
+    from sentencepiece import SentencePieceProcessor
+    from transformers import LlamaTokenizer
+
+    pieces = files("mistral_common") / "data" / "mistral_instruct_tokenizer_240323.model.v3"
+    model = SentencePieceProcessor(model_proto=pieces.read_bytes())
+    vocabulary = {model.id_to_piece(id_): id_ for id_ in range(len(model))}
+    merges = [
+        (piece[:cut], piece[cut:])
+        for piece in vocabulary
+        for cut in range(1, len(piece))
+        if piece[:cut] in vocabulary and piece[cut:] in vocabulary
+    ]
+    hf = LlamaTokenizer(vocabulary, merges, chat_template=FAMILIES["mistral-v3"].template)
+    hf.add_tokens(
+        [p for p, id_ in vocabulary.items() if model.is_control(id_)], special_tokens=True
+    )
+    hf.save_pretrained(folder)
+    save_random_weights(folder, len(hf), hf.bos_token_id, hf.eos_token_id)
     return folder

@@ -1,0 +1,142 @@
+"""Reshapes a conversation until a template with these habits takes it and shows all of it."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, takewhile
+
+from serve.model.dialects import Dialect
+from serve.model.generic_prompt import ChatMessage, as_tool_response
+from serve.model.habits import CallForm, Habits
+from serve.model.template import chat_call
+from serve.model.turns import Call, Turn, paragraphs
+
+# For templates that insist on a turn where the conversation has none.
+_OPENING = Turn("user", "(The conversation begins.)")
+_ACKNOWLEDGEMENT = Turn("assistant", "Noted.")
+
+
+def write_history(
+    turns: list[Turn], instructions: str, habits: Habits, dialect: Dialect
+) -> list[ChatMessage]:
+    """`instructions` go behind the opening system messages."""
+    form = habits.calls if dialect.in_template else None
+    if form is None:
+        turns = [folded for turn in turns for folded in _fold(turn, dialect)]
+    turns = _place_system([_without_tool_role(turn) for turn in turns], instructions, habits)
+    if not habits.empty_answers:
+        turns = [turn for turn in turns if turn.text or turn.calls or turn.role != "assistant"]
+    if form is None or not habits.repeated_roles:
+        turns = _join_neighbours(turns)
+    turns = list(_fill_gaps(turns, habits))
+    return [
+        message
+        for turn in turns
+        for part in _split(turn, habits)
+        for message in _messages(part, form, habits, dialect)
+    ]
+
+
+def _fold(turn: Turn, dialect: Dialect) -> Iterator[Turn]:
+    """Writes calls and results as the text of plain messages."""
+    if not turn.calls:
+        yield turn
+        return
+    calls = [(call.name, _json(call, dialect, dialect.tags is None)) for call in turn.calls]
+    text = dialect.between_calls.join(filter(None, (turn.text, dialect.write_calls(calls))))
+    yield replace(turn, text=text, calls=[])
+    yield from (Turn("tool", call.result) for call in turn.calls if call.result is not None)
+
+
+def _without_tool_role(turn: Turn) -> Turn:
+    return Turn("user", as_tool_response(turn.text)) if turn.role == "tool" else turn
+
+
+def _place_system(turns: list[Turn], instructions: str, habits: Habits) -> list[Turn]:
+    leading = list(takewhile(lambda turn: turn.role == "system", turns))
+    rest = turns[len(leading) :]
+    if not (habits.system and habits.late_system):
+        rest = [replace(turn, role="user") if turn.role == "system" else turn for turn in rest]
+    if not leading and not instructions:
+        return rest
+    system = Turn("system", paragraphs((*(turn.text for turn in leading), instructions)))
+    loses_it = rest and rest[-1].calls and not habits.system_before_results
+    if habits.system and (rest or habits.system_alone) and not loses_it:
+        return [system, *rest]
+    if rest and rest[0].role == "user":
+        return [system.joined(rest[0]), *rest[1:]]
+    return [replace(system, role="user"), *rest]
+
+
+def _join_neighbours(turns: list[Turn]) -> list[Turn]:
+    joined = []
+    for _, group in groupby(turns, lambda turn: turn.role):
+        run = []
+        for turn in (neighbours := list(group)):
+            run.append(turn.text)
+            if turn.calls or turn is neighbours[-1]:  # Results stand between a call and the next.
+                joined.append(replace(turn, text=paragraphs(run)))
+                run = []
+    return joined
+
+
+def _fill_gaps(turns: list[Turn], habits: Habits) -> Iterator[Turn]:
+    needs_opening = not habits.assistant_first and any(turn.role == "user" for turn in turns)
+    after_calls = False
+    for turn in turns:
+        if turn.role != "system":
+            if needs_opening and turn.role == "assistant":
+                yield _OPENING
+            if after_calls and turn.role == "user" and not habits.user_after_results:
+                yield _ACKNOWLEDGEMENT
+            needs_opening, after_calls = False, bool(turn.calls)
+        yield turn
+
+
+def _split(turn: Turn, habits: Habits) -> Iterator[Turn]:
+    if turn.calls and turn.text:
+        if not habits.reasoning_beside_text:
+            turn = replace(turn, text=paragraphs((turn.reasoning, turn.text)), reasoning=None)
+        if not habits.text_beside_calls:
+            if habits.repeated_roles:
+                yield replace(turn, calls=[])
+            turn = replace(turn, text="")
+    if habits.parallel_calls or not turn.calls:
+        yield turn
+    else:
+        yield replace(turn, calls=turn.calls[:1])
+        yield from (Turn(turn.role, "", turn.name, calls=[call]) for call in turn.calls[1:])
+
+
+def _messages(
+    turn: Turn, form: CallForm | None, habits: Habits, dialect: Dialect
+) -> Iterator[ChatMessage]:
+    optional = {"name": turn.name, habits.reasoning_key: turn.reasoning}
+    message: ChatMessage = {"role": turn.role, "content": turn.text}
+    message |= {key: value for key, value in optional.items() if value}
+    if form is None or not turn.calls:
+        yield message
+        return
+    calls = []
+    for call in turn.calls:
+        if form.text_arguments:
+            calls.append(chat_call(call.id, call.name, _json(call, dialect, True)))
+        else:
+            calls.append(chat_call(call.id, call.name, _arguments(call, habits.broken_arguments)))
+    yield message | {"content": turn.text or form.no_content, "tool_calls": calls}
+    for call in turn.calls:
+        if call.result is not None:
+            result = {"role": "tool", "content": call.result}
+            yield result | {"name": call.name, "tool_call_id": call.id}
+
+
+def _arguments(call: Call, may_be_broken: bool) -> object:
+    is_usable = may_be_broken or isinstance(call.arguments, dict)
+    return call.arguments if is_usable else {"arguments": call.arguments}
+
+
+def _json(call: Call, dialect: Dialect, may_be_broken: bool) -> str:
+    arguments = _arguments(call, may_be_broken)
+    if isinstance(arguments, str):
+        return arguments
+    return json.dumps(arguments, ensure_ascii=False, separators=dialect.separators)

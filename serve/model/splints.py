@@ -1,0 +1,63 @@
+"""Keeps a client's text from becoming a control token, whatever the template does with it.
+
+A splint is a secret word put inside anything that could become one. The control tokens still
+whole after rendering are the template's own, and the splints come out before encoding.
+"""
+
+import re
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+from serve.model.tokenizer import Tokenizer
+
+_BRACKETS = "<["
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+
+
+class Splints:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._splint = f"q{secrets.token_hex(6)}"  # With one q, it cannot overlap itself.
+        spellings = tokenizer.control_ids
+        self._ids = frozenset(spellings.values())
+        self._control = re.compile(f"({_any_of(spellings)})")
+        # Some templates put a schema's keys in brackets, and would make `<think>` of "think".
+        insides = _any_of(s[1:-1] for s in spellings if s[0] in _BRACKETS and s[1:-1])
+        self._inside = re.compile(rf"(?:{insides})(?:[>\]]|\Z)")
+        self._unbracketed = re.compile(_any_of(s for s in spellings if s[0] not in _BRACKETS))
+
+    def insert(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.insert(key): self.insert(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.insert(item) for item in value]
+        if not isinstance(value, str):
+            return value
+        text = self._unbracketed.sub(lambda found: self._after_first(found[0]), value)
+        # Every bracket, because a template may cut text out or add some and so finish a token.
+        for bracket in _BRACKETS:
+            text = text.replace(bracket, bracket + self._splint)
+        return self._splint + text if self._inside.match(value) else text
+
+    def remove(self, markup: str) -> str:
+        return markup.replace(self._splint, "")
+
+    def encode(self, markup: str) -> list[int]:
+        pieces = self._control.split(markup)
+        ids = self._tokenizer.encode_markup(self.remove(markup))
+        if sum(id_ in self._ids for id_ in ids) == len(pieces) // 2:
+            return ids
+        ids = []
+        for index, piece in enumerate(pieces):
+            if index % 2:
+                ids.append(self._tokenizer.control_ids[piece])
+            else:
+                ids += self._tokenizer.encode_text(self.remove(piece))
+        return ids
+
+    def _after_first(self, text: str) -> str:
+        return text[0] + self._splint + text[1:]

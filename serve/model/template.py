@@ -1,0 +1,57 @@
+"""Runs a model's chat template."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from serve.errors import ApiError
+from serve.model.generic_prompt import TRANSCRIPT_TEMPLATE, ChatMessage
+from serve.request import Tool
+
+ChatTool = dict[str, Any]
+
+
+class Template:
+    def __init__(self, hf_tokenizer: Any) -> None:
+        self._apply = hf_tokenizer.apply_chat_template
+        self._stand_in = None if hf_tokenizer.chat_template else TRANSCRIPT_TEMPLATE
+        self.source = str(self._stand_in or hf_tokenizer.chat_template)
+        self.reserved = frozenset(
+            ("messages", "conversations", "self", *inspect.signature(self._apply).parameters)
+        ).union(hf_tokenizer.special_tokens_map)
+        """Names that an option cannot have: it would replace the prompt or steer the renderer."""
+
+    def render(
+        self, messages: list[ChatMessage], tools: list[ChatTool], options: Mapping[str, Any]
+    ) -> str:
+        try:
+            markup: str = self._apply(
+                messages,
+                tools=tools or None,
+                chat_template=self._stand_in,
+                add_generation_prompt=True,
+                tokenize=False,
+                **options,
+            )
+        except Exception as error:  # A template is a program, and may raise anything.
+            raise ApiError(
+                f"the model's chat template refused these messages: {error}", "messages"
+            ) from None
+        return markup
+
+    def probe(self, messages: list[ChatMessage], tools: list[ChatTool], **options: Any) -> str:
+        """Empty if the template refuses."""
+        try:
+            return self.render(messages, tools, options)
+        except ApiError:
+            return ""
+
+
+def chat_tool(tool: Tool) -> ChatTool:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    present = {name: value for name, value in function.items() if value is not None}
+    return {"type": "function", "function": present}
+
+
+def chat_call(call_id: str, name: str, arguments: Any) -> dict[str, Any]:
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}

@@ -1,0 +1,134 @@
+"""Conversations as clients send them reach every family's model whole."""
+
+import json
+import random
+import re
+from itertools import count
+
+import pytest
+
+from serve.model.dialects import DIALECTS, GENERIC
+from serve.model.generic_prompt import fold_tools
+from serve.request import Message, PastCall, Request, Tool
+from tests.support.families import FAMILIES
+
+every_family = pytest.mark.parametrize("name", FAMILIES)
+
+LAMP = Tool("lamp", "Switch a lamp.", {"type": "object", "properties": {"on": {"type": "boolean"}}})
+ASK = Message("user", "Lights!")
+
+
+def calling(*calls, text="", reasoning=None):
+    return Message("assistant", text, calls=tuple(PastCall(*c) for c in calls), reasoning=reasoning)
+
+
+def result(call_id, text):
+    return Message("tool", text, answers_call=call_id)
+
+
+def in_order(text, *parts):
+    return sorted(parts, key=text.index) == list(parts)
+
+
+def disorderly(rng):
+    """Roles in any order, results shuffled or missing, and arguments that are no JSON object."""
+    numbers = count()
+
+    def mark(kind="kept"):
+        return f"{kind}{next(numbers)}."
+
+    for _ in range(rng.randint(0, 7)):
+        match rng.choice(["system", "user", "answer", "empty", "stray", "calls", "calls"]):
+            case "system" | "user" as role:
+                yield Message(role, mark())
+            case "answer":
+                yield Message("assistant", mark("said"), reasoning=rng.choice([None, "Hm."]))
+            case "empty":
+                yield Message("assistant", "")
+            case "stray":
+                yield result("unknown", mark())
+            case "calls":
+                forms = ['{"on": "%s"}', '{"on": "%s', '["%s"]']
+                ids = [f"toolu_{n}" for n in range(rng.randint(1, 3))]
+                calls = [(id_, "home.lamp-1", rng.choice(forms) % mark()) for id_ in ids]
+                text, reasoning = rng.choice(["", mark("said")]), rng.choice([None, "Hm."])
+                yield calling(*calls, text=text, reasoning=reasoning)
+                yield from (result(i, mark()) for i in rng.sample(ids, rng.randint(0, len(ids))))
+    yield Message("user", mark())
+
+
+@every_family
+def test_any_conversation_is_taken_and_nothing_is_lost(family, read, name):
+    # Mistral's older template has no place for text between a user's message and a call.
+    marks = re.compile(r"kept\d+\." if name == "mistral" else r"(?:kept|said)\d+\.")
+    prompter = family(name)
+    for seed in range(60):
+        messages = tuple(disorderly(random.Random(seed)))
+        text = read(prompter, Request(messages, (LAMP,) if seed % 2 else ()))
+        assert sorted(marks.findall(text)) == sorted(marks.findall(repr(messages))), seed
+
+
+@every_family
+def test_the_tools_and_the_system_message_are_seen_after_a_result(family, read, name):
+    history = (Message("system", "Be brief."), ASK, calling(("1", "lamp", "")), result("1", "On."))
+    text = read(family(name), Request(history, (LAMP, Tool("bell"), Tool("horn", None, True))))
+    assert [text.count(part) for part in ("Be brief.", "Switch a lamp.", "bell", "horn")] == [1] * 4
+
+
+@pytest.mark.parametrize("name", [name for name, d in DIALECTS.items() if not d.signature])
+def test_a_past_call_is_written_as_the_model_would_write_it(family, read, name):
+    call = calling(("x", "lamp", '{"room":"Küche","at":[1,2]}'))
+    expected = DIALECTS[name].write_call("lamp", '{"room": "Küche", "at": [1, 2]}')
+    assert expected in read(family(name), Request((ASK, call), (LAMP,)))
+
+
+@every_family
+def test_results_are_put_in_the_order_of_their_calls(family, read, name):
+    calls = calling(("a", "lamp", '{"room": "attic"}'), ("b", "lamp", '{"room": "cellar"}'))
+    history = (ASK, calls, result("b", "Second."), result("a", "First."))
+    text = read(family(name), Request(history, (LAMP,)))
+    assert in_order(text, "attic", "First.", "Second.")
+    assert in_order(text, "attic", "cellar", "Second.")
+
+
+def test_a_family_with_one_call_a_turn_sees_each_result_under_its_tool(family, read):
+    calls = calling(("a", "lamp", "{}"), ("b", "bell", "{}"))
+    text = read(family("harmony"), Request((ASK, calls, result("b", "Rang"), result("a", "Lit"))))
+    for tool, outcome in (("lamp", "Lit"), ("bell", "Rang")):
+        assert f'{tool} to=assistant<|channel|>commentary<|message|>"{outcome}"' in text
+
+
+def test_kimis_ids_count_the_calls_of_the_whole_conversation(family, read):
+    first, second = calling(("call_0", "lamp", "{}")), calling(("call_0", "bell", "{}"))
+    history = (ASK, first, result("call_0", "Lit"), second, result("call_0", "Rang"))
+    text = read(family("kimi-k2"), Request(history))
+    assert in_order(text, "From functions.lamp:0: Lit", "|>functions.bell:1", ".bell:1: Rang")
+
+
+def test_a_result_that_comes_after_the_models_next_answer_stays_last(family, read):
+    history = (ASK, calling(("1", "lamp", "{}")), Message("assistant", "Wait."), result("1", "Lit"))
+    assert in_order(read(family("hermes"), Request(history)), "Wait.", "Lit")
+
+
+@pytest.mark.parametrize("name", ["hermes", "harmony", "glm-4.7"])
+def test_past_reasoning_is_passed_under_the_key_that_the_template_reads(family, read, name):
+    call = calling(("1", "lamp", "{}"), text="One moment.", reasoning="It is dark.")
+    text = read(family(name), Request((ASK, call, result("1", "Lit"))))
+    assert in_order(text, "It is dark.", "One moment.", "Lit")
+
+
+def test_a_schema_that_the_template_cannot_restate_is_listed_as_json(family, read):
+    schema = {"type": "object", "properties": {"level": {"enum": [1, 2], "default": 1}}}
+    assert json.dumps(schema) in read(
+        family("harmony"), Request((ASK,), (Tool("dim", "", schema),))
+    )
+
+
+def test_a_system_message_may_stand_alone(family, read):
+    assert "Greet." in read(family("mistral"), Request((Message("system", "Greet."),)))
+
+
+def test_chat_messages_can_be_folded_without_a_template():
+    messages = [{"role": "user", "content": "Lights!"}, {"role": "tool", "content": "Lit"}]
+    (folded,) = fold_tools(messages, [{"function": {"name": "lamp"}}], GENERIC, system_role=False)
+    assert in_order(folded["content"], '{"name": "lamp"}', "Lights!", "<tool_response>\nLit")
