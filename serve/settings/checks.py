@@ -43,7 +43,8 @@ def validate(kind: type[Section], values: Mapping[str, Any], layers: Sequence[La
     try:
         return kind.model_validate({key: values[key] for key in kind.model_fields if key in values})
     except ValidationError as error:
-        fault = error.errors()[0]
+        # A misspelt key is also a missing one, and its spelling is the thing to tell.
+        fault = max(error.errors(), key=lambda each: each["type"] in _UNKNOWN)
     layer = source(layers, fault["loc"])
     if fault["type"] in _UNKNOWN:
         raise _unknown(layer, fault["loc"], _keys_beside(kind, fault["loc"]))

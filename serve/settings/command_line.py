@@ -22,7 +22,9 @@ def read_command_line(flags: Mapping[str, tuple[str, Any]], pairs: Sequence[str]
             (flags[key][0] for key in flags if dotted(place).startswith(key)), dotted(place)
         )
 
-    given: dict[Place, Any] = {tuple(key.split(".")): value for key, (_, value) in flags.items()}
+    given: dict[Place, Any] = {
+        tuple(key.split(".")): value for key, (_, value) in flags.items() if value is not None
+    }
     return [
         Layer(nested(assigned), lambda place: f"--set {dotted(place)}"),
         Layer(as_text(nested(given), "the command line"), flag),

@@ -40,7 +40,7 @@ def merge(layers: Sequence[Layer]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         merged = _overlay(merged, layer.values)
-    return merged
+    return {key: value for key, value in merged.items() if value is not None}
 
 
 def source(layers: Sequence[Layer], place: Place) -> Layer:
@@ -64,7 +64,7 @@ def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any
             merged[key] = _overlay(old if isinstance(old, Mapping) else {}, new)
         elif key in _ADDED_UP and isinstance(old, list) and isinstance(new, list):
             merged[key] = old + new
-        elif new is not None:
+        elif new is not None or key not in merged:
             merged[key] = new
     return merged
 

@@ -26,7 +26,7 @@ def free_port():
 
 
 class Stack:
-    def __init__(self, model, folder, *flags):
+    def __init__(self, model, folder, *flags, variables=None):
         self.model = str(model)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
@@ -39,6 +39,7 @@ class Stack:
             "XDG_CACHE_HOME": str(self.cache),
             "STARTED_BY_TEST": self._mark,
             "SPT_NOENV": "1",  # Or setting a process title overwrites the mark.
+            **(variables or {}),
         }
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
@@ -117,7 +118,7 @@ def started(model, folder, *flags, kind=Stack):
 
 
 @contextmanager
-def serving(model, folder, *flags):
-    with started(model, folder, *flags) as stack:
+def serving(model, folder, *flags, variables=None):
+    with started(model, folder, *flags, variables=variables) as stack:
         stack.wait_until(lambda: "curl " in stack.log.read_text())
         yield stack
