@@ -1,64 +1,86 @@
 """The HTTP routes. Errors become responses here and nowhere else."""
 
 import asyncio
-import json
-import logging
-import secrets
 import time
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import Any, Protocol
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi import Request as HttpRequest
-from fastapi.responses import JSONResponse, Response, StreamingResponse
+from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 
-from serve.config import ServerConfig
-from serve.errors import ApiError, server_error
-from serve.events import Event, Failed, Warmed
+from serve.config import Limits, ServerConfig
+from serve.errors import ApiError
+from serve.events import Failed
 from serve.request import Request
-from serve.wire.chat_reply import ChatReply, Json, error_body
+from serve.wire import chat_reply, messages_reply, responses_reply
+from serve.wire.backend import Backend
+from serve.wire.body import receive_body
 from serve.wire.chat_request import ChatRequest, WarmRequest
+from serve.wire.delivery import EventStream, as_api_error, buffered_response, while_wanted
 from serve.wire.fields import read_body
+from serve.wire.identity import Keys, RequestIds
+from serve.wire.messages_request import CountRequest, MessagesRequest
+from serve.wire.models import Models
+from serve.wire.parameters import Parameters
+from serve.wire.rendering import Json, Reply
+from serve.wire.responses_input import STATELESS
+from serve.wire.responses_request import ResponsesRequest
 
-logger = logging.getLogger(__name__)
+__all__ = ["MAX_BODY_BYTES", "Backend", "create_api"]
 
-MAX_BODY_BYTES = 16 * 2**20
+MAX_BODY_BYTES = Limits().body_bytes
 _QUICK_BODY_BYTES = 32 * 2**10  # Read in less time than the hop to a thread takes.
+_ERROR_HEADERS = {
+    401: {"www-authenticate": "Bearer"},
+    408: {"connection": "close"},
+    429: {"retry-after": "1"},
+    503: {"retry-after": "1"},
+}
+
+_Body = TypeVar("_Body", bound=Parameters)
 
 
-class Backend(Protocol):
-    def stream(self, request: Request) -> AsyncGenerator[list[Event], None]: ...
+def create_api(
+    config: ServerConfig,
+    backend: Backend,
+    on_refusal: Callable[[str, ApiError], None] | None = None,
+) -> FastAPI:
+    """`on_refusal` gets the id and the error of each request that never reaches the backend."""
+    keys, served, limits = Keys(config.api_keys), Models(config.model_names), config.limits
 
-    async def complete(self, request: Request) -> list[Event]: ...
-
-    async def warm(self, request: Request) -> list[Warmed | Failed]: ...
-
-    async def metrics(self) -> bytes: ...
-
-    async def is_ready(self) -> bool: ...
-
-
-def create_api(config: ServerConfig, backend: Backend) -> FastAPI:
     async def authorise(http: HttpRequest) -> None:
-        if config.api_key is None:
-            return
-        expected = f"Bearer {config.api_key.get_secret_value()}".encode()
-        given = http.headers.get("authorization", "").encode("latin-1")
-        if not secrets.compare_digest(given, expected):
-            message = "send this server's API key as `Authorization: Bearer KEY`"
-            raise ApiError(message, code="invalid_api_key", status=401)
+        keys.check(http.headers)
+
+    async def admit(http: HttpRequest, model: type[_Body]) -> tuple[_Body, Request]:
+        def read() -> tuple[_Body, Request]:
+            body = read_body(raw, model, limits)
+            return body, body.to_request()
+
+        deadline = time.time() + limits.request_seconds
+        raw = await receive_body(http, limits)
+        body, request = read() if len(raw) < _QUICK_BODY_BYTES else await asyncio.to_thread(read)
+        name = served.resolve(request.model)
+        http.state.admitted = True
+        return body, replace(request, model=name, id=http.state.request_id, deadline=deadline)
+
+    async def answer(http: HttpRequest, request: Request, reply: Reply, stream: bool) -> Response:
+        if stream:
+            return EventStream(request, reply, backend.stream(request))
+        async with while_wanted(request, http.receive):
+            return buffered_response(request, reply, await backend.complete(request))
+
+    async def refuse(http: HttpRequest, cause: Exception) -> Response:
+        error = as_api_error(cause, http.state.request_id)
+        if on_refusal and "/v1/" in http.scope["path"] and not hasattr(http.state, "admitted"):
+            on_refusal(http.state.request_id, error)
+        body = _error_body(http, error)
+        return JSONResponse(body, error.status, _ERROR_HEADERS.get(error.status))
 
     api = FastAPI(title="Callseal", openapi_url=None)
     v1 = APIRouter(prefix="/v1", dependencies=[Depends(authorise)])
-    created = int(time.time())
-
-    def describe(name: str) -> Json:
-        if name not in config.served_names:
-            message = f'the model "{name}" is not served here; use "{config.served_names[0]}"'
-            raise ApiError(message, "model", "model_not_found", status=404)
-        return {"id": name, "object": "model", "created": created, "owned_by": "callseal"}
 
     @api.get("/health")
     async def health() -> Response:
@@ -70,117 +92,67 @@ def create_api(config: ServerConfig, backend: Backend) -> FastAPI:
         return Response(await backend.metrics(), media_type="text/plain; version=0.0.4")
 
     @v1.get("/models")
-    async def models() -> Json:
-        return {"object": "list", "data": [describe(name) for name in config.served_names]}
+    async def models(http: HttpRequest) -> Json:
+        return served.listing(_speaks_anthropic(http))
 
     @v1.get("/models/{name:path}")
-    async def model(name: str) -> Json:
-        return describe(name)
+    async def model(http: HttpRequest, name: str) -> Json:
+        return served.describe(name, _speaks_anthropic(http))
 
     @v1.post("/chat/completions")
     async def chat_completions(http: HttpRequest) -> Response:
-        chat, request = await _read(http, ChatRequest)
-        name = describe(chat.model or config.served_names[0])["id"]
-        reply = ChatReply(request, name)
-        if not chat.stream:
-            return JSONResponse(reply.completion(await backend.complete(request)))
-        lines = _event_lines(reply, backend.stream(request), chat.stream_options.include_usage)
-        first = await anext(lines)  # Until here, a refusal can still be an HTTP status.
-        return _EventStream(first, lines)
+        body, request = await admit(http, ChatRequest)
+        name, usage = served.resolve(request.model), body.stream_options.include_usage
+        reply = chat_reply.ChatReply(request, name, include_usage=usage)
+        return await answer(http, request, reply, body.stream)
+
+    @v1.post("/responses")
+    async def responses(http: HttpRequest) -> Response:
+        body, request = await admit(http, ResponsesRequest)
+        reply = responses_reply.ResponsesReply(request, body)
+        return await answer(http, request, reply, body.stream)
+
+    @v1.api_route("/responses/{name:path}", methods=["GET", "POST", "DELETE"])
+    async def stored_response() -> None:
+        raise ApiError(STATELESS, code="not_stored", status=404)
+
+    @v1.post("/messages")
+    async def messages(http: HttpRequest) -> Response:
+        body, request = await admit(http, MessagesRequest)
+        reply = messages_reply.MessagesReply(request, body.shows_thinking)
+        return await answer(http, request, reply, body.stream)
+
+    @v1.post("/messages/count_tokens")
+    async def count_tokens(http: HttpRequest) -> Json:
+        _, request = await admit(http, CountRequest)
+        async with while_wanted(request, http.receive):
+            return {"input_tokens": await backend.count_tokens(request)}
 
     @v1.post("/warm")
     async def warm(http: HttpRequest) -> Json:
-        _, request = await _read(http, WarmRequest)
+        _, request = await admit(http, WarmRequest)
         warmed = []
-        for outcome in await backend.warm(request):
-            if isinstance(outcome, Failed):
-                raise outcome.error
-            warmed.append({"tool": outcome.tool, "bytes": outcome.stored_bytes})
+        async with while_wanted(request, http.receive):
+            for outcome in await backend.warm(request):
+                if isinstance(outcome, Failed):
+                    raise outcome.error
+                warmed.append({"tool": outcome.tool, "bytes": outcome.stored_bytes})
         return {"warmed": warmed}
 
     api.include_router(v1)
+    api.add_middleware(RequestIds)
     for kind in (ApiError, HTTPException, Exception):
-        api.add_exception_handler(kind, _error_response)
+        api.add_exception_handler(kind, refuse)
     return api
 
 
-async def _body(http: HttpRequest) -> bytes:
-    body = bytearray()
-    async for chunk in http.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            message = f"the body is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB"
-            raise ApiError(message, code="body_too_large", status=413)
-    return bytes(body)
+def _speaks_anthropic(http: HttpRequest) -> bool:
+    return "/v1/messages" in http.scope["path"] or "anthropic-version" in http.headers
 
 
-async def _read(http: HttpRequest, model: type[ChatRequest]) -> tuple[ChatRequest, Request]:
-    def read() -> tuple[ChatRequest, Request]:
-        chat = read_body(body, model)
-        return chat, chat.to_request()
-
-    body = await _body(http)
-    return read() if len(body) < _QUICK_BODY_BYTES else await asyncio.to_thread(read)
-
-
-async def _event_lines(
-    reply: ChatReply, batches: AsyncGenerator[list[Event], None], include_usage: bool
-) -> AsyncGenerator[str, None]:
-    async with aclosing(batches):
-        batch = await anext(batches)
-        if isinstance(batch[0], Failed):
-            raise batch[0].error
-        reply.chunks(batch[:1])  # Takes note of `Started`.
-        batch = batch[1:]
-        yield _data(*reply.opening_chunks())
-        try:
-            while True:
-                failure = next((event for event in batch if isinstance(event, Failed)), None)
-                if chunks := reply.chunks(e for e in batch if not isinstance(e, Failed)):
-                    yield _data(*chunks)
-                if failure:
-                    raise failure.error
-                if not (batch := await anext(batches, [])):
-                    break
-            if include_usage:
-                yield _data(reply.usage_chunk())
-        except Exception as error:
-            yield _data(error_body(_as_api_error(error)))
-        yield "data: [DONE]\n\n"
-
-
-class _EventStream(StreamingResponse):
-    """Closes its source however the response ends, which is what frees the engine's slot."""
-
-    media_type = "text/event-stream"
-
-    def __init__(self, first: str, rest: AsyncGenerator[str, None]) -> None:
-        async def lines() -> AsyncGenerator[str, None]:
-            yield first
-            async for line in rest:
-                yield line
-
-        super().__init__(lines(), headers={"cache-control": "no-cache"})
-        self._rest = rest
-
-    async def __call__(self, *asgi: Any) -> None:
-        async with aclosing(self._rest):
-            await super().__call__(*asgi)
-
-
-def _data(*payloads: Json) -> str:
-    return "".join(f"data: {json.dumps(p, separators=(',', ':'))}\n\n" for p in payloads)
-
-
-def _as_api_error(error: Exception) -> ApiError:
-    if isinstance(error, ApiError):
-        return error
-    if isinstance(error, HTTPException):
-        return ApiError(error.detail, status=error.status_code)
-    logger.error("A request failed.", exc_info=error)
-    return server_error("the server failed on this request; its log has the cause")
-
-
-async def _error_response(_: HttpRequest, error: Exception) -> Response:
-    api_error = _as_api_error(error)
-    return JSONResponse(error_body(api_error), api_error.status)
+def _error_body(http: HttpRequest, error: ApiError) -> Json:
+    if http.scope["path"].endswith("/v1/responses"):
+        return responses_reply.error_body(error)
+    if _speaks_anthropic(http):
+        return messages_reply.error_body(error, http.state.request_id)
+    return chat_reply.error_body(error)

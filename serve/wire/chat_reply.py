@@ -6,26 +6,36 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from serve.errors import ApiError
 from serve.events import (
     LEAST_LOGPROB,
     Arguments,
     CallOpened,
-    Closure,
     Decided,
     Event,
     Failed,
     Finished,
     Logprob,
+    Reasoning,
     Started,
     Text,
     Usage,
 )
 from serve.request import Request
+from serve.wire.rendering import (
+    Json,
+    closure_json,
+    new_id,
+    output_tokens,
+    record_json,
+    to_json,
+    token_details,
+)
 
-Json = dict[str, Any]
+__all__ = ["ChatReply", "Json", "error_body"]
+
+_DONE = "data: [DONE]\n\n"
 
 
 @dataclass
@@ -33,7 +43,8 @@ class _Change:
     """What a run of events did to one choice."""
 
     text: list[str] = field(default_factory=list)
-    names: dict[int, str] = field(default_factory=dict)
+    reasoning: list[str] = field(default_factory=list)
+    opened: dict[int, CallOpened] = field(default_factory=dict)
     arguments: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
     logprobs: list[Logprob] = field(default_factory=list)
     records: list[Decided] = field(default_factory=list)
@@ -41,7 +52,14 @@ class _Change:
 
 
 class ChatReply:
-    def __init__(self, request: Request, model: str, unenforced: Sequence[Json] = ()) -> None:
+    def __init__(
+        self,
+        request: Request,
+        model: str,
+        unenforced: Sequence[Json] = (),
+        include_usage: bool = False,
+    ) -> None:
+        self._include_usage = include_usage
         self._request = request
         self._header = {
             "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -56,10 +74,27 @@ class ChatReply:
     def _unenforced(self) -> Json:
         return {"unenforced": self._skipped} if self._request.on_unsupported == "report" else {}
 
+    def buffered(self, events: Iterable[Event]) -> str:
+        return to_json(self.completion(events))
+
+    def opening(self, started: Started) -> str:
+        self._collect([started])
+        return _data(*self.opening_chunks())
+
+    def progress(self, events: Iterable[Event]) -> str:
+        return _data(*self.chunks(events))
+
+    def ending(self) -> str:
+        return _data(self.usage_chunk()) + _DONE if self._include_usage else _DONE
+
+    def failure(self, error: ApiError) -> str:
+        return _data(error_body(error)) + _DONE
+
     def completion(self, events: Iterable[Event]) -> Json:
         choices = []
         for index, change in sorted(self._collect(events).items()):
             message: Json = {"role": "assistant", "content": "".join(change.text)}
+            message |= _thinking(change)
             if calls := [_call(change, call) for call in change.arguments]:
                 message |= {"content": message["content"] or None, "tool_calls": calls}
             records: Json = {"choice_logprobs": []} if self._request.records else {}
@@ -77,9 +112,10 @@ class ChatReply:
     def chunks(self, events: Iterable[Event]) -> list[Json]:
         chunks = []
         for index, change in self._collect(events).items():
-            deltas: list[Json] = [{"content": "".join(change.text)}] if change.text else []
+            deltas = [_thinking(change)] if change.reasoning else []
+            deltas += [{"content": "".join(change.text)}] if change.text else []
             # One call to a chunk: some clients read only the first entry.
-            for call in sorted({*change.names, *change.arguments}):
+            for call in sorted({*change.opened, *change.arguments}):
                 deltas.append({"tool_calls": [{"index": call, **_call(change, call)}]})
             if change.records:  # Ahead of the text that they decide.
                 chunks.append(self._chunk(index, {}, _Change(records=change.records)))
@@ -105,8 +141,10 @@ class ChatReply:
                     self._skipped += map(asdict, event.unenforced)
                 case Text():
                     changes[event.choice].text.append(event.text)
+                case Reasoning():
+                    changes[event.choice].reasoning.append(event.text)
                 case CallOpened():
-                    changes[event.choice].names[event.call] = event.name
+                    changes[event.choice].opened[event.call] = event
                 case Arguments():
                     changes[event.choice].arguments[event.call].append(event.text)
                 case Logprob():
@@ -129,27 +167,20 @@ class ChatReply:
             "finish_reason": finished and finished.reason,
         }
         if change.records:
-            trailer["choice_logprobs"] = [_record(record) for record in change.records]
+            trailer["choice_logprobs"] = [record_json(record) for record in change.records]
         if finished and finished.closure:
-            trailer["closure"] = _closure(finished.closure)
+            trailer["closure"] = closure_json(finished.closure)
         return trailer
 
     def _usage(self) -> Json:
         usages = self._usages.values()
-        forced = sum(usage.forced_tokens for usage in usages)
-        completion = forced + sum(usage.chosen_tokens for usage in usages)
+        completion = output_tokens(usages)
         return {
             "prompt_tokens": self._prompt_tokens,
             "completion_tokens": completion,
             "total_tokens": self._prompt_tokens + completion,
             "prompt_tokens_details": {"cached_tokens": self._usages[0].cached_tokens},
-            "completion_tokens_details": {
-                "forced_tokens": forced,
-                "scoring_passes": sum(usage.scoring_passes for usage in usages),
-                "sampled_tokens": sum(usage.sampled_tokens for usage in usages),
-                "guessed_tokens": sum(usage.guessed_tokens for usage in usages),
-                "rejected_tokens": sum(usage.rejected_tokens for usage in usages),
-            },
+            "completion_tokens_details": token_details(usages),
         }
 
 
@@ -162,41 +193,23 @@ def error_body(error: ApiError) -> Json:
 
 def _call(change: _Change, call: int) -> Json:
     arguments = "".join(change.arguments.get(call, ()))
-    if call not in change.names:
+    if (opened := change.opened.get(call)) is None:
         return {"function": {"arguments": arguments}}
     return {
-        "id": f"call_{uuid.uuid4().hex[:24]}",
+        "id": opened.id or new_id("call"),
         "type": "function",
-        "function": {"name": change.names[call], "arguments": arguments},
+        "function": {"name": opened.name, "arguments": arguments},
     }
 
 
-def _closure(closure: Closure) -> Json:
-    repairs = [
-        {"call": repair.call, "pointer": repair.pointer, "kind": repair.kind}
-        | ({"tool": repair.tool} if repair.kind == "dropped" else {})
-        for repair in closure.repairs
-    ]
-    return {"reason": closure.reason, "repairs": repairs}
+def _thinking(change: _Change) -> Json:
+    """Under both of the names that clients look for."""
+    text = "".join(change.reasoning)
+    return {"reasoning": text, "reasoning_content": text} if text else {}
 
 
-def _record(record: Decided) -> Json:
-    fields = {
-        "call": record.call,
-        "pointer": record.pointer,
-        "kind": record.kind,
-        "chosen": record.chosen,
-        "probed_mass": min(1.0, math.fsum(math.exp(option.logprob) for option in record.options)),
-        "options": [
-            asdict(option) | {"logprob": max(LEAST_LOGPROB, option.logprob)}
-            for option in record.options
-        ],
-    }
-    if record.unscored:
-        fields["unscored"] = list(record.unscored)
-    if record.temperature != 1:
-        fields["temperature"] = record.temperature
-    return fields
+def _data(*payloads: Json) -> str:
+    return "".join(f"data: {to_json(payload)}\n\n" for payload in payloads)
 
 
 def _logprob_entry(event: Logprob) -> Json:

@@ -1,11 +1,26 @@
 """Reads a request body into a model, and says in a client's terms what is wrong with it."""
 
-from typing import Any, TypeVar
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
-import pydantic_core
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
+from serve.config import Limits
 from serve.errors import ApiError
+from serve.wire.body import parse_json
+
+_DEFAULT_LIMITS = Limits()
+_LONGEST_PLACE = 200
 
 
 class Lenient(BaseModel):
@@ -28,28 +43,64 @@ class Exact(Lenient):
 
 
 Body = TypeVar("Body", bound=BaseModel)
+_Item = TypeVar("_Item")
+
+Items = Annotated[list[_Item], Field(fail_fast=True)]
+"""Only the first fault is reported, so the rest of a long list need not be read."""
 
 
-def read_body(body: bytes, model: type[Body]) -> Body:
+def read_body(body: bytes, model: type[Body], limits: Limits = _DEFAULT_LIMITS) -> Body:
     try:
-        fields = pydantic_core.from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
-    except ValueError as error:
-        raise ApiError(f"the body is not valid JSON: {error}", code="invalid_json") from None
-    if not isinstance(fields, dict):
-        raise ApiError("the body must be a JSON object", code="invalid_json")
-    try:
-        return model.model_validate(fields)
+        return model.model_validate(parse_json(body, limits), context=limits)
     except ValidationError as error:
         raise _explain(error) from None
 
 
+def limits_of(info: ValidationInfo) -> Limits:
+    return info.context or _DEFAULT_LIMITS
+
+
+def by_type(
+    models: Mapping[str, type[BaseModel]], default: str | None = None, advice: str = ""
+) -> PlainValidator:
+    """A union that is told apart by "type". Pydantic's own would put the tag in an error's path."""
+
+    def validate(fields: Any, info: ValidationInfo) -> BaseModel:
+        if not isinstance(fields, dict):
+            raise ValueError("must be an object")
+        kind = fields.get("type") or default
+        if not isinstance(kind, str) or kind not in models:
+            known = ", ".join(models)
+            raise ValueError(f"the type {quoted(kind)} is not supported, only {known}{advice}")
+        return models[kind].model_validate(fields, context=info.context)
+
+    return PlainValidator(validate)
+
+
+def refused(reason: str) -> BeforeValidator:
+    """For a field that we know, and can say more about than that it is not supported."""
+
+    def validate(value: Any) -> None:
+        if value not in (False, 0, []):
+            raise ValueError(reason)
+
+    return BeforeValidator(validate)
+
+
+def quoted(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_PLACE else f"{text[:_LONGEST_PLACE]}…"
+
+
 def _explain(error: ValidationError) -> ApiError:
-    problem = error.errors()[0]
+    problem = error.errors(include_url=False, include_input=False)[0]
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
-    param = "".join(steps).removeprefix(".")
+    param = "".join(steps).removeprefix(".")[:_LONGEST_PLACE]
     if problem["type"] == "extra_forbidden":
         return unsupported(param)
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "model_type":  # Pydantic would name our class.
+        message = "must be an object"
     return ApiError(f"{param}: {message[0].lower()}{message[1:]}", param, "invalid_value")
 
 

@@ -72,11 +72,14 @@ def join_stream(chunks):
             assert not choice.get("finish_reason"), "a chunk came after the last"
             message = choice["message"]
             message["content"] += part["delta"].get("content") or ""
+            if thought := part["delta"].get("reasoning"):
+                message["reasoning"] = message.get("reasoning", "") + thought
             for piece in part["delta"].get("tool_calls") or ():
                 calls = message.setdefault("tool_calls", [])
                 if piece["index"] == len(calls):
                     assert piece["id"]
-                    calls.append({"function": {"name": piece["function"]["name"], "arguments": ""}})
+                    function = {"name": piece["function"]["name"], "arguments": ""}
+                    calls.append({"id": piece["id"], "function": function})
                 calls[piece["index"]]["function"]["arguments"] += piece["function"]["arguments"]
             if part.get("logprobs"):
                 logprobs = choice.setdefault("logprobs", {"content": []})

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.apis import ask
 from tests.support.chat import WEATHER, assert_executable, chosen_tokens, essence, named, user
 
 every_budget = pytest.mark.parametrize("budget", [1, 2, 3, 5, 8, 16, 64])
@@ -25,3 +26,12 @@ def check_rung(stack, budget, tool_choice):
     assert chosen_tokens(buffered) <= budget
     assert ("closure" in choice) == (choice["finish_reason"] == "length")
     return choice
+
+
+async def check_api_rung(http, api, messages, budget, tool_choice):
+    body = {"tools": [WEATHER], "tool_choice": tool_choice, "max_tokens": budget, "temperature": 0}
+    outcome = await ask(http, api, messages=messages, **body)
+    outcome.assert_executable([WEATHER])
+    assert outcome.chosen_tokens <= budget
+    assert (outcome.closure is not None) == outcome.cut
+    return outcome

@@ -53,7 +53,7 @@ REMOTE = {"$ref": "https://example.invalid/seat.json"}
                 "guided_json": {},
                 "min_tokens": 2,
                 "modalities": ["audio"],
-                "reasoning_effort": "low",
+                "reasoning_effort": "huge",
                 "store": True,
                 "vllm_xargs": {"callseal": 1},
             }.items()

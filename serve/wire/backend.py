@@ -1,0 +1,25 @@
+"""What the routes need from whatever runs the models."""
+
+from collections.abc import AsyncGenerator
+from typing import Protocol
+
+from serve.events import Event, Failed, Warmed
+from serve.request import Request
+
+
+class Backend(Protocol):
+    """It fails a request with an `ApiError`, raised or in a `Failed`.
+
+    It is cancelled if the client leaves."""
+
+    def stream(self, request: Request) -> AsyncGenerator[list[Event], None]: ...
+
+    async def complete(self, request: Request) -> list[Event]: ...
+
+    async def warm(self, request: Request) -> list[Warmed | Failed]: ...
+
+    async def count_tokens(self, request: Request) -> int: ...
+
+    async def metrics(self) -> bytes: ...
+
+    async def is_ready(self) -> bool: ...

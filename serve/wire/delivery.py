@@ -1,0 +1,139 @@
+"""Waits for the backend on a client's behalf, and never passes off part of a reply as the whole."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from serve.errors import ApiError, server_error
+from serve.events import Event, Failed, Finished, Started
+from serve.request import Request
+from serve.wire.body import client_left
+from serve.wire.rendering import Reply
+
+logger = logging.getLogger(__name__)
+
+OVERTIME_S = 30.0  # Past its deadline, a reply has still to be closed and sent.
+_LAST_WORDS_S = 5.0  # The client may have stopped reading.
+
+
+def as_api_error(error: Exception, request_id: str) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, HTTPException):
+        return ApiError(error.detail, status=error.status_code)
+    logger.error("Request %s failed.", request_id, exc_info=error)
+    return server_error("the server failed on this request; its log has the cause")
+
+
+@asynccontextmanager
+async def while_wanted(request: Request, receive: Receive) -> AsyncIterator[None]:
+    """Cancels its block if the client leaves or the backend is far past the deadline."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        if not patience.expired():
+            patience.reschedule(0)
+
+    patience = asyncio.timeout(request.deadline and request.deadline + OVERTIME_S - time.time())
+    watcher = asyncio.create_task(watch())
+    try:
+        async with patience:
+            yield
+    except Exception as error:
+        if not patience.expired():
+            raise as_api_error(error, request.id) from None
+        if watcher.done():
+            raise client_left() from None
+        message = "the request ran past this server's time limit"
+        raise ApiError(message, code="deadline_exceeded", status=504) from None
+    finally:
+        watcher.cancel()
+
+
+class _Progress:
+    def __init__(self, request: Request) -> None:
+        self._unfinished = set(range(request.choices))
+        self._started = False
+        self._failure: ApiError | None = None
+
+    def take(self, batch: Iterable[Event]) -> list[Event]:
+        """The events ahead of any failure, less the second start of a resumed reply."""
+        events = []
+        for event in batch:
+            match event:
+                case Failed():
+                    self._failure = event.error
+                    break
+                case Started() if self._started:
+                    continue
+                case Started():
+                    self._started = True
+                case Finished():
+                    self._unfinished.discard(event.choice)
+            events.append(event)
+        return events
+
+    def check(self, ended: bool) -> None:
+        if self._failure:
+            raise self._failure
+        if ended and self._unfinished:
+            raise server_error("the reply broke off before its end; send the request again")
+
+
+def buffered_response(request: Request, reply: Reply, batch: list[Event]) -> Response:
+    progress = _Progress(request)
+    events = progress.take(batch)
+    progress.check(ended=True)
+    return Response(reply.buffered(events), media_type="application/json")
+
+
+class EventStream(Response):
+    """Closes its source however the response ends, which is what frees the engine's slot."""
+
+    def __init__(
+        self, request: Request, reply: Reply, batches: AsyncGenerator[list[Event], None]
+    ) -> None:
+        super().__init__()
+        self._request = request
+        self._reply = reply
+        self._batches = batches
+        self._begun = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with while_wanted(self._request, receive), aclosing(self._batches):
+                await self._relay(send)
+                last = self._reply.ending()
+        except ApiError as error:
+            if not self._begun:  # A refusal can still be an HTTP status.
+                raise
+            last = self._reply.failure(error)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_WORDS_S):
+                await send({"type": "http.response.body", "body": last.encode()})
+
+    async def _relay(self, send: Send) -> None:
+        progress = _Progress(self._request)
+        async for batch in self._batches:
+            events = progress.take(batch)
+            text = ""
+            if events and isinstance(started := events[0], Started):
+                text = self._reply.opening(started)
+                headers = [
+                    (b"content-type", b"text/event-stream; charset=utf-8"),
+                    (b"cache-control", b"no-cache"),
+                ]
+                await send({"type": "http.response.start", "status": 200, "headers": headers})
+                self._begun = True
+                del events[0]
+            if text := text + self._reply.progress(events):
+                await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+            progress.check(ended=False)
+        progress.check(ended=True)

@@ -1,0 +1,81 @@
+"""The turns and content blocks of a Messages request."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from serve.request import Message, PastCall
+from serve.wire.fields import Items, Lenient, by_type
+from serve.wire.parameters import Content, PastArguments
+
+Role = Literal["system", "user", "assistant"]
+
+# Claude Code opens its system prompt with this, and changes it in every request.
+_BILLING_HEADER = "x-anthropic-billing-header:"
+
+
+class TextBlock(Lenient):
+    text: str
+
+    def to_message(self, role: Role) -> Message | None:
+        is_label = self.text.startswith(_BILLING_HEADER) and "\n" not in self.text.strip()
+        return None if role == "system" and is_label else Message(role, self.text)
+
+
+class ThinkingBlock(Lenient):
+    thinking: str = ""
+    """Empty in a redacted block, which only its maker can read."""
+
+    def to_message(self, role: Role) -> Message | None:
+        return Message("assistant", "", reasoning=self.thinking) if self.thinking else None
+
+
+class ToolUse(Lenient):
+    id: str = ""
+    name: str
+    input: PastArguments = "{}"
+
+    def to_message(self, role: Role) -> Message:
+        return Message("assistant", "", calls=(PastCall(self.id, self.name, self.input),))
+
+
+class ToolResult(Lenient):
+    tool_use_id: str
+    content: Content = ""
+    is_error: bool = False
+
+    def to_message(self, role: Role) -> Message:
+        # Chat templates have no such flag, so the text has to say it.
+        unsaid = self.is_error and not self.content.lower().startswith("error")
+        text = f"Error: {self.content}" if unsaid else self.content
+        return Message("tool", text, answers_call=self.tool_use_id)
+
+
+def _as_blocks(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+_BLOCKS: dict[str, type[Lenient]] = {
+    "text": TextBlock,
+    "thinking": ThinkingBlock,
+    "redacted_thinking": ThinkingBlock,
+    "tool_use": ToolUse,
+    "tool_result": ToolResult,
+}
+_TEXT_ONLY = "; this server takes text only"
+Block = Annotated[
+    TextBlock | ThinkingBlock | ToolUse | ToolResult, by_type(_BLOCKS, advice=_TEXT_ONLY)
+]
+System = Annotated[
+    Items[Annotated[TextBlock, by_type({"text": TextBlock})]], BeforeValidator(_as_blocks)
+]
+
+
+class Turn(Lenient):
+    role: Role
+    content: Annotated[Items[Block], BeforeValidator(_as_blocks)] = Field(default_factory=list)
+
+    def to_messages(self) -> list[Message]:
+        pieces = filter(None, (block.to_message(self.role) for block in self.content))
+        # A template wants each result next to its call.
+        return sorted(pieces, key=lambda piece: piece.role != "tool")

@@ -1,0 +1,127 @@
+"""Renders events in Anthropic's Messages format."""
+
+from collections.abc import Iterable
+
+from serve.errors import ApiError
+from serve.events import Event, Reasoning, Usage
+from serve.request import Request
+from serve.wire.blocks import Block, BlockReply
+from serve.wire.rendering import Json, in_terms_of, new_id, output_tokens, to_json, token_details
+
+_ERROR_TYPES = {
+    401: "authentication_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
+_DELTAS = {
+    "reasoning": ("thinking_delta", "thinking"),
+    "text": ("text_delta", "text"),
+    "call": ("input_json_delta", "partial_json"),
+}
+_SIGNATURE = "unsigned"  # Clients do not send back a thinking block whose signature is empty.
+
+
+def error_body(error: ApiError, request_id: str) -> Json:
+    usual = "api_error" if error.status >= 500 else "invalid_request_error"
+    message = in_terms_of(error, "output_config.format").message
+    if error.code == "context_length_exceeded":  # On these words, agents compact their history.
+        message = f"prompt is too long: {message}"
+    cause = {"type": _ERROR_TYPES.get(error.status, usual), "message": message, "code": error.code}
+    return {"type": "error", "error": cause, "request_id": request_id}
+
+
+class MessagesReply(BlockReply):
+    def __init__(self, request: Request, shows_thinking: bool = True) -> None:
+        super().__init__(request)
+        self._shows_thinking = shows_thinking
+        self._header = {
+            "id": new_id("msg"),
+            "type": "message",
+            "role": "assistant",
+            "model": request.model,
+        }
+
+    def failure(self, error: ApiError) -> str:
+        self._outbox.append(error_body(error, self._request.id))
+        return self._drain()
+
+    def _take(self, events: Iterable[Event]) -> None:
+        super()._take(e for e in events if self._shows_thinking or not isinstance(e, Reasoning))
+
+    def _begin_reply(self) -> None:
+        empty = {"content": [], "stop_reason": None, "stop_sequence": None}
+        usage = {"usage": self._usage(Usage())}
+        self._send("message_start", message=self._header | empty | usage | self._unenforced())
+
+    def _begin_block(self, block: Block) -> None:
+        empty = _use(block) | {"input": {}} if block.call else _prose(block, signature="")
+        self._send("content_block_start", index=block.index, content_block=empty)
+
+    def _extend_block(self, block: Block, text: str, records: Json) -> None:
+        kind, field = _DELTAS[block.kind]
+        delta = {"type": kind, field: text}
+        self._send("content_block_delta", index=block.index, delta=delta, **records)
+
+    def _end_block(self, block: Block, is_last: bool) -> None:
+        if block.kind == "reasoning":
+            delta = {"type": "signature_delta", "signature": _SIGNATURE}
+            self._send("content_block_delta", index=block.index, delta=delta)
+        self._send("content_block_stop", index=block.index)
+
+    def _end_reply(self, records: Json) -> None:
+        usage = self._usage(self.finished.usage)
+        self._send("message_delta", delta=self._stop(), usage=usage, **self._verdict() | records)
+        self._send("message_stop")
+
+    def _whole(self) -> str:
+        # Arguments go as they were validated: read as floats, some numbers would change.
+        blocks = (
+            _with_json(_use(block), "input", block.text)
+            if block.call
+            else to_json(_prose(block, _SIGNATURE))
+            for block in self._blocks
+        )
+        message = self._header | self._stop() | {"usage": self._usage(self.finished.usage)}
+        extensions = self._verdict() | self._all_records()
+        return _with_json(message | extensions, "content", f"[{','.join(blocks)}]")
+
+    def _stop(self) -> Json:
+        finished = self.finished
+        if finished.reason == "length":
+            full = finished.closure and finished.closure.reason == "context"
+            reason = "model_context_window_exceeded" if full else "max_tokens"
+        elif finished.reason == "tool_calls":
+            reason = "tool_use"
+        else:
+            reason = "stop_sequence" if finished.stop_string else "end_turn"
+        return {"stop_reason": reason, "stop_sequence": finished.stop_string}
+
+    def _usage(self, usage: Usage) -> Json:
+        details = token_details([usage])
+        details["thinking_tokens"] = details.pop("reasoning_tokens")
+        return {
+            # A stream states this before the cached share is known. Clients add
+            # `cache_read_input_tokens` to it, so the share goes under another name.
+            "input_tokens": self.started.prompt_tokens,
+            "input_tokens_details": {"cached_tokens": usage.cached_tokens},
+            "output_tokens": output_tokens([usage]),
+            "output_tokens_details": details,
+        }
+
+
+def _use(block: Block) -> Json:
+    assert block.call is not None
+    return {"type": "tool_use", "id": block.call.id or new_id("toolu"), "name": block.call.name}
+
+
+def _prose(block: Block, signature: str) -> Json:
+    if block.kind == "reasoning":
+        return {"type": "thinking", "thinking": block.text, "signature": signature}
+    return {"type": "text", "text": block.text}
+
+
+def _with_json(fields: Json, name: str, json_text: str) -> str:
+    return f'{to_json(fields)[:-1]},"{name}":{json_text}}}'

@@ -1,0 +1,38 @@
+"""The served models, as each API lists them."""
+
+import time
+from datetime import UTC, datetime
+
+from serve.errors import ApiError
+from serve.wire.fields import quoted
+from serve.wire.rendering import Json
+
+
+class Models:
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self._created = int(time.time())
+
+    def resolve(self, name: str | None) -> str:
+        if name and name not in self._names:
+            served = " or ".join(map(quoted, self._names))
+            message = f"the model {quoted(name)} is not served here; use {served}"
+            raise ApiError(message, "model", "model_not_found", status=404)
+        return name or self._names[0]
+
+    def describe(self, name: str, anthropic: bool) -> Json:
+        name = self.resolve(name)
+        if not anthropic:
+            return {"id": name, "object": "model", "created": self._created, "owned_by": "callseal"}
+        return {
+            "id": name,
+            "type": "model",
+            "display_name": name,
+            "created_at": datetime.fromtimestamp(self._created, UTC).isoformat(),
+            "lifecycle": "active",
+        }
+
+    def listing(self, anthropic: bool) -> Json:
+        page = {"has_more": False, "first_id": self._names[0], "last_id": self._names[-1]}
+        described = [self.describe(name, anthropic) for name in self._names]
+        return (page if anthropic else {"object": "list"}) | {"data": described}

@@ -1,0 +1,197 @@
+"""The body of POST /v1/responses."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from serve.errors import ApiError
+from serve.request import Message, ReasoningEffort, Request, Schema, Tool
+from serve.wire.chat_request import NamedSchema, StreamOptions
+from serve.wire.fields import Exact, Items, by_type, refused
+from serve.wire.parameters import Budget, OpenAiParameters
+from serve.wire.responses_input import STATELESS, Input, Named, full_name
+from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function, ToolName
+from serve.wire.turns import gather
+
+_NO_LOGPROBS = "token logprobs are served by /v1/chat/completions only"
+
+
+class FunctionTool(Function):
+    type: Literal["function"] = "function"
+    allowed_callers: Items[Literal["direct"]] | None = None
+    defer_loading: bool = False  # The model is shown every tool.
+    output_schema: dict[str, Any] | None = None
+
+    def to_tools(self) -> list[Tool]:
+        return [self.to_tool()]
+
+    def echo(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value is not None}
+
+
+class Namespace(Exact):
+    """How some agents offer the tools of an MCP server."""
+
+    type: Literal["namespace"]
+    name: ToolName
+    description: str = ""
+    tools: Items[Annotated[FunctionTool, by_type({"function": FunctionTool}, "function")]]
+
+    def to_tools(self) -> list[Tool]:
+        tools = [replace(t.to_tool(), name=full_name(self.name, t.name)) for t in self.tools]
+        if tools and self.description:  # A template has no place for it, and once is enough.
+            description = "\n".join(filter(None, (self.description, tools[0].description)))
+            tools[0] = replace(tools[0], description=description)
+        return tools
+
+    def echo(self) -> dict[str, Any]:
+        return dict(self) | {"tools": [tool.echo() for tool in self.tools]}
+
+
+class AllowedTool(Named):
+    type: Literal["function"] = "function"
+
+
+class ToolChoice(Exact):
+    type: Literal["auto", "none", "required", "function", "allowed_tools"]
+    name: str | None = None
+    namespace: str | None = None
+    mode: Literal["auto", "required"] = "auto"
+    tools: Items[AllowedTool] | None = None
+
+    def apply(self, request: Request) -> Request:
+        if (self.type == "allowed_tools") != (self.tools is not None):
+            message = 'tool_choice.tools and the type "allowed_tools" go together'
+            raise ApiError(message, "tool_choice")
+        if self.type == "function":
+            if self.name is None:
+                raise ApiError('tool_choice of type "function" needs a name', "tool_choice")
+            name = full_name(self.namespace, self.name)
+            return replace(request, tool_choice="required", named_tool=name)
+        if self.type == "allowed_tools":
+            names = frozenset(tool.full_name for tool in self.tools or ())
+            return replace(request, tool_choice=self.mode, allowed_tools=names)
+        return replace(request, tool_choice=self.type)
+
+    def echo(self) -> Any:
+        if self.type not in ("function", "allowed_tools"):
+            return self.type
+        return self.model_dump(exclude_none=True, exclude={"mode"} if self.name else None)
+
+
+class PlainFormat(Exact):
+    type: Literal["text", "json_object"] = "text"
+
+    def to_schema(self) -> Schema | None:
+        return {"type": "object"} if self.type == "json_object" else None
+
+    def echo(self) -> dict[str, Any]:
+        return {"type": self.type}
+
+
+class SchemaFormat(NamedSchema):
+    type: Literal["json_schema"]
+
+    def to_schema(self) -> Schema:
+        return self.schema_
+
+    def echo(self) -> dict[str, Any]:
+        return {"type": self.type, "name": self.name or "", "schema": self.schema_, "strict": True}
+
+
+class TextOptions(Exact):
+    format: Annotated[
+        PlainFormat | SchemaFormat,
+        by_type({"text": PlainFormat, "json_object": PlainFormat, "json_schema": SchemaFormat}),
+    ] = PlainFormat()
+    verbosity: str | None = None
+
+
+class ReasoningOptions(Exact):
+    effort: ReasoningEffort | None = None
+    # The thinking comes whole, and the chat template decides how much of it the model sees again.
+    summary: str | None = None
+    generate_summary: str | None = None
+    context: str | None = None
+
+
+def _includable(extra: str) -> str:
+    """The others concern hosted tools, images or encryption, of which a reply here has none."""
+    if extra == "message.output_text.logprobs":
+        raise ValueError(_NO_LOGPROBS)
+    return extra
+
+
+OfferedTool = Annotated[
+    FunctionTool | Namespace,
+    by_type({"function": FunctionTool, "namespace": Namespace}, "function", HOSTED),
+]
+Stored = Annotated[None, refused(STATELESS)]
+
+
+class ResponsesRequest(OpenAiParameters):
+    previous_response_id: Stored = None
+    conversation: Stored = None
+    background: Stored = None
+    prompt: Annotated[None, refused("this server stores no prompts; send instructions")] = None
+    top_logprobs: Annotated[None, refused(_NO_LOGPROBS)] = None
+
+    input: Input
+    instructions: str | None = None
+    tools: Annotated[Items[OfferedTool], WITHIN_TOOL_LIMIT] = Field(default_factory=list)
+    tool_choice: Annotated[ToolChoice, OR_ITS_TYPE] = ToolChoice(type="auto")
+    text: TextOptions = TextOptions()
+    reasoning: ReasoningOptions = ReasoningOptions()
+    max_output_tokens: Budget | None = None
+    include: Items[Annotated[str, AfterValidator(_includable)]] = Field(default_factory=list)
+
+    # The reply says that it was not stored, and a prompt that is too long is refused.
+    store: bool = False
+    truncation: Literal["auto", "disabled"] = "disabled"
+    max_tool_calls: int | None = None  # It counts hosted tools only.
+    stream_options: StreamOptions = StreamOptions()
+    client_metadata: dict[str, Any] | None = None
+
+    def _particulars(self) -> Request:
+        system = Message("system", self.instructions) if self.instructions else None
+        messages = gather(filter(None, (system, *(item.to_message() for item in self.input))))
+        if not messages:
+            raise ApiError("input holds no message", "input")
+        request = Request(
+            messages=messages,
+            tools=tuple(tool for offered in self.tools for tool in offered.to_tools()),
+            parallel_calls=self.parallel_tool_calls,
+            answer_schema=self.text.format.to_schema(),
+            max_tokens=self.max_output_tokens,
+            reasoning_effort=self.reasoning.effort,
+            reasoning_budget=self.thinking_token_budget,
+        )
+        return self.tool_choice.apply(request)
+
+    def namespaced(self) -> dict[str, dict[str, str]]:
+        """How a call is to name each tool that is in a namespace."""
+        return {
+            full_name(group.name, tool.name): {"namespace": group.name, "name": tool.name}
+            for group in self.tools
+            if isinstance(group, Namespace)
+            for tool in group.tools
+        }
+
+    def echo(self) -> dict[str, Any]:
+        """The settings that a response repeats."""
+        return {
+            "instructions": self.instructions,
+            "tools": [tool.echo() for tool in self.tools],
+            "tool_choice": self.tool_choice.echo(),
+            "parallel_tool_calls": self.parallel_tool_calls,
+            "text": {"format": self.text.format.echo()},
+            "reasoning": {"effort": self.reasoning.effort, "summary": None},
+            "max_output_tokens": self.max_output_tokens,
+            "temperature": self.temperature,
+            "top_p": self.top_p,
+            "metadata": self.metadata or {},
+            "previous_response_id": None,
+            "store": False,
+            "truncation": "disabled",
+        }

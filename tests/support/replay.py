@@ -1,0 +1,72 @@
+"""A backend that keeps what it was asked and plays back given events, faults among them."""
+
+import asyncio
+from contextlib import aclosing
+from pathlib import Path
+
+import httpx
+
+from serve.config import ServerConfig
+from serve.events import Finished, Started, Text, Usage
+from serve.wire.api import create_api
+
+HANG = object()
+
+
+def finished(reason="stop", closure=None, choice=0, **fields):
+    return Finished(choice, reason, closure, Usage(chosen_tokens=5, forced_tokens=3), **fields)
+
+
+class Replay:
+    def __init__(self, *steps, **config):
+        """A step is an event, a batch of them, an exception to raise, or HANG."""
+        self.steps = steps or (Started(7), Text(0, "Hi"), finished())
+        self.requests = []
+        self.refusals = []
+        self.hanging = asyncio.Event()
+        self.closed = asyncio.Event()
+        config = {"model": "m", "served_names": ("m",), "store_directory": Path("unused")} | config
+        self.app = create_api(
+            ServerConfig(**config), self, lambda *seen: self.refusals.append(seen)
+        )
+        transport = httpx.ASGITransport(self.app)
+        self.http = httpx.AsyncClient(transport=transport, base_url="http://callseal")
+
+    async def stream(self, request):
+        self.requests.append(request)
+        try:
+            for step in self.steps:
+                if step is HANG:
+                    self.hanging.set()
+                    await asyncio.Future()
+                if isinstance(step, Exception):
+                    raise step
+                yield step if isinstance(step, list) else [step]
+        finally:
+            self.closed.set()
+
+    async def complete(self, request):
+        async with aclosing(self.stream(request)) as batches:
+            return [event async for batch in batches for event in batch]
+
+    async def count_tokens(self, request):
+        self.requests.append(request)
+        return 7
+
+    async def is_ready(self):
+        return True
+
+
+async def understood(api, **body):
+    """The request that a backend gets for this body."""
+    replay = Replay()
+    response = await replay.http.post(api.path, json=body)
+    assert response.status_code == 200, response.text
+    api.buffered(response.json())
+    return replay.requests[0]
+
+
+async def refusal(api, **body):
+    response = await Replay().http.post(api.path, json=body)
+    assert response.status_code == 400
+    return api.error(response.json())
