@@ -13,6 +13,7 @@ from serve.engine.platform import default_flags
 from serve.engine.session import VllmSession
 from serve.engine.vocabulary import engine_vocabulary
 from serve.errors import StartupError
+from serve.model.hub import tokenizer_flags
 
 # Flags that would take the place of the hook, or that it cannot work with.
 _REFUSED = {
@@ -30,7 +31,7 @@ class _FlagParser(FlexibleArgumentParser):  # type: ignore[misc]
 
 def engine_config(model: str, flags: Sequence[str]) -> Any:
     parsed = AsyncEngineArgs.add_cli_args(_FlagParser()).parse_args(
-        [f"--model={model}", *default_flags(), *flags]
+        [f"--model={model}", *default_flags(), *tokenizer_flags(model), *flags]
     )
     for name, reason in _REFUSED.items():
         if getattr(parsed, name):

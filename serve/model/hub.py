@@ -41,6 +41,12 @@ def find_model(model: str, revision: str | None = None) -> Path:
     return downloaded
 
 
+def tokenizer_flags(model: str) -> list[str]:
+    """For Mistral's folders vLLM would pick Mistral's own tokenizer, which runs no template."""
+    is_mistrals = any(Path(model).glob("consolidated*.safetensors"))
+    return ["--tokenizer-mode=hf"] if is_mistrals else []
+
+
 def _has_weights(folder: Path) -> bool:
     index = folder / "model.safetensors.index.json"
     if not index.exists():

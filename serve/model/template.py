@@ -4,11 +4,16 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
+
 from serve.errors import ApiError
 from serve.model.generic_prompt import TRANSCRIPT_TEMPLATE, ChatMessage
 from serve.request import Tool
 
 ChatTool = dict[str, Any]
+
+# From the base class, because vLLM's wrapper hides the signature.
+_RENDERER_ARGUMENTS = inspect.signature(PreTrainedTokenizerBase.apply_chat_template).parameters
 
 
 class Template:
@@ -17,8 +22,8 @@ class Template:
         self._stand_in = None if hf_tokenizer.chat_template else TRANSCRIPT_TEMPLATE
         self.source = str(self._stand_in or hf_tokenizer.chat_template)
         self.reserved = frozenset(
-            ("messages", "conversations", "self", *inspect.signature(self._apply).parameters)
-        ).union(hf_tokenizer.special_tokens_map)
+            ("messages", "conversations", *_RENDERER_ARGUMENTS, *hf_tokenizer.special_tokens_map)
+        )
         """Names that an option cannot have: it would replace the prompt or steer the renderer."""
 
     def render(

@@ -10,13 +10,14 @@ import xgrammar
 
 from grammar_service.vocabulary import Vocabulary
 from serve.errors import StartupError
+from serve.model.conversion import as_fast
 
 # Tokenizers often leave `<tool_call>` and its kind unmarked, so tags count as control tokens too.
 _TAG = re.compile(r"<.+>|\[.+\]")
 
 
 def read_vocabulary(hf_tokenizer: Any, size: int, stop_ids: Iterable[int]) -> Vocabulary:
-    stops = sorted(stop_ids)
+    hf_tokenizer, stops = as_fast(hf_tokenizer), sorted(stop_ids)
     if not hasattr(hf_tokenizer, "backend_tokenizer") or not stops:
         raise StartupError("the model needs a tokenizer.json and an end-of-sequence token")
     info = xgrammar.TokenizerInfo.from_huggingface(
@@ -34,6 +35,7 @@ def _control_tokens(hf_tokenizer: Any) -> dict[int, Any]:
 
 class Tokenizer:
     def __init__(self, hf_tokenizer: Any, vocabulary: Vocabulary) -> None:
+        hf_tokenizer = as_fast(hf_tokenizer)
         self.vocabulary = vocabulary
         control = _control_tokens(hf_tokenizer)
         self.control_ids: dict[str, int] = {t.content: id_ for id_, t in control.items()}

@@ -2,7 +2,10 @@
 
 import copy
 import functools
+import json
+import shutil
 from importlib.resources import files
+from pathlib import Path
 
 from serve.model.hub import find_model
 from tests.support.families.records import FAMILIES
@@ -60,5 +63,25 @@ def build_sentencepiece_model(folder):
         [p for p, id_ in vocabulary.items() if model.is_control(id_)], special_tokens=True
     )
     hf.save_pretrained(folder)
+    (folder / "tokenizer.model.v3").write_bytes(pieces.read_bytes())
     save_random_weights(folder, len(hf), hf.bos_token_id, hf.eos_token_id)
+    return folder
+
+
+def build_tiktoken_model(folder):
+    """Two random layers with no `tokenizer.json`. Loading it needs `trust_remote_code`."""
+    family = FAMILIES["kimi-k2"]
+    granite = json.loads((find_model(GRANITE) / "tokenizer.json").read_bytes())["model"]["vocab"]
+    ranks = {token: rank for token, rank in granite.items() if rank < 20_000}
+    settings = {
+        "auto_map": {"AutoTokenizer": ["tiktoken_wrapper.WrappedTiktoken", None]},
+        "tokenizer_class": "WrappedTiktoken",
+        "control": family.control,
+        "eos_token": family.stops[0],
+        "chat_template": family.template,
+    }
+    save_random_weights(folder, len(ranks) + len(family.control), None, len(ranks))
+    (folder / "ranks.json").write_text(json.dumps(ranks))
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    shutil.copy(Path(__file__).with_name("tiktoken_wrapper.py"), folder)
     return folder

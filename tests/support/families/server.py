@@ -1,0 +1,65 @@
+"""The routes and the decode loop on the real engine, with a prompter for each family."""
+
+import copy
+from contextvars import ContextVar
+
+from grammar_service.client import GrammarClient
+from grammar_service.service import GrammarService
+from grammar_service.store import EmbeddedStore
+from grammar_service.workers import Caps
+from serve.config import ServerConfig
+from serve.decode.ledger import Ledger
+from serve.engine.adapter import VllmEngine
+from serve.model.prompt import Prompter
+from serve.model.tokenizer import Tokenizer
+from tests.support.counts import Counts
+from tests.support.scripted_server import ScriptedServer
+
+_ledgers = ContextVar("ledgers", default=None)
+
+
+class WatchedLedger(Ledger):
+    """The engine never reads a reply's last forced tokens, so only the ledger has them all."""
+
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        if (ledgers := _ledgers.get()) is not None:
+            ledgers.append(self)
+
+
+class FamilyServer(ScriptedServer):
+    def __init__(self, model, store_directory):
+        self.config = ServerConfig(
+            model=str(model),
+            served_names=("random",),
+            store_directory=store_directory,
+            engine_flags=("--max-model-len=2048", "--dtype=float32"),
+        )
+        self.engine = VllmEngine(self.config)
+        self.tokenizer = Tokenizer(self.engine.hf_tokenizer, self.engine.vocabulary)
+        counts = Counts()
+        self.grammar_service = GrammarService(EmbeddedStore(store_directory), counts, Caps())
+        self.grammars = GrammarClient(
+            self.grammar_service.automaton, self.engine.vocabulary, counts
+        )
+
+    def for_family(self, name, hf):
+        """Another server on the same engine, with the chat template of `hf`."""
+        other = copy.copy(self)
+        other.family = name
+        other.prompter = Prompter(hf, self.tokenizer, self.engine.context)
+        other._connect()
+        return other
+
+    async def with_tokens(self, **body):
+        """The reply, and its token ids. The decode loop must be using `WatchedLedger`."""
+        _ledgers.set(ledgers := [])
+        reply = await self.buffered(**body)
+        return reply, ledgers[0].tokens
+
+    def raw_text(self, tokens):
+        return self.engine.hf_tokenizer.decode(tokens)
+
+    def close(self):
+        self.engine.shutdown()
+        self.grammar_service.close()
