@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
-from serve.config import Launch, ServerConfig
+from serve.config import Launch, ModelConfig, Placement, ServerConfig
 from serve.engine.flags import read_flags
 from serve.engine.platform import uses_gpu
 from serve.model.dialects import DIALECTS
@@ -105,7 +105,8 @@ def serve(
 ) -> None:
     """Serve models behind an OpenAI-compatible API."""
     if model and model.startswith("-"):  # The model is in the file, and this is vLLM's first flag.
-        model, engine_flags = None, [model, *(engine_flags or ())]
+        engine_flags = [model, *(engine_flags or ())]
+        model = None
     flags = {
         "model": ("MODEL", model),
         "engine_flags": ("the flags after --", engine_flags),
@@ -151,16 +152,18 @@ def _run(config: ServerConfig, where: Launch) -> None:
         check_port(where.host, where.port)
         if not is_loopback(where.host):
             require_key(config, f"other machines can reach {where.host}, and there is no API key")
-        config = _with_folders(config)
+        config = _on_this_machine(config)
     launch(config, where.host, where.port, where.verbose, where.ray_address)
 
 
-def _with_folders(config: ServerConfig) -> ServerConfig:
-    """Downloads each model once, here, where its progress and its errors can be seen."""
-    first, *more = (
-        each.model_copy(
-            update={"model": str(find_model(each.model, read_flags(each.engine_flags).revision))}
-        )
-        for each in (config, *config.more_models)
-    )
-    return config.model_copy(update={"model": first.model, "more_models": tuple(more)})
+def _on_this_machine(config: ServerConfig) -> ServerConfig:
+    """Models are downloaded here, where errors can be seen. A placement would never be met."""
+
+    def located(model: ModelConfig) -> dict[str, Any]:
+        folder = find_model(model.model, read_flags(model.engine_flags).revision)
+        return {"model": str(folder), "placement": Placement()}
+
+    first = located(config)
+    more = tuple(model.model_copy(update=located(model)) for model in config.more_models)
+    anywhere = dict.fromkeys(("ingress_placement", "grammar_placement"), Placement())
+    return config.model_copy(update=first | anywhere | {"more_models": more})

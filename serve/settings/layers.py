@@ -53,7 +53,8 @@ def source(layers: Sequence[Layer], place: Place) -> Layer:
                 return count
         return len(place)
 
-    return max(reversed(layers), key=depth)
+    latest_first = list(reversed(layers))
+    return max(latest_first, key=depth)
 
 
 def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

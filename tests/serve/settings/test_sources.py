@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from serve.config import Launch, Limits, Scale, ServerConfig
+from serve.config import Launch, Limits, Placement, Scale, ServerConfig
 from serve.model.dialects import Dialect, Thinking
 from serve.settings.checks import KEYS
 
@@ -116,6 +116,12 @@ def test_paths_start_from_the_file_that_gives_them(settings, tmp_path):
     config = settings(CALLSEAL_CONFIG="etc/c.yaml", CALLSEAL_STORE_DIRECTORY="b").config
     assert (config.model, config.served_names) == (str(tmp_path / "etc/weights"), ("weights",))
     assert config.store_directory == tmp_path / "b"
+
+
+def test_a_clusters_placement_does_not_hold_up_the_local_ray(settings):
+    file = f"{TWO}\nplacement: {{cpus: 8}}\ningress_placement: {{resources: {{front: 1}}}}"
+    for model in settings(file=file).config.models:
+        assert model.placement == model.ingress_placement == Placement()
 
 
 def test_vllms_flag_still_names_the_model(settings):
