@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import httpx
@@ -205,6 +205,7 @@ def test_a_new_engine_flag_rolls_the_replica_and_loses_no_stream(cluster, args):
 def test_a_burst_takes_the_replicas_to_two_and_back(cluster, args, pytestconfig):
     eager = {"target": 4, "up_seconds": 0, "down_seconds": 5, "window_seconds": 11}
     args |= {"limits": {"tools": 100}, "autoscaling": eager}
+    args |= {"ingress_replicas": [1, 2], "ingress_autoscaling": dict(eager)}
     ingress = cluster.running("Ingress")
     cluster.deploy(args)
     cluster.wait_until(lambda: replaced(cluster, "Ingress", ingress))
@@ -214,14 +215,25 @@ def test_a_burst_takes_the_replicas_to_two_and_back(cluster, args, pytestconfig)
         *("--quiet-seconds=5", "--burst-users=12", "--burst-seconds=15", "--max-tokens=12"),
     ]
     environment = os.environ | {"CALLSEAL_API_KEY": KEY}
-    run = subprocess.run(
-        command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True
-    )
+    ingresses = set()
+    with ThreadPoolExecutor() as pool:
+        locust = pool.submit(
+            subprocess.run,
+            command,
+            cwd=pytestconfig.rootpath,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        while not wait([locust], timeout=3).done:
+            ingresses.add(len(cluster.running("Ingress")))
+    run = locust.result()
     print(run.stdout, run.stderr)
     assert run.returncode == 0
     assert re.search(r"Requests: [1-9]\d+, of which 0 failed", run.stdout)
     assert re.search(r"Replicas: 1 at \d+ s, 2 at \d+ s, 1 at \d+ s\n", run.stdout)
     assert "New compiles: 0" in run.stdout
+    assert {1, 2} <= ingresses
 
 
 def test_a_second_model_is_added_and_served_by_name(cluster, args, random_model_without_tools):
