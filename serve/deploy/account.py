@@ -56,9 +56,15 @@ class Account:
             if isinstance(event, Finished):
                 self._finished[event.choice] = event
 
+    @property
+    def has_ended(self) -> bool:
+        return self._error is not None or len(self._finished) == self._choices
+
     def retry(self, resumes: bool) -> None:
         books = self._books
         self._retries += 1
+        if not resumes:
+            self._finished.clear()
         books.running.discard(self)
         books.queued.add(self)
         kind = "resume" if resumes else "retry"
@@ -93,7 +99,7 @@ class Account:
     def _outcome(self) -> Outcome:
         if self._error:
             return "refused" if self._error.status < 500 else "failed"
-        if len(self._finished) < self._choices:
+        if not self.has_ended:
             return "cancelled"
         closures = [each.closure for each in self._finished.values() if each.closure]
         if any(repair.kind == "dropped" for closure in closures for repair in closure.repairs):

@@ -40,10 +40,6 @@ class Progress:
                 case Finished():
                     self._choices[event.choice].finished = True
 
-    @property
-    def finished(self) -> bool:
-        return all(choice.finished for choice in self._choices)
-
     def remainder(self) -> Request | None:
         """None if the reply cannot be resumed: text alone does not tell which scores were sent."""
         request = self._request

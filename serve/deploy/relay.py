@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from serve.deploy.account import Account
 from serve.deploy.progress import Progress
-from serve.errors import ApiError
+from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started
 from serve.request import Request
 
@@ -37,6 +37,7 @@ async def relay(
     """Ends with `Finished` for every choice, or with `Failed`. A buffered reply is one batch."""
     progress, backstop = Progress(request), _backstop(request)
     remainder, losses, announced = request, 0, False
+    error: ApiError | None = None
     while True:
         held: list[Event] = []
         try:
@@ -52,17 +53,17 @@ async def relay(
                     progress.note(batch)
                     if batch:
                         yield batch
-            if held:
-                yield held
-            return
+            if not account.has_ended:
+                raise server_error("the replica ended the reply too soon; its log has the cause")
+            break
         except QueueFullError:
             if not losses:
                 error = _overloaded()
                 break
             await asyncio.sleep(_REQUEUE_S)  # It was admitted once, so it is not turned away.
         except ReplicaLostError:
-            if progress.finished:
-                return
+            if account.has_ended:
+                break
             losses += 1
             if losses == ATTEMPTS or (rest := progress.remainder()) is None:
                 error = _lost()
@@ -75,8 +76,11 @@ async def relay(
         except ApiError as refusal:
             error = refusal
             break
-    account.observe([Failed(error)])
-    yield [Failed(error)]
+    if error:
+        held = [Failed(error)]
+        account.observe(held)
+    if held:
+        yield held
 
 
 async def ask(replicas: Replicas, method: str, request: Request) -> Any:

@@ -111,7 +111,7 @@ class Replica:
 
     async def _watch_engine(self) -> None:
         """Ends the replica with its engine. Ray would wait for three failed health checks, and
-        meanwhile favour it, since it answers so quickly. Every router drops a dead actor at once."""
+        meanwhile favour it, since it answers so quickly. Routers drop a dead actor at once."""
         with suppress(Exception):
             while True:
                 await self.check_health()

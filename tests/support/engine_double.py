@@ -86,6 +86,9 @@ class DoubleSession:
     async def sample(self, reply, forced, stretch):
         engine = self._engine
         engine.sessions.add(self)
+        if stretch.scored:
+            yield Sampled(stretch.scored[0], 0.0, tuple((token, -1.0) for token in stretch.scored))
+            return
         written = engine.spell(reply)
         assert self._script.startswith(written), written
         for index, token in enumerate(engine.continuation(self._script[len(written) :])):
