@@ -110,6 +110,9 @@ class Request:
     sent: tuple[Sent, ...] = ()
     """One for each choice, to resume a reply. Only what follows is reported."""
 
+    def sent_of(self, choice: int) -> Sent:
+        return self.sent[choice] if self.sent else Sent()
+
     @property
     def callable_tools(self) -> tuple[Tool, ...]:
         if self.tool_choice == "none":

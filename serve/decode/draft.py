@@ -66,6 +66,13 @@ class Draft:
         elif was_safe and not chosen:
             self._safe_length = len(self.text)
 
+    def extend(self, data: bytes, chosen: bool) -> None:
+        """Appends bytes that are known to be legal."""
+        for byte in data:
+            cursor = self.cursor.copy()
+            cursor.feed(bytes((byte,)))
+            self.append(byte, cursor, chosen)
+
     @property
     def open_value(self) -> bytes:
         """What has been written of an unfinished string or number."""

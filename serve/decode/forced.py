@@ -1,28 +1,30 @@
 """Turns forced text into the tokens that the model would have used for it."""
 
-import re
-
+from serve.decode.alphabet import Alphabet
 from serve.decode.masks import TokenIndex
 from serve.decode.positions import InDocument
 from serve.decode.trail import Trail
-from serve.model.dialects import Dialect
+from serve.model.dialects import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
 
 _MOST_HELD_BACK = 3
 
 
 class ForcedTokens:
-    def __init__(self, tokenizer: Tokenizer, index: TokenIndex, dialect: Dialect) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        index: TokenIndex,
+        dialect: Dialect,
+        thinking: Thinking | None = None,
+    ) -> None:
         self._tokenizer = tokenizer
         self._index = index
-        self.markers = {
-            marker.encode(): tokenizer.control_ids[marker]
-            for marker in (dialect.opener, dialect.closer)
-            if marker in tokenizer.control_ids
-        }
+        around_thinking = (thinking.opener, thinking.closer, thinking.after) if thinking else ()
+        self.alphabet = Alphabet(tokenizer, (*dialect.texts, *around_thinking))
+        self.markers = {text.encode(): token for text, token in self.alphabet.markers.items()}
         """The dialect's markers that are single tokens in this vocabulary."""
         self._marker_texts = {token: text for text, token in self.markers.items()}
-        self._marker = re.compile(b"|".join(map(re.escape, self.markers)) or b"(?!)")
 
     def spell(self, token: int) -> bytes:
         """As in a text answer, but a marker shows even where the tokenizer would hide it."""
@@ -31,10 +33,10 @@ class ForcedTokens:
     def legal_markers(self, trail: Trail) -> list[int]:
         if isinstance(trail.position, InDocument):
             return []
-        return [token for text, token in self.markers.items() if trail.admits(text)]
+        return [token for spare, token in self.alphabet.tokens.items() if trail.admits(spare)]
 
     def take_all(self, trail: Trail) -> list[int]:
-        tokens = self._encode(trail)
+        tokens = self.alphabet.encode(bytes(trail.unread))
         trail.mark_read(len(trail.unread))
         return tokens
 
@@ -43,7 +45,7 @@ class ForcedTokens:
 
         Appending ` "` would deny the model its usual ` "/` or ` "$`, and it writes worse after
         a split that it never saw in training. The first `at_least` bytes are always taken."""
-        tokens = self._encode(trail)
+        tokens = self.alphabet.encode(bytes(trail.unread))
         keep, held_back, tail = len(tokens), 0, b""
         for count, token in enumerate(reversed(tokens[-_MOST_HELD_BACK:]), start=1):
             spelling = self._tokenizer.vocabulary.tokens[token]
@@ -54,14 +56,3 @@ class ForcedTokens:
                 keep, held_back = len(tokens) - count, len(tail)
         trail.mark_read(len(trail.unread) - held_back)
         return tokens[:keep]
-
-    def _encode(self, trail: Trail) -> list[int]:
-        text = bytes(trail.unread)
-        tokens: list[int] = []
-        start = 0
-        for match in self._marker.finditer(text):
-            if trail.unread_framing[match.start()]:  # In an argument it is only text.
-                tokens += self._tokenizer.encode_bytes(text[start : match.start()])
-                tokens.append(self.markers[match[0]])
-                start = match.end()
-        return tokens + self._tokenizer.encode_bytes(text[start:])

@@ -4,15 +4,23 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from serve.decode.deadline import Deadline
 from serve.decode.engine import Sampled
 from serve.events import ClosureReason, Usage
 
 
 class Ledger:
-    def __init__(self, budget: int | None, room: int, on_token: Callable[[Sampled], None]) -> None:
+    def __init__(
+        self,
+        budget: int | None,
+        room: int,
+        on_token: Callable[[Sampled], None],
+        deadline: float | None = None,
+    ) -> None:
         """`room` is the number of tokens that the context window has left after the prompt."""
         self._budget = budget
         self.room = room
+        self.deadline = Deadline(deadline)
         self._on_token = on_token
         self.tokens: list[int] = []
         self.chosen: Counter[int] = Counter()
@@ -33,7 +41,9 @@ class Ledger:
     def limit_reached(self) -> ClosureReason | None:
         if self.usage.chosen_tokens == self._budget:
             return "max_tokens"
-        return None if self.has_room else "context"
+        if not self.has_room:
+            return "context"
+        return "deadline" if self.deadline.passed else None
 
     def add(self, sampled: Sampled, chosen: bool) -> None:
         self._count(chosen)
@@ -57,7 +67,8 @@ class Ledger:
         return len(tokens)
 
     def _count(self, chosen: bool) -> None:
-        if chosen:
+        # A resumed reply's text may split into more tokens than it was first written in.
+        if chosen and self.usage.chosen_tokens != self._budget:
             self.usage.chosen_tokens += 1
         else:
             self.usage.forced_tokens += 1

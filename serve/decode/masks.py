@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 import numpy as np
 
 from grammar_service.vocabulary import Vocabulary
+from serve.decode.alphabet import SPARE
 from serve.decode.positions import Position
 
 _WALK_STEPS = 96
@@ -18,7 +19,11 @@ _EXTENSION_STEPS = 256
 class TokenIndex:
     def __init__(self, vocabulary: Vocabulary) -> None:
         ids = sorted(
-            (id_ for id_, token in enumerate(vocabulary.tokens) if token),
+            (
+                id_
+                for id_, token in enumerate(vocabulary.tokens)
+                if token and not SPARE.search(token)
+            ),
             key=vocabulary.tokens.__getitem__,
         )
         self._tokens = [vocabulary.tokens[id_] for id_ in ids]

@@ -1,13 +1,20 @@
 """What one request's reply may contain, and how each of its documents is enforced."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import closer
 from grammar_service.ebnf import to_ebnf
 from serve.config import TruncationPolicy
-from serve.model.dialects import Dialect
+from serve.decode.alphabet import SPARE
+from serve.decode.tagged.syntax import TagSyntax
+from serve.model.dialects import INDEX, Dialect, Thinking
 from serve.request import OnTruncation, Request
 from serve.schemas import CheckedSchema, check_schemas
+
+Stage = Literal["before", "inside", "after"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,12 @@ class Target:
     lead: str = ""
     tail: str = ""
     """The automaton includes the framing on both sides, since tokens span those edges."""
+    tags: TagSyntax | None = None
+    """If set, the model writes the document in these, and it has no automaton."""
+
+    def as_written(self, document: bytes) -> bytes:
+        """How the model writes this much of the document."""
+        return self.tags.write(document) if self.tags else document
 
     def cursor(self) -> closer.Cursor:
         return self.schema.shape.cursor(separators=self.separators)
@@ -44,6 +57,17 @@ class Plan:
     dialect: Dialect
     tools: tuple[Target, ...]
     answer: Target | None
+    pack: Callable[[str], bytes] = str.encode
+    """Spells the dialect's own text in the reply's alphabet."""
+    thinking: Thinking | None = None
+    stage: Stage = "after"
+    """Where the prompt leaves the model's thinking."""
+    reserve: int = 0
+    """The tokens that thinking must leave for a document."""
+
+    @property
+    def needs_document(self) -> bool:
+        return self.must_call or self.answer is not None
 
     @property
     def must_call(self) -> bool:
@@ -51,23 +75,53 @@ class Plan:
 
     @property
     def many_calls(self) -> bool:
-        return self.request.parallel_calls and self.request.named_tool is None
+        request = self.request
+        return self.dialect.parallel and request.parallel_calls and request.named_tool is None
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        return self.tools if self.answer is None or self.must_call else (*self.tools, self.answer)
+        """Those that may need an automaton."""
+        tools = () if self.dialect.tags else self.tools
+        return tools if self.answer is None or self.must_call else (*tools, self.answer)
+
+    @cached_property
+    def past_calls(self) -> int:
+        return sum(len(message.calls) for message in self.request.messages)
+
+    def after_name(self, call: int) -> bytes:
+        return self.pack(self.dialect.after_name(self.past_calls + call))
+
+    def call_id(self, tool: str, call: int) -> str | None:
+        return self.dialect.id_of(tool, self.past_calls + call)
+
+    def tool_named(self, name: str) -> Target:
+        return next(target for target in self.tools if target.tool == name)
 
 
-def plan_reply(request: Request, dialect: Dialect, policy: TruncationPolicy) -> Plan:
+def plan_reply(
+    request: Request,
+    dialect: Dialect,
+    policy: TruncationPolicy,
+    pack: Callable[[str], bytes] = str.encode,
+) -> Plan:
     schemas = check_schemas(request)
+    # No token spans a marker, and an automaton must not depend on the call's index.
+    lead = SPARE.split(pack(dialect.before_arguments.rpartition(INDEX)[2]))[-1].decode()
+    tail = SPARE.split(pack(dialect.after_arguments))[0].decode()
+    syntax = None
+    if tags := dialect.tags:
+        texts = (tags.before_key, tags.before_value, tags.after_value, dialect.ending)
+        before_key, before_value, after_value, ending = map(pack, texts)
+        syntax = TagSyntax(before_key, before_value, after_value, ending, tags.capital_booleans)
     tools = tuple(
         Target(
             tool.name,
             schemas[tool.name],
             policy.resolve(tool.name, tool.on_truncation or request.on_truncation),
             dialect.separators,
-            dialect.before_arguments,
-            dialect.after_arguments,
+            lead,
+            tail,
+            syntax,
         )
         for tool in request.callable_tools
     )
@@ -78,4 +132,4 @@ def plan_reply(request: Request, dialect: Dialect, policy: TruncationPolicy) -> 
     for target in filter(None, (*tools, answer)):
         if target.schema.is_large:
             target.cursor()  # The first one works out each smallest value. We are off the loop.
-    return Plan(request, dialect, tools, answer)
+    return Plan(request, dialect, tools, answer, pack)

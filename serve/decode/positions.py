@@ -9,29 +9,51 @@ from functools import partial
 
 import closer
 from serve.decode.plan import Plan, Target
+from serve.decode.tagged.arguments import TaggedArguments
 
 
 @dataclass(frozen=True, slots=True)
 class InFraming:
-    """Part of the way through one of several fixed texts, none a prefix of another."""
+    """Part of the way through one of several fixed texts."""
 
     branches: tuple[tuple[bytes, Callable[[], "Position"]], ...]
     offset: int = 0
     can_end: bool = False
+    between_calls: bool = False
+    """A choice here says only whether another call begins."""
 
     @property
     def written(self) -> bytes:
         return self.branches[0][0][: self.offset]
 
     def legal(self) -> bytes:
-        return bytes(dict.fromkeys(text[self.offset] for text, _ in self.branches))
+        onward = (
+            text[self.offset : self.offset + 1] or then().legal() for text, then in self.branches
+        )
+        return bytes(dict.fromkeys(b"".join(onward)))
 
     def step(self, byte: int) -> "Position | None":
-        branches = tuple(branch for branch in self.branches if branch[0][self.offset] == byte)
+        branches = self._taking(byte)
         if not branches:
-            return None
+            beyond = self.left_by(byte)
+            return beyond and beyond.step(byte)
         text, then = branches[0]
-        return then() if len(text) == self.offset + 1 else InFraming(branches, self.offset + 1)
+        if len(branches) == 1 and len(text) == self.offset + 1:
+            return then()
+        return InFraming(branches, self.offset + 1, between_calls=self.between_calls)
+
+    def left_by(self, byte: int) -> "Position | None":
+        """What follows a text that is whole, if `byte` goes on with no longer one.
+
+        Where nothing ends a tool's name, only the next byte tells `get` from `get_all`."""
+        whole = next((then for text, then in self.branches if len(text) == self.offset), None)
+        return whole() if whole and not self._taking(byte) else None
+
+    def _taking(self, byte: int) -> tuple[tuple[bytes, Callable[[], "Position"]], ...]:
+        wanted = bytes((byte,))
+        return tuple(
+            branch for branch in self.branches if branch[0].startswith(wanted, self.offset)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,13 +79,37 @@ class InDocument:
         return InDocument(self.target, cursor, self.then)
 
 
-Position = InFraming | InDocument
+@dataclass(frozen=True, slots=True)
+class InTags:
+    """In tagged arguments, which run through the end of their call."""
+
+    target: Target
+    arguments: TaggedArguments
+    then: Callable[[], "Position"]
+
+    @property
+    def can_end(self) -> bool:
+        return False
+
+    def legal(self) -> bytes:
+        return self.arguments.legal()
+
+    def step(self, byte: int) -> "Position | None":
+        arguments = self.arguments.step(byte)
+        if arguments is None:
+            return None
+        return self.then() if arguments.done else InTags(self.target, arguments, self.then)
+
+
+Position = InFraming | InDocument | InTags
 
 END = InFraming((), can_end=True)
 
 
-def document_position(plan: Plan, target: Target, cursor: closer.Cursor) -> Position:
-    return InDocument(target, cursor, partial(_call_end, plan) if target.tool else lambda: END)
+def document_position(plan: Plan, target: Target, cursor: closer.Cursor, call: int = 0) -> Position:
+    """In a JSON document. `call` counts the reply's earlier calls, here and below."""
+    then = partial(_call_end, plan, call) if target.tool else lambda: END
+    return InDocument(target, cursor, then)
 
 
 def answer_start(answer: Target) -> Position:
@@ -72,31 +118,47 @@ def answer_start(answer: Target) -> Position:
 
 def call_start(plan: Plan, opening: str, can_end: bool = False) -> Position:
     """`opening` is what remains to be written ahead of the dialect's text before the name."""
-    text = opening + plan.dialect.before_name
-    return InFraming(((text.encode(), partial(_tool_name, plan)),), can_end=can_end)
+    text = plan.pack(opening + plan.dialect.before_name)
+    then = partial(tool_name, plan, 0)
+    return InFraming(((text, then),), can_end=can_end) if text else then()
 
 
-def _tool_name(plan: Plan) -> Position:
+def tool_name(plan: Plan, call: int) -> Position:
+    after = plan.after_name(call)
     return InFraming(
         tuple(
-            (f"{target.tool}{target.lead}".encode(), partial(_arguments, plan, target))
+            (f"{target.tool}".encode() + after, partial(arguments_start, plan, target, call))
             for target in plan.tools
         )
     )
 
 
-def _arguments(plan: Plan, target: Target) -> Position:
-    return document_position(plan, target, target.cursor())
+def arguments_start(plan: Plan, target: Target, call: int) -> Position:
+    if target.tags is None:
+        return document_position(plan, target, target.cursor(), call)
+    arguments = TaggedArguments.begin(target.tags, target.separators, target.cursor())
+    return InTags(target, arguments, partial(_after_call, plan, call))
 
 
-def _call_end(plan: Plan) -> Position:
-    text = plan.dialect.after_arguments + plan.dialect.closer
-    return InFraming(((text.encode(), partial(_after_call, plan)),))
+def _call_end(plan: Plan, call: int) -> Position:
+    return _through(plan.pack(plan.dialect.ending), partial(_after_call, plan, call))
 
 
-def _after_call(plan: Plan) -> Position:
+def _after_call(plan: Plan, call: int) -> Position:
+    dialect, name = plan.dialect, partial(tool_name, plan, call + 1)
+    last = plan.pack(dialect.after_calls)
     if not plan.many_calls:
-        return END
+        return _through(last, lambda: END)
+    between, opening = plan.pack(dialect.between_calls), plan.pack(dialect.opening(call + 1))
+    if last:
+        return InFraming(((between + opening, name), (last, lambda: END)), between_calls=True)
     # A line break alone is not yet a wish to call again, so the reply may also end after it.
-    next_call = partial(call_start, plan, plan.dialect.opener, can_end=True)
-    return InFraming(((plan.dialect.between_calls.encode(), next_call),), can_end=True)
+    return _or_end(between, partial(_or_end, opening, name))
+
+
+def _through(text: bytes, then: Callable[[], Position]) -> Position:
+    return InFraming(((text, then),)) if text else then()
+
+
+def _or_end(text: bytes, then: Callable[[], Position]) -> Position:
+    return InFraming(((text, then),), can_end=True, between_calls=True) if text else then()

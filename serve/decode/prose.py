@@ -7,30 +7,42 @@ from collections.abc import Sequence
 class Prose:
     """Releases text as soon as it can be part of neither a stop string nor a call's framing."""
 
-    def __init__(self, stops: Sequence[str], opener: str | None) -> None:
-        self._opener = opener.encode() if opener else None
-        self._endings = [stop.encode() for stop in stops]
-        if self._opener:
-            self._endings.insert(0, self._opener)
+    def __init__(self, stops: Sequence[str], opener: str | None, *other_openers: str) -> None:
+        self._openers = [text.encode() for text in (opener, *other_openers) if text]
+        self._endings = [*self._openers, *(stop.encode() for stop in stops)]
+        self._first_bytes = {ending[0] for ending in self._endings if ending}
+        self._longest = max(map(len, self._endings), default=0)
         self._held = b""
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self.skips_space = False
+        """Until the first text: what stands between thinking and its tags is neither's."""
+        self.ending = b""
+        """The opener or the stop string that ended the text."""
         self.stopped = False
         self.after_opener: bytes | None = None
         """Once a call has opened: the bytes that followed the opener in the same token."""
 
+    @property
+    def undecided(self) -> bool:
+        """Whether it holds back more than white space."""
+        return bool(self._held.strip())
+
     def feed(self, data: bytes) -> str:
         text = self._held + data
+        if self.skips_space:
+            text = text.lstrip()
+            self.skips_space = not text
         found = [(text.find(ending), ending) for ending in self._endings if ending in text]
         if not found:
             released = self._before_partial(text, self._endings)
             # Space ahead of a call belongs to its framing.
-            released = released.rstrip() if self._opener else released
+            released = released.rstrip() if self._openers else released
             self._held = text[len(released) :]
             return self._decoder.decode(released)
 
         start, ending = min(found, key=lambda match: match[0])
-        self._held = b""
-        if ending == self._opener:
+        self._held, self.ending = b"", ending
+        if ending in self._openers:
             self.after_opener = text[start + len(ending) :]
             return self._decoder.decode(text[:start].rstrip(), final=True)
         self.stopped = True
@@ -39,14 +51,13 @@ class Prose:
     def flush(self, cut: bool) -> str:
         """What is still held. A cut leaves out half an opener and half a character."""
         held, self._held = self._held, b""
-        if cut and self._opener:
-            held = self._before_partial(held, [self._opener])
+        if cut:
+            held = self._before_partial(held, self._openers)
         return self._decoder.decode(held, final=not cut)
 
-    @staticmethod
-    def _before_partial(text: bytes, endings: Sequence[bytes]) -> bytes:
-        longest = max(map(len, endings), default=0)
-        for start in range(max(0, len(text) - longest), len(text)):
-            if any(ending.startswith(text[start:]) for ending in endings):
+    def _before_partial(self, text: bytes, endings: Sequence[bytes]) -> bytes:
+        for start in range(max(0, len(text) - self._longest), len(text)):
+            begun = text[start:]
+            if begun[0] in self._first_bytes and any(end.startswith(begun) for end in endings):
                 return text[:start]
         return text

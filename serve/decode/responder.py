@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -16,8 +17,10 @@ from serve.decode.forced import ForcedTokens
 from serve.decode.loop import ChoiceDecoder
 from serve.decode.masks import TokenIndex
 from serve.decode.plan import Plan, plan_reply
+from serve.decode.resume import Unsent
 from serve.decode.sampling import tolerates_late_masks
 from serve.decode.supply import AutomatonSupply
+from serve.decode.thinking import stage_of
 from serve.decode.toolkit import Toolkit
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started, Unenforced, Warmed
@@ -45,7 +48,7 @@ class Responder:
         self._calibration = calibration or Calibration()
         self._reasoning = reasoning or ReasoningPolicy()
         index = TokenIndex(tokenizer.vocabulary)
-        forced = ForcedTokens(tokenizer, index, prompter.dialect)
+        forced = ForcedTokens(tokenizer, index, prompter.dialect, prompter.thinking)
         self._kit = Toolkit(tokenizer, index, forced, AutomatonSupply(grammars))
 
     async def respond(self, request: Request) -> AsyncGenerator[list[Event], None]:
@@ -65,6 +68,7 @@ class Responder:
 
     async def count_tokens(self, request: Request) -> int:
         """The prompt's length, even if the context could not hold it."""
+        self._check_options(request)
         return await asyncio.to_thread(self._prompter.count, request)
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:
@@ -93,8 +97,9 @@ class Responder:
                 choices = [
                     tasks.create_task(self._decode(plan, prompt, choice, emit))
                     for choice in range(request.choices)
+                    if not request.sent_of(choice).finished
                 ]
-                await asyncio.wait(choices)
+                await asyncio.gather(*choices, return_exceptions=True)
                 warming.cancel()
         except* ApiError as errors:
             emit(Failed(cast(ApiError, _first(errors))))
@@ -110,16 +115,35 @@ class Responder:
             if token >= size:
                 message = f"logit_bias: token {token} is outside this model's vocabulary of {size}"
                 raise ApiError(message, "logit_bias")
-        return self._plan(request), self._prompter.encode(request)
+        self._check_options(request)
+        plan, prompt = self._plan(request), self._prompter.encode(request)
+        thinking = self._prompter.thinking
+        stage = stage_of(prompt, thinking, self._kit.forced.alphabet)
+        return replace(
+            plan, thinking=thinking, stage=stage, reserve=self._reasoning.reserve
+        ), prompt
+
+    def _check_options(self, request: Request) -> None:
+        allowed = self._reasoning.template_options
+        for name in request.template_options:
+            if name not in allowed:
+                raise ApiError(
+                    f"chat_template_kwargs: this server does not take {name[:64]!r}; "
+                    f"it takes {', '.join(allowed) or 'none'}",
+                    "chat_template_kwargs",
+                )
 
     def _plan(self, request: Request) -> Plan:
-        return plan_reply(request, self._prompter.dialect, self._truncation)
+        pack = self._kit.forced.alphabet.pack
+        return plan_reply(request, self._prompter.dialect, self._truncation, pack)
 
     async def _decode(
         self, plan: Plan, prompt: list[int], choice: int, emit: Callable[[Event], None]
     ) -> None:
         request, room = plan.request, self._prompter.context - len(prompt)
         open_session = partial(self._engine.open, prompt, request.cache_salt)
+        if request.sent:
+            emit = Unsent(plan, request.sent_of(choice), emit)
         if not request.jumps:
             open_session = partial(open_session, jumps=False)
         async with asyncio.TaskGroup() as tasks:

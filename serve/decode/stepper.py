@@ -1,4 +1,4 @@
-"""Takes a transcript forward by one stretch: picks its mask and guess, and checks its tokens."""
+"""Takes a transcript forward by stretches: picks each one's mask and guess, and checks it."""
 
 import asyncio
 from contextlib import aclosing
@@ -11,11 +11,13 @@ from serve.decode.draft import Draft
 from serve.decode.engine import Automaton, Guessed, Sampled, Session, Stretch
 from serve.decode.guess import Guesser, guess_length
 from serve.decode.ledger import Ledger
+from serve.decode.positions import InTags
 from serve.decode.quoting import Conversation
 from serve.decode.sampling import carry_penalties, is_penalised, tolerates_late_masks
 from serve.decode.toolkit import Toolkit
 from serve.decode.transcript import Transcript
 from serve.errors import server_error
+from serve.events import ClosureReason
 from serve.request import Request, Sampling
 
 _FREE_TEXT_BYTES = 32  # Only a string admits more different bytes than this.
@@ -40,9 +42,28 @@ class Stepper:
         """Until the model samples an illegal token."""
         self._ordered: tuple[Draft, asyncio.Future[Entry]] | None = None
 
+    async def follow(self, transcript: Transcript) -> ClosureReason | None:
+        """Appends what is forced and samples what is not, until the end or a limit."""
+        ledger = self._ledger
+        await transcript.write_all_forced()
+        while not transcript.ended:
+            if ledger.usage.sampled_tokens:  # Or the stream would stall in the queue.
+                transcript.stream()
+            at_least = ledger.trimmed[1] if ledger.trimmed else 0
+            forced = ledger.add_forced(self._kit.forced.take(transcript, at_least))
+            if ledger.limit_reached:
+                return ledger.limit_reached
+            async with ledger.deadline.bounding():
+                await self.advance(transcript, forced)
+            await transcript.write_all_forced()
+        return None
+
     async def advance(self, transcript: Transcript, forced: int) -> None:
         """`forced` counts the tokens that were appended since the last stretch."""
         draft = transcript.draft
+        if isinstance(transcript.position, InTags):
+            await self._sample(transcript, forced, self._in_tags(transcript, transcript.position))
+            return
         if draft is None:
             await self._sample(transcript, forced, self._one_step(transcript))
             return
@@ -104,11 +125,25 @@ class Stepper:
         sampling = carry_penalties(self._sampling, self._ledger.chosen)
         return Stretch(1, sampling, first_mask=mask)
 
+    def _in_tags(self, transcript: Transcript, position: InTags) -> Stretch:
+        """A tagged string has no escapes to get wrong, so the engine runs on with no automaton."""
+        step = self._one_step(transcript)
+        if len(position.legal()) <= _FREE_TEXT_BYTES or is_penalised(self._sampling):
+            return step
+        ends, markers = position.arguments.free_until(), self._kit.forced.alphabet.tokens
+        return replace(
+            step,
+            max_tokens=self._ledger.tokens_left,
+            pause_tokens=tuple(token for spare, token in markers.items() if spare in ends),
+            pause_bytes=ends,
+            held_back=len(transcript.unread),
+        )
+
     def _run(self, transcript: Transcript, draft: Draft, entry: Entry | None) -> Stretch:
         """Lets the engine run to the end of a string or number."""
         held_back = len(transcript.unread)
         written = draft.target.lead.encode() + draft.text
-        read = written[: len(written) - held_back]
+        read = written[: max(0, len(written) - held_back)]
         most = 1 if is_penalised(self._sampling) else self._ledger.tokens_left
         if self._guesser and self._trusted:
             most = min(most, _TOKENS_BETWEEN_GUESSES)
@@ -129,7 +164,7 @@ class Stepper:
             async for sampled in tokens:
                 guessed = bool(stretch.guess) and len(ledger.tokens) > before
                 usage.sampled_tokens += not guessed
-                data = self._spell(transcript, sampled)
+                data = self._kit.forced.alphabet.spell(sampled.token)
                 if loose and not (transcript.admits(data) or self._ends(transcript, sampled)):
                     self._trusted = False
                     return
@@ -142,11 +177,6 @@ class Stepper:
                 transcript.stream()
         if len(ledger.tokens) == before and ledger.trimmed is None:
             raise server_error("the model gave no probability to any legal token")
-
-    def _spell(self, transcript: Transcript, sampled: Sampled) -> bytes:
-        """Inside a document, a marker's token spells nothing."""
-        data = self._kit.tokenizer.vocabulary.tokens[sampled.token]
-        return data if data or transcript.draft else self._kit.forced.spell(sampled.token)
 
     def _ends(self, transcript: Transcript, sampled: Sampled) -> bool:
         stops = sampled.token in self._kit.tokenizer.vocabulary.stop_ids

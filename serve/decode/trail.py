@@ -2,7 +2,7 @@
 
 import asyncio
 
-from serve.decode.positions import END, InDocument, Position
+from serve.decode.positions import END, Position
 
 _FORCED_AT_ONCE = 512
 """More than any token's bytes, and few enough to leave the event loop free."""
@@ -13,8 +13,6 @@ class Trail:
         self.position = position
         self.unread = bytearray()
         """What has been written and is not yet among the reply's tokens."""
-        self.unread_framing = bytearray()
-        """For each unread byte, whether it is the dialect's rather than a document's."""
         self.more_is_forced = False
         """Until `write_all_forced` has cleared this, nothing may be matched."""
 
@@ -26,7 +24,6 @@ class Trail:
         """For looking ahead: it delivers nothing, and changes nothing here."""
         fork = Trail(self.position)
         fork.unread += self.unread
-        fork.unread_framing += self.unread_framing
         return fork
 
     def admits(self, data: bytes) -> bool:
@@ -54,7 +51,7 @@ class Trail:
         return len(data), chosen
 
     def mark_read(self, length: int) -> None:
-        del self.unread[:length], self.unread_framing[:length]
+        del self.unread[:length]
 
     def write_forced(self) -> None:
         self.more_is_forced = False
@@ -79,10 +76,6 @@ class Trail:
         after = self.position.step(byte)
         if after is None:
             return False
-        self._queue(bytes((byte,)), framing=not isinstance(self.position, InDocument))
+        self.unread.append(byte)
         self.position = after
         return True
-
-    def _queue(self, data: bytes, framing: bool) -> None:
-        self.unread += data
-        self.unread_framing += bytes((framing,)) * len(data)

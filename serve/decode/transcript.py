@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from serve.decode.draft import Draft
-from serve.decode.positions import END, InDocument, Position
+from serve.decode.positions import END, InDocument, InFraming, InTags, Position
 from serve.decode.trail import Trail
 from serve.errors import ApiError
 from serve.events import (
@@ -16,6 +16,12 @@ from serve.events import (
     Text,
 )
 
+_REMEDIES: dict[ClosureReason, str] = {
+    "max_tokens": "raise max_tokens",
+    "context": "shorten the prompt",
+    "deadline": "try again, or ask for less",
+}
+
 
 class Transcript(Trail):
     def __init__(
@@ -25,11 +31,13 @@ class Transcript(Trail):
         emit: Callable[[Event], None],
         already_written: bytes,
         on_call: Callable[[Draft], None] = lambda _: None,
+        call_id: Callable[[str, int], str | None] = lambda *_: None,
     ) -> None:
         super().__init__(start)
         self._choice = choice
         self._emit = emit
         self._on_call = on_call
+        self._call_id = call_id
         self.draft: Draft | None = None
         self.documents = 0
         self.calls = 0
@@ -39,7 +47,7 @@ class Transcript(Trail):
         """A further call, of which the model has so far chosen only that it begins."""
         self._cut: ClosureReason | None = None
         self._name_repair: RepairKind | None = None
-        self._queue(already_written, framing=False)
+        self.unread += already_written
         self._enter(start)
         self.write_forced()
 
@@ -66,14 +74,18 @@ class Transcript(Trail):
         if self.draft and not (whole_or_nothing or self._speculative or self._cut):
             self._send(self.draft)
 
+    def commit(self) -> None:
+        """The client has seen the open call, so a cut may no longer take it back."""
+        self._speculative = False
+
     def cut(self, reason: ClosureReason) -> None:
         """From here on, whatever is written is the closer's doing."""
         self._cut = reason
         if self.naming_first_call:
             self._name_repair = "chosen"
 
-    def close(self, tail: str) -> None:
-        """Finishes the open call or answer. `tail` is the framing that ends a call."""
+    def close(self, tail: str | bytes) -> None:
+        """Finishes the open call or answer. `tail` is the framing that ends a last call."""
         while self.naming_first_call:
             self._name_repair = "filled"
             self._choose(self.position.legal()[0])
@@ -84,8 +96,10 @@ class Transcript(Trail):
             added, repairs = draft.close()
             call = self.calls if draft.target.tool else None
             self.repairs += [Repair(call, repair.pointer, repair.kind) for repair in repairs]
-            self._queue(added, framing=False)
-            self._queue(tail.encode() if draft.target.tool else b"", framing=True)
+            whole, written = bytes(draft.text), draft.target.as_written
+            self.unread += written(whole)[len(written(whole.removesuffix(added))) :]
+            if draft.target.tool:
+                self.unread += tail.encode() if isinstance(tail, str) else tail
         self._deliver(draft)
 
     def _write(self, byte: int, chosen: bool) -> bool:
@@ -94,9 +108,17 @@ class Transcript(Trail):
             return False
         after = self.position
         if chosen:
-            self._speculative = before.can_end and self.draft is None
+            self._speculative = isinstance(before, InFraming) and before.between_calls
+        if isinstance(before, InFraming) and (passed := before.left_by(byte)):
+            self._enter(before := passed)
         if self.draft is None:
             self._enter(after)
+        elif isinstance(after, InTags):
+            self.draft.extend(after.arguments.released, chosen)
+        elif isinstance(before, InTags):
+            last = before.arguments.step(byte)
+            self.draft.finish(last.released if last else b"")
+            self._deliver(self.draft)
         elif isinstance(after, InDocument):
             self.draft.append(byte, after.cursor, chosen)
         else:
@@ -105,17 +127,20 @@ class Transcript(Trail):
         return True
 
     def _enter(self, position: Position) -> None:
-        if isinstance(position, InDocument):
-            self.draft = Draft(position.target)
-            self.documents += 1
-            self._announced = False
+        if isinstance(position, InFraming):
+            return
+        self.draft = Draft(position.target)
+        self.documents += 1
+        self._announced = False
+        if isinstance(position, InTags):
+            self.draft.extend(position.arguments.released, chosen=False)
 
     def _deliver(self, draft: Draft) -> None:
         self.draft = None
         target = draft.target
         if self._cut and target.on_truncation == "error":
             what = f'the call to "{target.tool}"' if target.tool else "the formatted answer"
-            remedy = "raise max_tokens" if self._cut == "max_tokens" else "shorten the prompt"
+            remedy = _REMEDIES[self._cut]
             raise ApiError(
                 f'{what} was cut off ({self._cut}) and on_truncation is "error"; {remedy}',
                 "on_truncation",
@@ -137,7 +162,7 @@ class Transcript(Trail):
         tool = draft.target.tool
         if tool and not self._announced:
             self._announced = True
-            self._emit(CallOpened(self._choice, self.calls, tool))
+            self._emit(CallOpened(self._choice, self.calls, tool, self._call_id(tool, self.calls)))
         if text := draft.release():
             self._emit(
                 Arguments(self._choice, self.calls, text) if tool else Text(self._choice, text)

@@ -74,6 +74,7 @@ class ScriptedServer:
             self.grammars,
             self.config.truncation,
             self.config.calibration,
+            self.config.reasoning,
         )
         transport = httpx.ASGITransport(create_api(self.config, self))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://callseal")

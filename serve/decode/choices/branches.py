@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from closer import Option
+from closer import Cursor, Option
 from serve.decode.choices.passage import Passage
 from serve.decode.masks import TokenIndex
-from serve.decode.positions import Position
+from serve.decode.plan import Plan, Target
+from serve.decode.positions import Position, document_position
+from serve.decode.tagged.options import in_tags
 
 _MOST_ENDINGS = 16
 
@@ -30,6 +32,43 @@ class Node:
             node = pending.pop()
             yield node
             pending += node.children.values()
+
+    def leads_to(self, option: int) -> bool:
+        return any(option in node.leaves.values() for node in self.walk())
+
+
+def document_tree(
+    index: TokenIndex,
+    plan: Plan,
+    passage: Passage,
+    target: Target,
+    before: bytes,
+    cursor: Cursor,
+    options: Sequence[Option],
+) -> Node:
+    """For a decision that follows `before` in the document that `passage` leads up to."""
+    position = None
+    if target.tags:
+        before, options = in_tags(target.tags, before, options)
+    else:
+        position = document_position(plan, target, cursor, passage.calls)
+    return grow_tree(index, passage.before_document(target).plus(before), position, options)
+
+
+def opening_tree(passage: Passage) -> Node:
+    """Its one option is that a call opens, straight after any thinking."""
+    dialect, alphabet = passage.dialect, passage.forced.alphabet
+    paths = [alphabet.encode(alphabet.pack(dialect.opener))]
+    if dialect.optional_opener:  # The last token may run on into the name.
+        bare = alphabet.encode(alphabet.pack(dialect.before_name.lstrip()))
+        paths.append(bare[:-1] or bare)
+    root = Node(passage.thought)
+    for *steps, last in paths:
+        node = root
+        for token in steps:
+            node = node.children.setdefault(token, Node((*node.path, token)))
+        node.leaves[last] = 0
+    return root
 
 
 def grow_tree(
@@ -75,10 +114,10 @@ def _spellings(
     usual = passage.tokens(text)
     for byte in text:
         position = position and position.step(byte)
-    if position is None:
+    last = passage.tokenizer.vocabulary.tokens[usual[-1]]
+    if position is None or not last:
         return [usual]
     taken = {rival[len(text)] for rival in rivals if rival.startswith(text) and rival != text}
-    last = passage.tokenizer.vocabulary.tokens[usual[-1]]
     longer = index.extensions(last, position, taken, _MOST_ENDINGS)
     paths = [usual, *((*usual[:-1], token) for token in longer)]
     if taken:  # Such as 1 beside 1.5: only the token after it tells them apart.

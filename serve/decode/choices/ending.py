@@ -5,14 +5,14 @@ import json
 from collections.abc import Sequence
 
 import closer
-from serve.decode.choices.branches import grow_tree
+from serve.decode.choices.branches import Node, document_tree, grow_tree
 from serve.decode.choices.passage import Passage
 from serve.decode.choices.scorer import score
 from serve.decode.draft import Closing, Draft
 from serve.decode.engine import Session
 from serve.decode.masks import TokenIndex
-from serve.decode.plan import Plan
-from serve.decode.positions import Position, document_position
+from serve.decode.plan import Plan, Target
+from serve.decode.positions import arguments_start
 
 MAX_CLOSING_PASSES = 16
 MAX_OPTIONS = 1024
@@ -30,7 +30,8 @@ class Ending:
     async def rest_of_name(self, passage: Passage, begun: bytes) -> bytes | None:
         """What follows `begun` in the likeliest tool's name and lead. None if that is unknown."""
         names = [option for option in tool_options(self._plan) if option.texts[0].startswith(begun)]
-        best = await self._likeliest(passage.before_name(), None, names, begun)
+        root = await asyncio.to_thread(grow_tree, self._index, passage.before_name(), None, names)
+        best = await self._likeliest(root, names, begun)
         return best and best[len(begun) :]
 
     async def choose_values(self, passage: Passage, draft: Draft) -> None:
@@ -44,12 +45,9 @@ class Ending:
                 return
             at, pointer, options = found
             before = closing.document[:at]
-            best = await self._likeliest(
-                passage.before_document(draft.target).plus(before),
-                document_position(self._plan, draft.target, cursor.copy()),
-                options,
-                bytes(draft.text[at:]),
-            )
+            place = (passage, draft.target, before, cursor.copy())
+            root = await asyncio.to_thread(document_tree, self._index, self._plan, *place, options)
+            best = await self._likeliest(root, options, bytes(draft.text[at:]))
             step = best or closing.document[at : at + 1]
             cursor.feed(step)
             at += len(step)
@@ -57,13 +55,8 @@ class Ending:
                 closing = draft.choose(before + best, cursor, pointer)
 
     async def _likeliest(
-        self,
-        passage: Passage,
-        position: Position | None,
-        options: Sequence[closer.Option],
-        begun: bytes,
+        self, root: Node, options: Sequence[closer.Option], begun: bytes
     ) -> bytes | None:
-        root = await asyncio.to_thread(grow_tree, self._index, passage, position, options)
         while len(root.children) == 1 and not root.leaves:  # What all share decides nothing.
             (root,) = root.children.values()
         left = MAX_CLOSING_PASSES - self.passes
@@ -74,8 +67,16 @@ class Ending:
         return next(text for text in options[scores.best].texts if text.startswith(begun))
 
 
-def tool_options(plan: Plan) -> list[closer.Option]:
-    return [closer.Option(tool.tool, (f"{tool.tool}{tool.lead}".encode(),)) for tool in plan.tools]
+def tool_options(plan: Plan, call: int = 0) -> list[closer.Option]:
+    def endings(tool: Target) -> list[bytes]:
+        if after := plan.after_name(call):
+            return [after]
+        return [bytes((byte,)) for byte in arguments_start(plan, tool, call).legal()]
+
+    return [
+        closer.Option(tool.tool, tuple(f"{tool.tool}".encode() + end for end in endings(tool)))
+        for tool in plan.tools
+    ]
 
 
 def _next_open(

@@ -17,46 +17,60 @@ class Passage:
     forced: ForcedTokens
     dialect: Dialect
     fixed: tuple[int, ...] = ()
-    """The tokens through the last marker, which no later text can change."""
+    """The tokens that no later text can change."""
     text: bytes = b""
+    past_calls: int = 0
+    """In the conversation, before this reply."""
+    calls: int = 0
+    thought: tuple[int, ...] = ()
+    """The tokens ahead of the model's choice between calling and answering."""
 
     def tokens(self, more: bytes = b"") -> tuple[int, ...]:
-        return (*self.fixed, *self.tokenizer.encode_bytes(self.text + more))
+        return (*self.fixed, *self.forced.alphabet.encode(self.text + more))
 
     def plus(self, text: bytes) -> "Passage":
         return replace(self, text=self.text + text)
 
     def shortened(self) -> "Passage":
         """The same, with all but the end of a long text fixed, so that adding to it is cheap."""
-        tokens = self.tokenizer.encode_bytes(self.text)
+        alphabet = self.forced.alphabet
+        tokens = alphabet.encode(self.text)
         for keep in range(_OPEN_TOKENS, min(2 * _OPEN_TOKENS, len(tokens))):
-            text = b"".join(self.tokenizer.vocabulary.tokens[token] for token in tokens[-keep:])
-            if self.tokenizer.encode_bytes(text) == tokens[-keep:]:
+            text = b"".join(map(alphabet.spell, tokens[-keep:]))
+            if alphabet.encode(text) == tokens[-keep:]:
                 return replace(self, fixed=(*self.fixed, *tokens[:-keep]), text=text)
         return self
 
     def marker(self, marker: str) -> "Passage":
-        token = self.forced.markers.get(marker.encode())
-        if token is None:
-            return self.plus(marker.encode())
-        return replace(self, fixed=(*self.tokens(), token), text=b"")
+        """Adds some of the dialect's own text."""
+        return self.plus(self.forced.alphabet.pack(marker))
 
-    def before_opener(self, tokens: Sequence[int], last: bytes) -> "Passage":
+    def through(self, tokens: Sequence[int]) -> "Passage":
+        return replace(self, fixed=tuple(tokens), text=b"")
+
+    def after_thought(self, tokens: Sequence[int]) -> "Passage":
+        return replace(self.through(tokens), thought=tuple(tokens))
+
+    def before_opener(
+        self, tokens: Sequence[int], last: bytes, opener: bytes | None = None
+    ) -> "Passage":
         """Prose that the model sampled as `tokens`, and then `last`, which ends in an opener."""
-        opener, fixed = self.dialect.opener.encode(), list(tokens)
+        opener, fixed = opener or self.dialect.opener.encode(), list(tokens)
         while len(last) < len(opener):
             last = self.forced.spell(fixed.pop()) + last
-        return replace(self, fixed=tuple(fixed), text=last.removesuffix(opener))
+        return self.through(fixed).plus(last.removesuffix(opener))
 
     def before_name(self) -> "Passage":
-        return self.marker(self.dialect.opener).plus(self.dialect.before_name.encode())
+        return self.marker(self.dialect.opening(self.calls))
 
     def before_document(self, target: Target) -> "Passage":
         if target.tool is None:
             return self
-        return self.before_name().plus(f"{target.tool}{target.lead}".encode())
+        named = self.before_name().plus(target.tool.encode())
+        return named.marker(self.dialect.after_name(self.past_calls + self.calls))
 
     def after_call(self, target: Target, arguments: bytes) -> "Passage":
         """Where another call would open."""
-        call = self.before_document(target).plus(arguments + target.tail.encode())
-        return call.marker(self.dialect.closer).plus(self.dialect.between_calls.encode())
+        call = self.before_document(target).plus(target.as_written(arguments))
+        ended = call.marker(self.dialect.ending + self.dialect.between_calls)
+        return replace(ended, calls=self.calls + 1)

@@ -8,20 +8,21 @@ import asyncio
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 import closer
 from serve.calibration import Calibration
-from serve.decode.choices.branches import Node, grow_tree
+from serve.decode.choices.branches import Node, document_tree, grow_tree, opening_tree
 from serve.decode.choices.ending import MAX_OPTIONS, tool_options
 from serve.decode.choices.passage import Passage
 from serve.decode.choices.reader import DecisionReader, Taken
 from serve.decode.choices.scorer import Scores, score
+from serve.decode.deadline import CLOSING_GRACE_S, Deadline
 from serve.decode.engine import Session
 from serve.decode.masks import TokenIndex
 from serve.decode.plan import Plan
-from serve.decode.positions import Position, document_position
 from serve.events import Arguments, CallOpened, Decided, Event, Finished, ScoredOption, Text
 from serve.request import Records
 
@@ -29,6 +30,8 @@ MAX_PASSES_A_DECISION = 32
 MAX_PASSES_A_CHOICE = 128
 
 _CALL, _ANSWER = closer.Option("call", ()), closer.Option("answer", ())
+_ANY_STRING = closer.Option("string", (b'"',))
+"""Between tags, no token of its own begins it."""
 
 
 class Recorder:
@@ -75,11 +78,11 @@ class Recorder:
             await self._call_or_answer(event, passage)
         match event:
             case CallOpened():
-                target = next(tool for tool in plan.tools if tool.tool == event.name)
-                self._reader = DecisionReader(target)
+                self._reader = DecisionReader(plan.tool_named(event.name))
                 if len(plan.tools) > 1 and self._records.includes("tool", None):
                     record = Decided(event.choice, event.call, None, "tool", event.name)
-                    await self._weigh(record, passage.before_name(), None, tool_options(plan))
+                    tree = partial(grow_tree, self._index, passage.before_name(), None)
+                    await self._weigh(record, tree, tool_options(plan, event.call))
             case Arguments():
                 await self._read(event.choice, event.call, event.text, passage)
             case Text() if plan.answer:
@@ -95,13 +98,7 @@ class Recorder:
             return
         dropped = isinstance(event, Finished) and event.closure and event.closure.repairs
         calls = isinstance(event, CallOpened) or bool(dropped and dropped[0].tool)
-        opener = replace(passage, fixed=(), text=b"").marker(self._plan.dialect.opener).tokens()
-        root = Node(opener[:-1], leaves={opener[-1]: 0})
-        for length in reversed(range(len(opener) - 1)):
-            root = Node(opener[:length], children={opener[length]: root})
-        logprobs = (await self._score(root)).logprobs
-        if logprobs:
-            logprobs[1] = math.log(max(-math.expm1(logprobs[0]), math.ulp(0.0)))
+        logprobs = _with_the_rest((await self._score(opening_tree(passage))).logprobs, 1, 2)
         record = Decided(event.choice, None, None, "call", "call" if calls else "answer")
         self._send(record, (_CALL, _ANSWER), logprobs)
 
@@ -117,31 +114,33 @@ class Recorder:
         assert self._reader is not None
         decision, target = taken.decision, self._reader.target
         if self._records.includes(decision.kind, decision.pointer):
+            place = (passage, target, bytes(self._reader.text[: taken.offset]), taken.cursor)
             await self._weigh(
                 Decided(choice, call, decision.pointer, decision.kind, taken.chosen.value),
-                passage.before_document(target).plus(bytes(self._reader.text[: taken.offset])),
-                document_position(self._plan, target, taken.cursor),
+                partial(document_tree, self._index, self._plan, *place),
                 decision.options,
             )
 
     async def _weigh(
         self,
         record: Decided,
-        passage: Passage,
-        position: Position | None,
+        tree: Callable[[Sequence[closer.Option]], Node],
         options: Sequence[closer.Option],
     ) -> None:
         logprobs = {}
         if self._passes < MAX_PASSES_A_CHOICE and len(options) <= MAX_OPTIONS:
-            root = await asyncio.to_thread(grow_tree, self._index, passage, position, options)
+            root = await asyncio.to_thread(tree, options)
             logprobs = (await self._score(root)).logprobs
+            if _ANY_STRING in options and not root.leads_to(at := options.index(_ANY_STRING)):
+                logprobs = _with_the_rest(logprobs, at, len(options))
         self._send(record, options, logprobs)
 
     async def _score(self, root: Node) -> Scores:
-        session = self._open_session()
+        session, scores = self._open_session(), Scores({}, 0, None)
+        passes = min(MAX_PASSES_A_DECISION, MAX_PASSES_A_CHOICE - self._passes)
         try:
-            passes = min(MAX_PASSES_A_DECISION, MAX_PASSES_A_CHOICE - self._passes)
-            scores = await score(session, root, passes, self._room)
+            async with Deadline(self._plan.request.deadline, CLOSING_GRACE_S).bounding():
+                scores = await score(session, root, passes, self._room)
         finally:
             await session.close()
         self._passes += scores.passes
@@ -158,3 +157,11 @@ class Recorder:
         )
         unscored = tuple(option.value for n, option in enumerate(options) if n not in logprobs)
         self._emit(replace(record, options=scored, unscored=unscored, temperature=temperature))
+
+
+def _with_the_rest(logprobs: dict[int, float], option: int, options: int) -> dict[int, float]:
+    """Gives an option that has no text all that the others leave, if they were all scored."""
+    if len(logprobs) < options - 1:
+        return logprobs
+    rest = -math.expm1(np.logaddexp.reduce(list(logprobs.values())))
+    return {**logprobs, option: math.log(max(rest, math.ulp(0.0)))}
