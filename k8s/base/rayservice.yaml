@@ -119,7 +119,7 @@ spec:
 
       - groupName: front
         minReplicas: 2
-        maxReplicas: 10
+        maxReplicas: 16
         resources: {ingress: "1", grammars: "1"}
         template:
           metadata:

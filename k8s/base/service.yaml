@@ -4,8 +4,6 @@ apiVersion: v1
 kind: Service
 metadata:
   name: callseal-blue
-  labels:
-    app.kubernetes.io/name: callseal
 spec:
   selector:
     app.kubernetes.io/instance: callseal-blue

@@ -5,10 +5,11 @@ scrape_configs:
   # A ServiceMonitor would scrape each pod, and count every request once for each.
   - job_name: callseal
     scrape_interval: 15s
-    kubernetes_sd_configs:
-      - role: service
-        namespaces: {names: [callseal]}
-        selectors:
-          - {role: service, label: app.kubernetes.io/name=callseal}
+    dns_sd_configs:  # A colour that is not deployed has no address, and so is no target.
+      - type: A
+        port: 8000
+        names:
+          - callseal-blue.callseal.svc.cluster.local
+          - callseal-green.callseal.svc.cluster.local
     relabel_configs:
-      - {source_labels: [__meta_kubernetes_service_name], target_label: service}
+      - {source_labels: [__meta_dns_name], regex: '([^.]+)\..*', target_label: service}

@@ -3,18 +3,20 @@
 import asyncio
 import json
 import socket
+import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import uvicorn
-from typer.testing import CliRunner
 
-from serve.cli.main import app
 from serve.model.dialects import MISTRAL
 from serve.wire.api import create_api
+from tests.k8s.programs import run
 from tests.k8s.traffic import BLUE, GREEN, promotion
 from tests.serve.conftest import running
 from tests.support.scripted_server import call, script
 
+CALLSEAL = Path(sys.executable).with_name("callseal")
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
 
@@ -48,8 +50,8 @@ async def test_a_good_deployment_is_promoted_and_a_worse_one_gets_no_traffic(
 
     with running(random_model, tmp_path_factory, pytestconfig, "ScriptedExecutor") as blue:
         async with listening(blue) as url:
-            record = ["bench", "accuracy", f"--url={url}", f"--cases={cases}", f"--save={baseline}"]
-            assert (await asyncio.to_thread(CliRunner().invoke, app, record)).exit_code == 0
+            record = f"--url={url}", f"--cases={cases}", f"--save={baseline}"
+            await asyncio.to_thread(run, CALLSEAL, "bench", "accuracy", *record)
 
         # It starts and answers, but it takes the model's calls for text.
         async with listening(blue.variant(dialect=MISTRAL)) as url:

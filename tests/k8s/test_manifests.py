@@ -14,7 +14,7 @@ import pytest
 import redis
 import yaml
 
-from tests.k8s.manifests import build, find_all, matches
+from tests.k8s.manifests import build, find_all
 from tests.k8s.programs import K8S, ROOT, run
 from tests.support.stack import free_port
 
@@ -106,17 +106,18 @@ def test_services_lead_to_a_port_of_their_pods(overlay):
     assert {overlay.pods[name].ports["serve"] for name in RAY_PODS} == {listening}
 
 
-def test_the_route_and_the_scrape_find_the_service():
-    services = build("cpu").all("Service")
+def test_the_route_and_the_scrape_find_the_service(overlay):
+    service = overlay.all("Service")[overlay.name]
+    namespace, port = service["metadata"]["namespace"], service["spec"]["ports"][0]["port"]
     route = yaml.safe_load((K8S / "route.yaml").read_text())
+    assert route["metadata"]["namespace"] == namespace
     ((backend,),) = find_all(route, "backendRefs")
-    assert services[backend["name"]]["spec"]["ports"][0]["port"] == backend["port"]
-    assert services[backend["name"]]["metadata"]["namespace"] == route["metadata"]["namespace"]
+    assert (backend["name"], backend["port"]) == (build("cpu").name, port)
 
-    (label,) = find_all(yaml.safe_load((K8S / "monitoring/prometheus.yaml").read_text()), "label")
-    wanted = {"matchLabels": dict([label.split("=")])}
-    scraped = [n for n, s in services.items() if matches(wanted, s["metadata"].get("labels", {}))]
-    assert scraped == [backend["name"]]
+    prometheus = yaml.safe_load((K8S / "monitoring/prometheus.yaml").read_text())
+    ((scrape,),) = find_all(prometheus, "dns_sd_configs")
+    assert f"{overlay.name}.{namespace}.svc.cluster.local" in scrape["names"]
+    assert scrape["port"] == port
 
 
 def test_each_redis_is_called_at_its_address_with_its_password(overlay):
