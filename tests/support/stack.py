@@ -105,8 +105,8 @@ class Stack:
 
 
 @contextmanager
-def started(model, folder, *flags, kind=Stack):
-    stack = kind(model, folder, *flags)
+def started(model, folder, *flags, kind=Stack, **options):
+    stack = kind(model, folder, *flags, **options)
     try:
         yield stack
     finally:
@@ -118,7 +118,7 @@ def started(model, folder, *flags, kind=Stack):
 
 
 @contextmanager
-def serving(model, folder, *flags, variables=None):
-    with started(model, folder, *flags, variables=variables) as stack:
+def serving(model, folder, *flags, **options):
+    with started(model, folder, *flags, **options) as stack:
         stack.wait_until(lambda: "curl " in stack.log.read_text())
         yield stack
