@@ -1,8 +1,9 @@
 """Asks a position which tokens may come next, by walking the sorted vocabulary."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Container, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _WALK_STEPS = 96
 """Enough to be exact among keys, names and enum values. Inside a string it is not, and there
 the automaton narrows what the walk leaves open."""
 _EXTENSION_STEPS = 256
+_NODES_KEPT = 2**14
 
 
 class TokenIndex:
@@ -29,6 +31,7 @@ class TokenIndex:
         self._tokens = [vocabulary.tokens[id_] for id_ in ids]
         self._ids = np.array(ids)
         self._stop_ids = list(vocabulary.stop_ids)
+        self._onward = lru_cache(_NODES_KEPT)(self._find_onward)
         self._mask_bits = -(-len(vocabulary.tokens) // 32) * 32
 
     def mask(self, held_back: bytes, position: Position, markers: Sequence[int] = ()) -> bytes:
@@ -45,8 +48,8 @@ class TokenIndex:
         frontier = deque(self._branches(held_back, position))
         if len(frontier) <= _WALK_STEPS:
             allowed[self._walk(frontier, _WALK_STEPS)] = True
-        for _, _, unexplored in frontier:
-            allowed[self._ids[unexplored]] = True
+        if frontier:
+            allowed[np.concatenate([self._ids[unexplored] for _, _, unexplored in frontier])] = True
         return np.packbits(allowed, bitorder="little").tobytes()
 
     def spans_edge(self, forced_tail: bytes, position: Position) -> bool:
@@ -82,16 +85,23 @@ class TokenIndex:
 
     def _branches(self, prefix: bytes, position: Position) -> list[tuple[bytes, Position, slice]]:
         """Each legal byte that some token has after `prefix`, with the range of those tokens."""
-        within = self._starting_with(prefix, 0, len(self._tokens))
-        if within.start == within.stop or self._tokens[within.stop - 1] == prefix:
+        if not (onward := self._onward(prefix)):
             return []
-        branches = []
-        for byte in position.legal():
-            longer = prefix + bytes((byte,))
-            tokens = self._starting_with(longer, within.start, within.stop)
-            if tokens.start < tokens.stop:
-                branches.append((longer, position, tokens))
-        return branches
+        found = filter(None, map(onward.get, position.legal()))
+        return [(longer, position, tokens) for longer, tokens in found]
+
+    def _find_onward(self, prefix: bytes) -> dict[int, tuple[bytes, slice]]:
+        """A node of the vocabulary's trie: by next byte, the longer prefix and its tokens."""
+        start = self._equal_to(prefix).stop
+        stop = self._starting_with(prefix, start, len(self._tokens)).stop
+        onward = {}
+        while start < stop:
+            longer = self._tokens[start][: len(prefix) + 1]
+            end = bisect_right(
+                self._tokens, longer, start, stop, key=lambda t: t[: len(prefix) + 1]
+            )
+            onward[longer[-1]], start = (longer, slice(start, end)), end
+        return onward
 
     def _starting_with(self, prefix: bytes, low: int, high: int) -> slice:
         start = bisect_left(self._tokens, prefix, low, high)

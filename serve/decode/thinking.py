@@ -65,9 +65,14 @@ class Thinker:
     async def see_if_it_opens(self) -> None:
         peeked: list[Sampled] = []
         text = b""
+
+        def peek(sampled: Sampled) -> bool:
+            peeked.append(sampled)
+            return False
+
         while not text and len(peeked) < min(_MOST_PEEKED, self._ledger.tokens_left):
             before = len(peeked)
-            await self._free.prose(lambda sampled: bool(peeked.append(sampled)), 1, peeked)
+            await self._free.prose(peek, 1, peeked)
             if len(peeked) == before or self._free.ends_reply(peeked[-1]):
                 break
             text = self._kit.forced.spell(peeked[-1].token).strip()

@@ -52,7 +52,7 @@ class TaggedArguments:
         shared = os.path.commonprefix([reading.json.held for reading in live])  # noqa: RUF071
         if shared:
             live = [r._replace(json=Json(r.json.cursor, r.json.held[len(shared) :])) for r in live]
-        return cls(tuple(live), shared)
+        return cls(tuple(live), shared or b"")
 
 
 def _is_spent(reading: Reading) -> bool:

@@ -1,0 +1,155 @@
+import json
+
+import pytest
+
+from serve.model.dialects import DIALECTS, KIMI_K2, LLAMA_3, QWEN3_CODER
+from tests.support.chat import (
+    DELETE,
+    WEATHER,
+    answer_format,
+    assert_executable,
+    calls_of,
+    chosen_tokens,
+    repairs_of,
+    tool,
+)
+from tests.support.scripted_server import script
+from tests.support.scripts import answering, calling, every_dialect
+
+PARIS = ("get_weather", {"city": "Paris", "unit": "fahrenheit"})
+WIPE = ("delete_files", {"dry_run": True, "path": "/a b"})
+TOOLS = [WEATHER, DELETE]
+MOOD = {"properties": {"mood": {"enum": ["calm", "busy"]}}, "required": ["mood"], "type": "object"}
+
+
+@every_dialect
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+async def test_the_calls_that_the_model_wants_arrive_as_json(speaking, dialect, tool_choice):
+    wanted = [PARIS, WIPE] if dialect.parallel else [WIPE]
+    reply = await speaking(dialect).reply(
+        calling(dialect, *wanted), tools=TOOLS, tool_choice=tool_choice
+    )
+    (choice,) = reply["choices"]
+    assert (calls_of(choice), choice["finish_reason"]) == (wanted, "tool_calls")
+    assert not choice["message"]["content"]
+    assert chosen_tokens(reply) < reply["usage"]["completion_tokens"] * 0.7
+
+
+@every_dialect
+async def test_a_cut_keeps_the_likeliest_tool_and_value_and_invents_no_second_call(
+    speaking, dialect
+):
+    server, text = speaking(dialect), calling(dialect, PARIS, *[WIPE] * dialect.parallel)
+    for budget in range(1, 9):
+        reply = await server.buffered(
+            messages=script(text), tools=TOOLS, tool_choice="required", max_tokens=budget
+        )
+        (choice,) = reply["choices"]
+        assert_executable(choice, TOOLS)
+        assert chosen_tokens(reply) <= budget
+        assert [name for name, _ in calls_of(choice)] in ([PARIS[0]], [PARIS[0], WIPE[0]])
+        if calls_of(choice)[0][1]["city"] == "Paris":
+            assert calls_of(choice)[0] == PARIS
+
+
+@every_dialect
+async def test_a_call_cut_at_its_opener_is_named_by_the_model(speaking, dialect):
+    choice = await speaking(dialect).choice(calling(dialect, WIPE), tools=TOOLS, max_tokens=1)
+    assert calls_of(choice)[0][0] == "delete_files"
+    assert repairs_of(choice)[0] == (None, "chosen")
+
+
+@every_dialect
+async def test_each_decision_is_scored_in_the_family_s_own_spelling(speaking, dialect):
+    wanted = [PARIS, WIPE] if dialect.parallel else [PARIS]
+    reply = await speaking(dialect).buffered(
+        messages=script(calling(dialect, *wanted)), tools=TOOLS, choice_logprobs=True
+    )
+    records = reply["choices"][0]["choice_logprobs"]
+    assert {"call", "tool", "key", "enum"} <= {record["kind"] for record in records}
+    for record in records:
+        likeliest = max(record["options"], key=lambda option: option["posterior"])
+        assert likeliest["value"] == record["chosen"], record
+        assert record["probed_mass"] > 0.5, record
+
+
+@pytest.mark.parametrize("name", ["glm-4.7", "qwen3-coder"])
+@pytest.mark.parametrize(("value", "chosen"), [("text", "string"), (None, "null")])
+async def test_a_tagged_string_is_what_the_other_types_leave(speaking, name, value, chosen):
+    offered = tool("f", {"v": {"type": ["string", "null"]}}, ["v"])
+    choice = await speaking(name).choice(
+        calling(DIALECTS[name], ("f", {"v": value})),
+        tools=[offered],
+        choice_logprobs={"kinds": ["union"]},
+    )
+    (record,) = choice["choice_logprobs"]
+    posteriors = {option["value"]: option["posterior"] for option in record["options"]}
+    assert (record["chosen"], posteriors.keys()) == (chosen, {"string", "null"})
+    assert posteriors[chosen] > 0.8
+
+
+@every_dialect
+async def test_the_dialect_s_own_tags_stay_text_in_a_string(speaking, dialect):
+    path = " ".join(dialect.texts)
+    if dialect.tags:  # This model would mean that one as a tag.
+        path = path.replace(dialect.tags.after_value.strip(), "")
+    wanted = ("delete_files", {"path": path})
+    choice = await speaking(dialect).choice(calling(dialect, wanted), tools=TOOLS)
+    assert calls_of(choice) == [wanted]
+
+
+@every_dialect
+async def test_prose_is_content_and_shows_no_framing(speaking, dialect):
+    choice = await speaking(dialect).choice(answering(dialect, "It is sunny."), tools=TOOLS)
+    assert (choice["message"]["content"], choice["finish_reason"]) == ("It is sunny.", "stop")
+
+
+@every_dialect
+async def test_with_a_format_the_model_calls_or_answers_as_it_would_without(speaking, dialect):
+    server, body = speaking(dialect), {"tools": TOOLS, "response_format": answer_format(MOOD)}
+    assert calls_of(await server.choice(calling(dialect, PARIS), **body)) == [PARIS]
+    formatted = await server.choice(answering(dialect, {"mood": "busy"}), **body)
+    assert json.loads(formatted["message"]["content"]) == {"mood": "busy"}
+    for budget in (1, 2, 100):
+        reply = await server.reply(answering(dialect, "I am calm."), max_tokens=budget, **body)
+        assert json.loads(reply["choices"][0]["message"]["content"])["mood"] in ("calm", "busy")
+        assert chosen_tokens(reply) <= min(budget, 3)
+
+
+@pytest.mark.parametrize(("name", "lead"), [("kimi-k2", "Let me check."), ("hermes", "\n\n")])
+async def test_a_call_after_a_preamble_is_not_taken_for_an_answer(speaking, name, lead):
+    choice = await speaking(name).choice(
+        lead + calling(DIALECTS[name], PARIS), tools=TOOLS, response_format=answer_format(MOOD)
+    )
+    assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
+
+
+@pytest.mark.parametrize("dialect", [LLAMA_3, QWEN3_CODER], ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize("more", [{}, {"response_format": answer_format(MOOD)}])
+async def test_a_call_without_its_opener_is_still_a_call(speaking, dialect, more):
+    text = calling(dialect, PARIS).removeprefix(dialect.opener).lstrip()
+    choice = await speaking(dialect).choice(text, tools=TOOLS, **more)
+    assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
+
+
+async def test_json_that_names_no_tool_is_an_answer(speaking):
+    text, person = '{"name": "get_wet"}', {"properties": {"name": {"type": "string"}}}
+    for more in ({}, {"response_format": answer_format(person)}):
+        choice = await speaking(LLAMA_3).choice(text, tools=TOOLS, **more)
+        assert choice["message"]["content"] == text
+
+
+async def test_indexed_ids_count_the_conversation_s_calls(speaking):
+    past = {"id": "x", "type": "function", "function": {"name": "get_weather", "arguments": "{}"}}
+    text = KIMI_K2.write_calls([(name, json.dumps(value)) for name, value in (PARIS, WIPE)], 1)
+    messages = [
+        {"role": "assistant", "tool_calls": [past]},
+        {"role": "tool", "tool_call_id": "x", "content": "Rain."},
+        *script(text),
+    ]
+    (choice,) = (await speaking(KIMI_K2).buffered(messages=messages, tools=TOOLS))["choices"]
+    assert calls_of(choice) == [PARIS, WIPE]
+    assert [call["id"] for call in choice["message"]["tool_calls"]] == [
+        "functions.get_weather:1",
+        "functions.delete_files:2",
+    ]

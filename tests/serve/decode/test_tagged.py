@@ -1,0 +1,168 @@
+"""Tagged arguments, byte by byte and with no engine."""
+
+import json
+import random
+
+import jsonschema_rs
+import pytest
+
+from serve.config import TruncationPolicy
+from serve.decode.plan import plan_reply
+from serve.decode.positions import call_start
+from serve.decode.transcript import Transcript
+from serve.events import Arguments, CallOpened
+from serve.model.dialects import GLM_4_5, GLM_4_7, QWEN3_CODER
+from serve.request import Message, Request, Tool
+
+GLM_MARKERS = [
+    f"<{end}{tag}>" for tag in ("tool_call", "arg_key", "arg_value") for end in ("", "/")
+]
+every_syntax = pytest.mark.parametrize(
+    "dialect", [GLM_4_7, GLM_4_5, QWEN3_CODER], ids=lambda dialect: dialect.name
+)
+
+
+def pack(text):
+    data = text.encode()
+    for spare, marker in enumerate(GLM_MARKERS, start=0xF5):
+        data = data.replace(marker.encode(), bytes((spare,)))
+    return data
+
+
+class Call:
+    def __init__(self, dialect, schema, *other_tools):
+        tools = (Tool("f", parameters=schema), *other_tools)
+        request = Request((Message("user", ""),), tools, "required", parallel_calls=False)
+        self.plan = plan_reply(request, dialect, TruncationPolicy(), pack)
+        self.events = []
+        start = call_start(self.plan, dialect.opener)
+        self.transcript = Transcript(start, 0, self.events.append, b"")
+
+    def takes(self, data):
+        return self.transcript.match(data)[0] == len(data)
+
+    @property
+    def name(self):
+        return next(event.name for event in self.events if isinstance(event, CallOpened))
+
+    @property
+    def text(self):
+        return "".join(event.text for event in self.events if isinstance(event, Arguments))
+
+
+def one(value_schema):
+    return {"type": "object", "properties": {"v": value_schema}, "required": ["v"]}
+
+
+def read(dialect, value_schema, written):
+    call, tags = Call(dialect, one(value_schema)), dialect.tags
+    before = f"{dialect.opening(0)}f{dialect.before_arguments}{tags.before_key}v{tags.before_value}"
+    if not call.takes(pack(before) + written.encode() + pack(tags.after_value + dialect.ending)):
+        return "refused"
+    return json.loads(call.text)["v"]
+
+
+@every_syntax
+@pytest.mark.parametrize(
+    ("schema", "written", "value"),
+    [
+        ({"type": "string"}, "12", "12"),
+        ({"type": "string"}, "", ""),
+        ({"type": "string"}, '\n "a"\\n\t\x1b é\n\n', '\n "a"\\n\t\x1b é\n\n'),
+        (
+            {"type": "string"},
+            "a</arg_value></tool_call></function>",
+            "a</arg_value></tool_call></function>",
+        ),
+        ({"type": "integer"}, "12", 12),
+        ({"type": "integer"}, "twelve", "refused"),
+        ({"type": "integer"}, '1, "v": 2', "refused"),
+        ({"type": "boolean"}, "false", False),
+        ({"type": ["string", "null"]}, "null", None),
+        ({"type": ["string", "null"]}, "nullify", "nullify"),
+        ({"anyOf": [{"type": "string"}, {"type": "integer", "maximum": 9}]}, "12", "12"),
+        ({}, '{"a": ["}", "\\"", 1]}', {"a": ["}", '"', 1]}),
+        ({}, "{not json", "{not json"),
+        ({}, '"quoted"', '"quoted"'),
+        ({"enum": ["a", "ab", 1, 10]}, "a", "a"),
+        ({"enum": ["a", "ab", 1, 10]}, "1", 1),
+        ({"type": "array", "items": {"type": "string"}}, '["x\\ny"]', ["x\ny"]),
+        ({"const": "a\n</parameter>\nb"}, "a\n</parameter>\nb", "a\n</parameter>\nb"),
+    ],
+)
+def test_a_value_is_typed_by_its_schema(dialect, schema, written, value):
+    found = read(dialect, schema, written)
+    assert (found, type(found)) == (value, type(value))
+
+
+@pytest.mark.parametrize("tag", ["\n</parameter>", "</parameter>"])
+def test_a_closing_tag_that_is_plain_text_ends_a_free_string(tag):
+    assert read(QWEN3_CODER, {"type": "string"}, f"a{tag} b") == "refused"
+    call = Call(QWEN3_CODER, one({"type": "string"}))
+    assert call.takes(pack(f"<tool_call>\n<function=f>\n<parameter=v>\na{tag}\n</function>"))
+    assert call.text == '{"v": "a"}'
+
+
+def test_capital_booleans_are_read_only_where_the_family_writes_them():
+    assert read(QWEN3_CODER, {"type": "boolean"}, "True") is True
+    assert read(QWEN3_CODER, {"type": "string"}, "True") == "True"
+    assert read(GLM_4_7, {"type": "boolean"}, "True") == "refused"
+
+
+@pytest.mark.parametrize("name", ["f", "f_all"])
+@pytest.mark.parametrize("arguments", ["{}", '{"v": 1}'])
+def test_a_name_that_nothing_ends_may_begin_another(name, arguments):
+    schema = {"type": "object", "properties": {"v": {"type": "integer"}}}
+    call = Call(GLM_4_7, schema, Tool("f_all", parameters=schema))
+    assert call.takes(pack(GLM_4_7.write_call(name, arguments)))
+    assert (call.name, call.text) == (name, arguments)
+
+
+WILD = {
+    "type": "object",
+    "properties": {
+        "a": {"type": ["string", "integer", "boolean", "null"], "maxLength": 3},
+        "ab": {"enum": [1, 10, "1", "x\ny", "", "<"]},
+        "a>b": {"type": "array", "items": {"enum": ["]", 2]}, "maxItems": 2},
+        'q"': {"type": "string", "pattern": '^[\\n<"\\\\]{2,4}$'},
+        "n": {"type": "number", "minimum": 1.5, "maximum": 12},
+        "o": {"type": "object", "properties": {"k": {"type": "boolean"}}},
+    },
+    "patternProperties": {"^z[>\n]?$": {"const": True}},
+    "additionalProperties": False,
+    "required": ["n", "ab"],
+}
+
+
+@every_syntax
+def test_any_legal_text_cut_anywhere_closes_to_a_valid_call_that_keeps_what_was_streamed(dialect):
+    validator, whole = jsonschema_rs.validator_for(WILD), 0
+    for seed in range(150):
+        chance, call = random.Random(seed), Call(dialect, WILD)
+        transcript = call.transcript
+        for _ in range(chance.randrange(60)):
+            if transcript.ended:
+                break
+            legal = transcript.position.legal()
+            assert all(transcript.position.step(byte) for byte in legal[:8])
+            byte = chance.choice(legal[:1] if chance.random() < 0.3 else legal)
+            assert call.takes(bytes(transcript.unread) + bytes((byte,)))
+            transcript.stream()
+        whole += transcript.ended
+        if not transcript.ended:
+            transcript.cut("max_tokens")
+            transcript.close(b"")
+        assert validator.is_valid(json.loads(call.text)), seed
+    assert 10 < whole < 140
+
+
+@every_syntax
+def test_the_tags_of_a_prefix_are_a_prefix_of_the_tags(dialect):
+    arguments = {"s": 'é"\\\n\x01{', "n": -1.5, "o": {"a": ["}, ", None]}, "b": True, "e": ""}
+    text = json.dumps(arguments, ensure_ascii=False)
+    write = Call(dialect, {"type": "object"}).plan.tools[0].as_written
+    whole = write(text.encode())
+    assert whole in pack(dialect.write_call("f", text))
+    assert whole.startswith(pack(dialect.tags.before_key))
+    assert whole.endswith(pack(dialect.tags.after_value))
+    assert all(whole.startswith(write(text.encode()[:end])) for end in range(len(text)))

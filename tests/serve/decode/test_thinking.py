@@ -1,0 +1,133 @@
+import json
+
+import pytest
+
+from serve.config import ReasoningPolicy
+from serve.model.dialects import GLM_4_7, HARMONY, HERMES, Thinking
+from tests.support.chat import (
+    WEATHER,
+    answer_format,
+    assert_executable,
+    calls_of,
+    chosen_tokens,
+    user,
+)
+from tests.support.scripts import answering, calling
+
+THINK = Thinking("<think>", "</think>", "\n\n")
+PARIS = ("get_weather", {"city": "Paris", "unit": "celsius"})
+ENDLESS = "one more thought, " * 20
+RESERVE = 12
+
+
+@pytest.fixture(params=["opens it", "prompt opens it", "tagged", "headers"])
+def model(request, speaking):
+    """A server, and a function from a thought to all that is written ahead of the answer."""
+    dialect, thinking, prompt_ends = {
+        "opens it": (HERMES, THINK, ""),
+        "prompt opens it": (HERMES, THINK, "<think>\n"),
+        "tagged": (GLM_4_7, GLM_4_7.thinking, "<think>"),
+        "headers": (HARMONY, HARMONY.thinking, ""),
+    }[request.param]
+    server = speaking(dialect, thinking, prompt_ends, reasoning=ReasoningPolicy(reserve=RESERVE))
+    opening = prompt_ends or thinking.opener
+    return server, dialect, lambda thought: opening + thought + thinking.closer + thinking.after
+
+
+def reasoning_tokens(reply):
+    return reply["usage"]["completion_tokens_details"]["reasoning_tokens"]
+
+
+async def test_thinking_is_returned_apart_from_the_answer(model):
+    server, dialect, thought = model
+    reply = await server.reply(thought("Is it STOP?\n") + answering(dialect, "Yes."), stop=["STOP"])
+    message = reply["choices"][0]["message"]
+    assert (message["reasoning"], message["content"]) == ("Is it STOP?", "Yes.")
+    assert 0 < reasoning_tokens(reply) < chosen_tokens(reply)
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"tool_choice": "required"}, {"response_format": answer_format({"type": "array"})}]
+)
+async def test_thinking_is_unconstrained_and_may_mention_a_call(model, more):
+    server, dialect, thought = model
+    musing = 'Maybe <tool_call> {"name": 1'
+    choice = await server.choice(thought(musing) + calling(dialect, PARIS), tools=[WEATHER], **more)
+    assert (choice["message"]["reasoning"], calls_of(choice)) == (musing, [PARIS])
+
+
+@pytest.mark.parametrize("budget", [1, RESERVE, RESERVE + 1, RESERVE + 10])
+async def test_thinking_ends_in_time_for_what_is_required(model, budget):
+    server, _, thought = model
+    call = await server.reply(
+        thought(ENDLESS), tools=[WEATHER], tool_choice="required", max_tokens=budget
+    )
+    assert_executable(call["choices"][0], [WEATHER])
+    answer = await server.reply(
+        thought(ENDLESS), response_format=answer_format({"type": "boolean"}), max_tokens=budget
+    )
+    assert json.loads(answer["choices"][0]["message"]["content"]) in (True, False)
+    for reply in (call, answer):
+        assert budget - RESERVE - 1 <= reasoning_tokens(reply) <= max(0, budget - RESERVE)
+        assert chosen_tokens(reply) <= budget
+
+
+async def test_with_nothing_required_thinking_may_take_the_whole_budget(model):
+    server, _, thought = model
+    reply = await server.reply(thought(ENDLESS), tools=[WEATHER], max_tokens=10)
+    (choice,) = reply["choices"]
+    assert (choice["finish_reason"], chosen_tokens(reply)) == ("length", 10)
+    assert ENDLESS.startswith(choice["message"]["reasoning"])
+    assert not choice["message"]["content"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "tokens"), [({"thinking_token_budget": 3}, 3), ({"reasoning_effort": "none"}, 0)]
+)
+async def test_a_client_can_bound_the_thinking(model, limit, tokens):
+    server, _, thought = model
+    assert reasoning_tokens(await server.reply(thought(ENDLESS), max_tokens=20, **limit)) == tokens
+
+
+async def test_a_model_that_stops_while_thinking_still_makes_a_required_call(speaking):
+    server = speaking(HERMES, THINK)
+    choice = await server.choice(
+        "<think>Paris.", tools=[WEATHER], tool_choice="required", max_tokens=140
+    )
+    assert choice["message"]["reasoning"] == "Paris."
+    assert_executable(choice, [WEATHER])
+
+
+@pytest.mark.parametrize("prompt_ends", ["", "<think>\n\n</think>\n\n"])
+async def test_a_model_that_does_not_think_loses_no_text(speaking, prompt_ends):
+    server = speaking(HERMES, THINK, prompt_ends)
+    reply = await server.reply(prompt_ends + "Hello there.")
+    message = reply["choices"][0]["message"]
+    assert (message["content"], message.get("reasoning")) == ("Hello there.", None)
+    assert chosen_tokens(reply) == 4
+    for more in ({}, {"tool_choice": "required"}):
+        choice = await server.choice(prompt_ends + calling(HERMES, PARIS), tools=[WEATHER], **more)
+        assert calls_of(choice) == [PARIS]
+
+
+async def test_thinking_may_open_after_a_line_break(speaking):
+    choice = await speaking(HERMES, THINK).choice("\n<think>Hm.</think>\n\nHi.")
+    assert (choice["message"]["reasoning"], choice["message"]["content"]) == ("Hm.", "Hi.")
+
+
+async def test_the_choice_to_call_is_scored_after_the_thinking(model):
+    server, dialect, thought = model
+    choice = await server.choice(
+        thought("Hm.") + calling(dialect, PARIS), tools=[WEATHER], choice_logprobs=True
+    )
+    assert len(choice["choice_logprobs"]) == 3
+    for record in choice["choice_logprobs"]:
+        assert max(record["options"], key=lambda o: o["posterior"])["value"] == record["chosen"]
+
+
+async def test_a_template_option_outside_the_list_is_refused(speaking):
+    response = await speaking(HERMES, THINK).post(
+        messages=user("Hi"), chat_template_kwargs={"custom_instructions": "x"}
+    )
+    assert response.status_code == 400
+    assert "enable_thinking" in response.json()["error"]["message"]
