@@ -9,7 +9,7 @@ from serve.config import Limits
 from serve.decode.sampling import MAX_LOGIT_BIAS
 from serve.errors import ApiError
 from serve.request import Message, PastCall, ReasoningEffort, Request, Sampling, Schema
-from serve.wire.fields import Exact, Items, Lenient, limits_of
+from serve.wire.fields import Exact, Items, Lenient, at_most, limits_of
 from serve.wire.parameters import (
     Budget,
     ChoiceLogprobs,
@@ -17,11 +17,20 @@ from serve.wire.parameters import (
     OpenAiParameters,
     PastArguments,
     Penalty,
+    StopString,
     StopStrings,
 )
 from serve.wire.tools import OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function, SchemaField
 
-__all__ = ["ChatRequest", "ChoiceLogprobs", "Function", "Penalty", "SchemaField", "WarmRequest"]
+__all__ = [
+    "ChatRequest",
+    "ChoiceLogprobs",
+    "Function",
+    "Penalty",
+    "SchemaField",
+    "StopString",
+    "WarmRequest",
+]
 
 MAX_TOOLS = Limits().tools
 MAX_CHOICES = Limits().choices
@@ -38,6 +47,7 @@ def _few_enough(choices: int, info: ValidationInfo) -> int:
 
 
 TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
+Bias = Annotated[float, Field(ge=-100, le=100)]
 
 
 class PastFunction(Lenient):
@@ -149,8 +159,8 @@ class ChatRequest(OpenAiParameters):
     stop: Annotated[StopStrings, BeforeValidator(_as_list)] = Field(default_factory=list)
     n: Annotated[int, Field(ge=1), AfterValidator(_few_enough)] = 1
     stream_options: StreamOptions = StreamOptions()
-    logit_bias: dict[TokenId, Annotated[float, Field(ge=-100, le=100)]] = Field(
-        default_factory=dict, max_length=MAX_LOGIT_BIAS
+    logit_bias: Annotated[dict[TokenId, Bias], at_most(MAX_LOGIT_BIAS)] = Field(
+        default_factory=dict
     )
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)

@@ -65,7 +65,7 @@ class _Progress:
 
     def take(self, batch: Iterable[Event]) -> list[Event]:
         """The events ahead of any failure, less the second start of a resumed reply."""
-        events = []
+        events: list[Event] = []
         for event in batch:
             match event:
                 case Failed():

@@ -21,6 +21,7 @@ from serve.wire.body import parse_json
 
 _DEFAULT_LIMITS = Limits()
 _LONGEST_PLACE = 200
+_MOST_FIELDS = 256
 
 
 class Lenient(BaseModel):
@@ -40,6 +41,11 @@ class Exact(Lenient):
     """For parameters: one that we do not know is one that we would not honour."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_enough(cls, fields: Any) -> Any:
+        return _counted(fields, _MOST_FIELDS)
 
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -87,6 +93,17 @@ def refused(reason: str) -> BeforeValidator:
     return BeforeValidator(validate)
 
 
+def at_most(keys: int) -> BeforeValidator:
+    return BeforeValidator(lambda fields: _counted(fields, keys))
+
+
+def _counted(fields: Any, most: int) -> Any:
+    """Pydantic would first build an error for each bad key, and hold the interpreter meanwhile."""
+    if isinstance(fields, dict) and len(fields) > most:
+        raise ValueError(f"has {len(fields)} keys, and the limit is {most}")
+    return fields
+
+
 def quoted(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_PLACE else f"{text[:_LONGEST_PLACE]}…"
@@ -101,7 +118,8 @@ def _explain(error: ValidationError) -> ApiError:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "model_type":  # Pydantic would name our class.
         message = "must be an object"
-    return ApiError(f"{param}: {message[0].lower()}{message[1:]}", param, "invalid_value")
+    message = f"{param or 'the body'}: {message[0].lower()}{message[1:]}"
+    return ApiError(message, param or None, "invalid_value")
 
 
 def unsupported(param: str) -> ApiError:

@@ -43,10 +43,12 @@ class ToolResult(Lenient):
     tool_use_id: str
     content: Content = ""
     is_error: bool = False
+    status: Literal["completed", "failed"] = "completed"
 
     def to_message(self, role: Role) -> Message:
         # Chat templates have no such flag, so the text has to say it.
-        unsaid = self.is_error and not self.content.lower().startswith("error")
+        failed = self.is_error or self.status == "failed"
+        unsaid = failed and not self.content.lower().startswith("error")
         text = f"Error: {self.content}" if unsaid else self.content
         return Message("tool", text, answers_call=self.tool_use_id)
 

@@ -29,8 +29,9 @@ def error_body(error: ApiError, request_id: str) -> Json:
     message = in_terms_of(error, "output_config.format").message
     if error.code == "context_length_exceeded":  # On these words, agents compact their history.
         message = f"prompt is too long: {message}"
-    cause = {"type": _ERROR_TYPES.get(error.status, usual), "message": message, "code": error.code}
-    return {"type": "error", "error": cause, "request_id": request_id}
+    cause = {"type": _ERROR_TYPES.get(error.status, usual), "message": message}
+    details = {"details": {"error_code": error.code}} if error.code else {}
+    return {"type": "error", "error": cause | details, "request_id": request_id}
 
 
 class MessagesReply(BlockReply):
@@ -52,7 +53,7 @@ class MessagesReply(BlockReply):
         super()._take(e for e in events if self._shows_thinking or not isinstance(e, Reasoning))
 
     def _begin_reply(self) -> None:
-        empty = {"content": [], "stop_reason": None, "stop_sequence": None}
+        empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None}
         usage = {"usage": self._usage(Usage())}
         self._send("message_start", message=self._header | empty | usage | self._unenforced())
 

@@ -93,6 +93,7 @@ class CountRequest(Parameters):
     max_tokens: Budget | None = None
     stop_sequences: StopStrings = Field(default_factory=list)
     context_management: ContextManagement | None = None
+    thread: Any = None
     mcp_servers: Annotated[None, refused(_NO_CONNECTIONS)] = None
 
     # Hints about billing and caching. They change nothing in a reply.
@@ -105,6 +106,9 @@ class CountRequest(Parameters):
         return self.thinking is None or self.thinking.display != "omitted"
 
     def _particulars(self) -> Request:
+        if self.thread:  # On this code, the official tool runner carries on without one.
+            message = "this server stores no threads; send the whole conversation in messages"
+            raise ApiError(message, "thread", "thread_unsupported_request")
         system = filter(None, (block.to_message("system") for block in self.system))
         turns = [piece for turn in self.messages for piece in turn.to_messages()]
         if not turns:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from serve.request import DecisionKind, OnTruncation, OnUnsupported, Records, Request, Sampling
-from serve.wire.fields import Exact, Items, quoted
+from serve.wire.fields import Exact, Items, at_most, quoted
 from serve.wire.tools import check_tools
 
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
@@ -60,7 +60,9 @@ PastArguments = Annotated[str, BeforeValidator(_as_json_text)]
 """Another server may have written them, so they need not be JSON."""
 Budget = Annotated[int, Field(ge=1, lt=2**63)]
 ThinkingBudget = Annotated[int, Field(ge=0, lt=2**63)]
-StopStrings = Annotated[Items[Annotated[str, Field(max_length=1024)]], Field(max_length=16)]
+StopString = Annotated[str, Field(max_length=1024)]
+StopStrings = Annotated[Items[StopString], Field(max_length=16)]
+Switch = Annotated[Any, AfterValidator(_a_switch)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 
 
@@ -85,9 +87,7 @@ class Parameters(Exact):
     choice_logprobs: Annotated[ChoiceLogprobs | None, BeforeValidator(_as_selection)] = None
     jump: bool = True
     guess: bool = True
-    chat_template_kwargs: dict[str, Annotated[Any, AfterValidator(_a_switch)]] = Field(
-        default_factory=dict, max_length=32
-    )
+    chat_template_kwargs: Annotated[dict[str, Switch], at_most(32)] = Field(default_factory=dict)
     metadata: dict[str, Any] | None = None
 
     temperature: float | None = Field(None, ge=0, le=2)

@@ -1,11 +1,21 @@
 """The whole stack with a real tool caller."""
 
+import asyncio
 import json
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import AsyncExitStack
+from typing import Literal
 
+import httpx
 import jsonschema_rs
 import pytest
 
+from serve.config import Limits
 from serve.model.dialects import HERMES
+from tests.support.apis import APIS, CHAT, MESSAGES, RESPONSES
 from tests.support.chat import (
     WEATHER,
     answer_format,
@@ -15,7 +25,9 @@ from tests.support.chat import (
     tool,
     user,
 )
-from tests.support.ladder import check_rung, every_budget, required_and_named
+from tests.support.clients import CLIENTS, LAMP_SERVER, Job
+from tests.support.ladder import check_api_rung, check_rung, every_budget, required_and_named
+from tests.support.listening import half_sent
 from tests.support.models import GRANITE
 
 pytestmark = pytest.mark.stack
@@ -144,3 +156,74 @@ def test_the_routing_example(granite_stack, capsys):
     assert "A-1042" in capsys.readouterr().out
     main([*ticket, "--min-posterior", "1"])
     assert capsys.readouterr().out.startswith("escalate")
+
+
+@pytest.fixture(scope="module")
+async def http(granite_stack):
+    async with httpx.AsyncClient(base_url=granite_stack.url, timeout=300) as client:
+        yield client
+
+
+@pytest.mark.parametrize("api", [RESPONSES, MESSAGES], ids=lambda api: api.name)
+@pytest.mark.parametrize("budget", [1, 2, 3, 5, 8])
+async def test_the_ladder_through_the_other_apis(http, api, budget):
+    messages = user("What is the weather in Paris, in celsius?")
+    outcome = await check_api_rung(http, api, messages, budget, "required")
+    if budget >= 8:
+        assert outcome.calls == [("get_weather", {"city": "Paris", "unit": "celsius"})]
+    counted = await http.post(
+        "/v1/messages/count_tokens", json=MESSAGES.body(messages=messages, tools=[WEATHER])
+    )
+    assert counted.json() == {"input_tokens": outcome.prompt_tokens}
+
+
+@pytest.mark.parametrize(
+    ("client", "stream"), [(client, place % 2 == 1) for place, client in enumerate(CLIENTS)]
+)
+async def test_a_tool_loop_in_each_client(granite_stack, client, stream):
+    switched = []
+
+    def switch_lamp(room: Literal["kitchen", "porch"], on: bool) -> str:
+        """Turn a lamp on or off."""
+        switched.append((room, on))
+        return "The porch lamp is now on."
+
+    job = Job(granite_stack.url, GRANITE, "Turn on the porch lamp.", switch_lamp, stream=stream)
+    answer = await CLIENTS[client](job)
+    assert switched == [("porch", True)]
+    assert "porch" in answer.lower()
+
+
+async def test_bad_bodies_are_refused_through_the_proxy_while_others_go_on(granite_stack, http):
+    too_large = Limits().body_bytes + 1
+
+    async def chunks():
+        for _ in range(too_large // 2**20 + 1):
+            yield b" " * 2**20
+
+    async with AsyncExitStack() as held:
+        stalled = [
+            await held.enter_async_context(
+                half_sent(granite_stack.url, api.path, f"Content-Length: {length}", b"{")
+            )
+            for api in APIS
+            for length in (too_large, 100)
+        ]
+        bodies = (chunks(), b"[" * 100_000, b'{"messages": "\xff"}')
+        responses = await asyncio.gather(
+            *(http.post(api.path, content=body) for api, body in zip(APIS, bodies, strict=True)),
+            http.post(CHAT.path, json={"messages": user("Hi"), "max_tokens": 1}),
+        )
+        assert [response.status_code for response in responses] == [413, 400, 400, 200]
+        assert [(await post.answer())[0] for post in stalled] == [413, 408] * len(APIS)
+
+
+def test_the_documented_clients_and_mcp_server(granite_stack, tmp_path, pytestconfig):
+    page = (pytestconfig.rootpath / "docs/clients.md").read_text()
+    shared, *examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    check = "assert 'porch' in answer.lower(), answer\ndel answer\n"
+    program = shared.replace("http://127.0.0.1:8000", granite_stack.url)
+    (tmp_path / "examples.py").write_text(program + "".join(code + check for code in examples))
+    shutil.copy(LAMP_SERVER, tmp_path)
+    subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, check=True, timeout=600)
+    assert (tmp_path / "calls.txt").read_text() == "porch True\n"

@@ -103,6 +103,7 @@ BAD_BODIES = {
     "huge integer": (b'{"a": %s}' % (b"9" * 100_000), 400, "not valid JSON"),
     "deep": (b'{"a": ' * 1_000_000, 400, "nested deeper than the limit of 200"),
     "wide": (b'{"a": [%s0]}' % (b"0," * MAX_VALUES), 413, "500,000"),
+    "many keys": (json.dumps(dict.fromkeys(range(1000), 1)).encode(), 400, "has 1000 keys"),
     "long": (b'{"%s": 1}' % (b"a" * 100_000), 400, ""),
 }
 

@@ -184,6 +184,7 @@ PICTURE = "https://example.invalid/a.png"
         (MESSAGES, {"messages": user([{"type": "image"}])}, "messages[0].content[0]: "),
         (MESSAGES, {"tools": [{"type": "bash_20250124", "name": "bash"}]}, '"bash_20250124"'),
         (MESSAGES, {"tool_choice": {"type": "tool"}}, "tool_choice.name"),
+        (MESSAGES, {"thread": {"type": "create"}}, "stores no threads"),
         (MESSAGES, {"mcp_servers": [{"url": PICTURE}]}, "mcp_servers: "),
         (MESSAGES, {"context_management": {"edits": [{"type": "compact"}]}}, '"compact"'),
     ],
