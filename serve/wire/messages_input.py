@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from serve.request import Message, PastCall
 from serve.wire.fields import Items, Lenient, by_type
 from serve.wire.parameters import Content, PastArguments
+from serve.wire.signatures import hidden_in
 
 Role = Literal["system", "user", "assistant"]
 
@@ -25,9 +26,11 @@ class TextBlock(Lenient):
 class ThinkingBlock(Lenient):
     thinking: str = ""
     """Empty in a redacted block, which only its maker can read."""
+    signature: str = ""
 
     def to_message(self, role: Role) -> Message | None:
-        return Message("assistant", "", reasoning=self.thinking) if self.thinking else None
+        thinking = self.thinking or hidden_in(self.signature)
+        return Message("assistant", "", reasoning=thinking) if thinking else None
 
 
 class ToolUse(Lenient):
@@ -39,9 +42,21 @@ class ToolUse(Lenient):
         return Message("assistant", "", calls=(PastCall(self.id, self.name, self.input),))
 
 
+def _references_as_text(content: Any) -> Any:
+    """A client's own tool search returns these. The model already has every tool's definition."""
+    if not isinstance(content, list):
+        return content
+    return [
+        {"type": "text", "text": f"The tool {part.get('tool_name')} can now be called."}
+        if isinstance(part, dict) and part.get("type") == "tool_reference"
+        else part
+        for part in content
+    ]
+
+
 class ToolResult(Lenient):
     tool_use_id: str
-    content: Content = ""
+    content: Annotated[Content, BeforeValidator(_references_as_text)] = ""
     is_error: bool = False
     status: Literal["completed", "failed"] = "completed"
 

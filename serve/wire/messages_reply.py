@@ -1,12 +1,11 @@
 """Renders events in Anthropic's Messages format."""
 
-from collections.abc import Iterable
-
 from serve.errors import ApiError
-from serve.events import Event, Reasoning, Usage
+from serve.events import Usage
 from serve.request import Request
 from serve.wire.blocks import Block, BlockReply
 from serve.wire.rendering import Json, in_terms_of, new_id, output_tokens, to_json, token_details
+from serve.wire.signatures import signature
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -21,7 +20,6 @@ _DELTAS = {
     "text": ("text_delta", "text"),
     "call": ("input_json_delta", "partial_json"),
 }
-_SIGNATURE = "unsigned"  # Clients do not send back a thinking block whose signature is empty.
 
 
 def error_body(error: ApiError, request_id: str) -> Json:
@@ -49,26 +47,26 @@ class MessagesReply(BlockReply):
         self._outbox.append(error_body(error, self._request.id))
         return self._drain()
 
-    def _take(self, events: Iterable[Event]) -> None:
-        super()._take(e for e in events if self._shows_thinking or not isinstance(e, Reasoning))
-
     def _begin_reply(self) -> None:
         empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None}
         usage = {"usage": self._usage(Usage())}
         self._send("message_start", message=self._header | empty | usage | self._unenforced())
 
     def _begin_block(self, block: Block) -> None:
-        empty = _use(block) | {"input": {}} if block.call else _prose(block, signature="")
+        empty = _use(block) | {"input": {}} if block.call else self._prose(block)
+        if block.kind == "reasoning":
+            empty["signature"] = ""
         self._send("content_block_start", index=block.index, content_block=empty)
 
     def _extend_block(self, block: Block, text: str, records: Json) -> None:
         kind, field = _DELTAS[block.kind]
-        delta = {"type": kind, field: text}
+        hidden = block.kind == "reasoning" and not self._shows_thinking
+        delta = {"type": kind, field: "" if hidden else text}
         self._send("content_block_delta", index=block.index, delta=delta, **records)
 
     def _end_block(self, block: Block, is_last: bool) -> None:
         if block.kind == "reasoning":
-            delta = {"type": "signature_delta", "signature": _SIGNATURE}
+            delta = {"type": "signature_delta", "signature": self._prose(block)["signature"]}
             self._send("content_block_delta", index=block.index, delta=delta)
         self._send("content_block_stop", index=block.index)
 
@@ -82,12 +80,18 @@ class MessagesReply(BlockReply):
         blocks = (
             _with_json(_use(block), "input", block.text)
             if block.call
-            else to_json(_prose(block, _SIGNATURE))
+            else to_json(self._prose(block))
             for block in self._blocks
         )
         message = self._header | self._stop() | {"usage": self._usage(self.finished.usage)}
         extensions = self._verdict() | self._all_records()
         return _with_json(message | extensions, "content", f"[{','.join(blocks)}]")
+
+    def _prose(self, block: Block) -> Json:
+        if block.kind == "text":
+            return {"type": "text", "text": block.text}
+        shown, hidden = (block.text, "") if self._shows_thinking else ("", block.text)
+        return {"type": "thinking", "thinking": shown, "signature": signature(hidden)}
 
     def _stop(self) -> Json:
         finished = self.finished
@@ -116,12 +120,6 @@ class MessagesReply(BlockReply):
 def _use(block: Block) -> Json:
     assert block.call is not None
     return {"type": "tool_use", "id": block.call.id or new_id("toolu"), "name": block.call.name}
-
-
-def _prose(block: Block, signature: str) -> Json:
-    if block.kind == "reasoning":
-        return {"type": "thinking", "thinking": block.text, "signature": signature}
-    return {"type": "text", "text": block.text}
 
 
 def _with_json(fields: Json, name: str, json_text: str) -> str:

@@ -218,7 +218,7 @@ async def test_bad_bodies_are_refused_through_the_proxy_while_others_go_on(grani
         assert [(await post.answer())[0] for post in stalled] == [413, 408] * len(APIS)
 
 
-def test_the_documented_clients_and_mcp_server(granite_stack, tmp_path, pytestconfig):
+def test_the_documented_tool_loops_and_mcp_server(granite_stack, tmp_path, pytestconfig):
     page = (pytestconfig.rootpath / "docs/clients.md").read_text()
     shared, *examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     check = "assert 'porch' in answer.lower(), answer\ndel answer\n"

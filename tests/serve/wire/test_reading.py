@@ -135,6 +135,13 @@ async def test_thinking_becomes_an_effort(change, effort):
     assert (await understood(MESSAGES, **MESSAGES.body(**HI) | change)).reasoning_effort == effort
 
 
+async def test_a_result_of_a_search_for_tools():
+    found = [{"type": "tool_reference", "tool_name": "grep"}]
+    result = {"type": "tool_result", "tool_use_id": "a", "content": found}
+    request = await understood(MESSAGES, **MESSAGES.body(messages=user([result])))
+    assert "grep" in request.messages[0].text
+
+
 async def test_allowed_tools_narrow_the_calls_and_not_the_prompt():
     only = [{"type": "function", "name": "delete_files"}]
     choice = {"type": "allowed_tools", "mode": "required", "tools": only}

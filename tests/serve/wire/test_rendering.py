@@ -13,7 +13,7 @@ from serve.wire import delivery
 from tests.support.apis import CHAT, MESSAGES, RESPONSES, ask, every_api
 from tests.support.chat import user
 from tests.support.listening import listening
-from tests.support.replay import HANG, Replay, finished
+from tests.support.replay import HANG, Replay, finished, understood
 
 HI = {"messages": user("Hi")}
 THINKING = (Started(7), Reasoning(0, "Let me "), Reasoning(0, "see."))
@@ -39,10 +39,15 @@ async def test_chat_gives_thinking_under_both_names():
     assert message["message"]["reasoning_content"] == message["message"]["reasoning"]
 
 
-async def test_thinking_can_be_left_out_of_a_message():
+async def test_thinking_that_is_not_shown_still_comes_back():
     http = Replay(*THINKING, Text(0, "So."), finished()).http
     outcome = await ask(http, MESSAGES, **HI, thinking={"type": "adaptive", "display": "omitted"})
-    assert outcome.raw["content"] == [{"type": "text", "text": "So."}]
+    assert (outcome.reasoning, outcome.text) == ("", "So.")
+    ours, text = outcome.raw["content"]
+    foreign = [ours | {"signature": signature} for signature in ("SGk=", "callseal-1:é")]
+    turns = [*user("Hi"), {"role": "assistant", "content": [*foreign, ours, text]}, *user("And?")]
+    request = await understood(MESSAGES, **MESSAGES.body(messages=turns))
+    assert request.messages[1].reasoning == "Let me see."
 
 
 @pytest.mark.parametrize(
