@@ -52,7 +52,8 @@ class ReasoningPolicy(_Section):
 class Limits(_Section):
     body_bytes: PositiveInt = 16 * 2**20
     body_seconds: PositiveFloat = 10.0
-    nesting: PositiveInt = 200
+    nesting: Annotated[int, Field(gt=0, le=200)] = 200
+    """The JSON parser goes no deeper."""
     tools: PositiveInt = 1024
     choices: PositiveInt = 16
     request_seconds: PositiveFloat = 600.0
