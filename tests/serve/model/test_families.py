@@ -1,9 +1,12 @@
 """Detection, thinking and template options, for each family's template."""
 
+import re
 from dataclasses import replace
 
 import pytest
+import yaml
 
+from serve.config import SharedConfig
 from serve.errors import ApiError, StartupError
 from serve.model.dialects import DIALECTS, HERMES, Dialect, Thinking
 from serve.request import Message, PastCall, Request, Tool
@@ -130,3 +133,12 @@ def test_the_response_format_is_not_in_the_prompt(family, name):
     prompter, request = family(name), Request(HELLO, (LAMP,))
     formatted = replace(request, answer_schema={"type": "object", "required": ["verdict"]})
     assert prompter.encode(formatted) == prompter.encode(request)
+
+
+def test_the_manuals_example_of_a_dialect_is_detected(family, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "models.md").read_text()
+    example = re.search(r"```yaml\n(dialects:.*?)```", manual, re.DOTALL)[1]
+    own = SharedConfig.model_validate(yaml.safe_load(example)).dialects
+    template = BRACES_TEMPLATE.replace("<<call>>", "<call>").replace(" with ", "(")
+    prompter = family(template=template.replace("<</call>>", ")</call>"), dialects=own)
+    assert prompter.dialect.name == "parentheses"
