@@ -6,15 +6,14 @@ from typing import Any
 
 from fastapi import FastAPI
 from ray import serve as ray_serve
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from grammar_service.metrics import Meter
 from serve.config import ServerConfig
 from serve.deploy.account import Account, Books, log_refusal
-from serve.deploy.catalog import INGRESS_CPU, responses
+from serve.deploy.catalog import INGRESS_CPU
 from serve.deploy.link import Link
 from serve.deploy.metrics import FleetMeter
 from serve.deploy.node import with_secrets
+from serve.deploy.outgoing import Outgoing
 from serve.deploy.relay import ask, relay
 from serve.errors import server_error
 from serve.events import Event, Failed, Warmed
@@ -83,31 +82,6 @@ class Fleet:
             self.meter.count_cpu(INGRESS_CPU)
 
 
-class _CountResponses:
-    def __init__(self, app: ASGIApp, meter: Meter) -> None:
-        self._app = app
-        self._meter = meter
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or "/v1/" not in scope["path"]:
-            return await self._app(scope, receive, send)
-        begun = False
-
-        async def counting(message: Message) -> None:
-            nonlocal begun
-            if message["type"] == "http.response.start":
-                begun = True
-                self._meter(responses(message["status"]), 1)
-            await send(message)
-
-        try:
-            return await self._app(scope, receive, counting)
-        except Exception:
-            if not begun:  # Starlette answers it, outside every middleware.
-                self._meter(responses(500), 1)
-            raise
-
-
 @ray_serve.ingress()
 class Ingress:
     def __init__(self, config: ServerConfig, replicas: Any, *more_replicas: Any) -> None:
@@ -115,7 +89,7 @@ class Ingress:
         config = with_secrets(config)
         fleet = Fleet(replicas, *more_replicas, names=[each.served_names for each in config.models])
         self._api = create_api(config, fleet, log_refusal)
-        self._api.add_middleware(_CountResponses, meter=fleet.meter)
+        self._api.add_middleware(Outgoing, meter=fleet.meter)
         fleet.meter.send_soon()
 
     def __serve_build_asgi_app__(self) -> FastAPI:

@@ -68,3 +68,7 @@ def _awaited(response: Any) -> Iterator[Any]:
 def _cancel(response: Any) -> None:
     """Ray does not pass a cancellation on by itself."""
     response.cancel()
+    # It also overlooks a call that a replica has accepted, and that we have not yet read from.
+    routing = response._replica_result_future
+    if routing.done() and not routing.cancelled() and not routing.exception():
+        routing.result().cancel()

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import psutil
 
+from serve.deploy import tuning
+
 _PR_SET_CHILD_SUBREAPER = 36
 _EXIT_TIMEOUT_S = 5
 
@@ -30,6 +32,7 @@ def local_ray(verbose: bool) -> Iterator[Path]:
     os.environ.update(_LOOPBACK_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
     # Ray lowers its workers' priority, and the engine would lose the CPU to any other program.
     os.environ.setdefault("RAY_worker_niceness", "0")
+    os.environ.update(tuning.LOCAL | dict(os.environ))
     if not verbose:
         os.environ["RAY_SERVE_LOG_TO_STDERR"] = "0"
     # Orphans, such as the engine of a killed replica, then stay our descendants.

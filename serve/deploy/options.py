@@ -3,6 +3,7 @@
 from typing import Any
 
 from serve.config import Autoscaling, ModelConfig, Placement, Scale, ServerConfig
+from serve.deploy import tuning
 from serve.engine.flags import read_flags
 from serve.engine.platform import installed_device
 from serve.errors import StartupError
@@ -77,7 +78,8 @@ def _scaling(scale: Scale, policy: Autoscaling) -> Options:
 def _actor(placement: Placement, gpus: int = 0) -> Options:
     optional = {"resources": dict(placement.resources), "label_selector": dict(placement.labels)}
     given = {name: value for name, value in optional.items() if value}
-    return {"num_cpus": placement.cpus, "num_gpus": gpus, **given}
+    tuned = {"env_vars": dict(tuning.DEPLOYMENTS)}
+    return {"num_cpus": placement.cpus, "num_gpus": gpus, "runtime_env": tuned, **given}
 
 
 def _engine_placement(config: ModelConfig) -> Options:

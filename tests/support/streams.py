@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+import time
 
 import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
 
+from serve.deploy.totals import SILENCE_S
 from tests.support.chat import join_stream, stream_events
 
 TIMEOUT_S = 600
@@ -57,3 +60,21 @@ async def until(condition):
     async with asyncio.timeout(TIMEOUT_S):
         while not await asyncio.to_thread(condition):  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+
+
+def model_metric(stack, name, **labels):
+    """The one series of `callseal_NAME` that has these labels."""
+    (value,) = [
+        sample.value
+        for family in text_string_to_metric_families(stack.http.get("/metrics").text)
+        for sample in family.samples
+        if sample.name == f"callseal_{name}" and labels.items() <= sample.labels.items()
+    ]
+    return value
+
+
+def has_two_replicas(stack):
+    """One that has died stays in the gauge for a while after its successor has begun to load."""
+    born = [each.create_time() for each in stack.named("ServeReplica:callseal:Replica")]
+    settled = len(born) == 2 and time.time() - max(born) > SILENCE_S + 2
+    return settled and model_metric(stack, "replicas") == 2

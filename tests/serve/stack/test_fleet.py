@@ -10,12 +10,14 @@ import pytest
 from tests.support.chat import assert_executable, named, tool, user
 from tests.support.redis_server import redis_server
 from tests.support.stack import serving
+from tests.support.streams import Stream, ended, has_two_replicas, model_metric, until
 
 pytestmark = pytest.mark.stack
 
 COMPILES = "callseal_grammar_compiles_total"
 STORE_HITS = 'callseal_grammar_hits_total{tier="store"}'
 REPLICA = "ServeReplica:callseal:Replica"
+ESSAY = tool("essay", {"text": {"type": "string", "minLength": 150}}, ["text"])
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +94,33 @@ def test_no_request_fails_when_redis_and_the_compile_workers_are_killed(fleet, r
         each.result()
     assert fleet.metric("callseal_grammar_store_errors_total") > 0
     assert fleet.metric("callseal_grammar_compile_failures_total") == 0
+
+
+def engines(fleet):
+    return [each for each in fleet.named("VLLM::EngineCore") if each.status() != "zombie"]
+
+
+@pytest.mark.parametrize(("victim", "count"), [("replica", 200), ("engine", 20)])
+async def test_streams_survive_a_kill_and_the_replica_is_replaced(fleet, victim, count):
+    await until(lambda: has_two_replicas(fleet))
+    resumes = model_metric(fleet, "retries_total", kind="resume")
+    body = {"tools": [ESSAY], "tool_choice": named(ESSAY), "max_tokens": 24}
+    streams = [Stream(fleet.url, messages=user(f"Essay {n}"), **body) for n in range(count)]
+    await until(lambda: sum(stream.in_arguments for stream in streams) > 0.75 * count)
+    replica = fleet.named(REPLICA)[0]
+    doomed = [replica, *replica.children(recursive=True)]
+    (engine,) = set(doomed) & set(engines(fleet))
+    (replica if victim == "replica" else engine).kill()
+
+    valid = [stream for stream in await ended(streams) if not stream.error]
+    for stream in valid:
+        assert stream.reply["choices"][0]["finish_reason"]
+        assert_executable(stream.reply["choices"][0], [ESSAY])
+    resumed = model_metric(fleet, "retries_total", kind="resume") - resumes
+    print(f"{victim} killed: {len(valid)} of {count} valid, {resumed:.0f} resumed")
+    assert len(valid) >= 0.99 * count
+    assert resumed > 0
+
+    await until(lambda: not set(doomed) & set(fleet.processes()))
+    await until(lambda: len(engines(fleet)) == 2 and has_two_replicas(fleet))
+    await until(lambda: model_metric(fleet, "engine_slots") == 0)

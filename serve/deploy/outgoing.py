@@ -1,0 +1,33 @@
+"""The last look at each response, on its way to Ray's proxy."""
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from grammar_service.metrics import Meter
+from serve.deploy.catalog import responses
+
+
+class Outgoing:
+    def __init__(self, app: ASGIApp, meter: Meter) -> None:
+        self._app = app
+        self._meter = meter
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        uncounted = "/v1/" in scope.get("path", "")
+
+        async def pass_on(message: Message) -> None:
+            nonlocal uncounted
+            if message["type"] == "http.response.start":
+                if uncounted:
+                    self._meter(responses(message["status"]), 1)
+                uncounted = False
+                # The proxy adds this one, and a client would read the two as "id, id".
+                headers = [pair for pair in message["headers"] if pair[0] != b"x-request-id"]
+                message = {**message, "headers": headers}
+            await send(message)
+
+        try:
+            await self._app(scope, receive, pass_on)
+        except Exception:
+            if uncounted:  # Starlette answers it, outside every middleware.
+                self._meter(responses(500), 1)
+            raise

@@ -1,0 +1,154 @@
+"""The ingress and two replicas on real Ray, with the engine double."""
+
+import asyncio
+import json
+
+import pytest
+
+from serve.model.hub import find_model
+from tests.support.chat import calls_of, tool, user
+from tests.support.double_stack import serving_double
+from tests.support.engine_double import KILLS_ENGINE
+from tests.support.models import GRANITE
+from tests.support.streams import Stream, ended, has_two_replicas, model_metric, until
+
+pytestmark = pytest.mark.stack
+
+RUNNING, QUEUED = 12, 8
+NOTE = tool("note", {"text": {"type": "string"}}, ["text"])
+REPLICA = "ServeReplica:callseal:Replica"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    settings = {
+        "served_names": ["double", "alias"],
+        "replicas": [2, 2],
+        "max_running": RUNNING,
+        "max_queued": QUEUED,
+        "engine_flags": ["--step=0.05"],
+        "health": {"period_seconds": 1},
+    }
+    with serving_double(
+        find_model(GRANITE), tmp_path_factory.mktemp("double"), **settings
+    ) as stack:
+        yield stack
+
+
+@pytest.fixture
+async def fleet(server):
+    yield server
+    for gauge in "running_requests", "queued_requests", "engine_slots":
+        await until(lambda gauge=gauge: model_metric(server, gauge) == 0)
+
+
+def words(count, first="a"):
+    return first + " word" * count
+
+
+def note(text, preface=""):
+    call = json.dumps({"name": "note", "arguments": {"text": text}})
+    messages = user(f"{preface}⟦<tool_call>\n{call}\n</tool_call>⟧")
+    return {"messages": messages, "tools": [NOTE], "tool_choice": "required"}
+
+
+async def fill(fleet):
+    """Takes every place on the replicas, with replies that would go on for a quarter of an hour."""
+    streams = []
+    for number in range(2 * RUNNING):
+        streams.append(Stream(fleet.url, **note(words(20_000, str(number)))))
+        await until(lambda: streams[-1].status)
+    return streams
+
+
+async def test_a_reply_is_counted_and_logged_without_its_text(fleet):
+    before = {
+        name: model_metric(fleet, "requests_total", outcome=name) for name in ("whole", "closed")
+    }
+    waits = model_metric(fleet, "ttft_seconds_count"), model_metric(fleet, "queue_seconds_count")
+    whole = fleet.post(**note("confidential"), model="alias")
+    fleet.post(**note(words(9, "confidential")), max_tokens=4)
+    refused = fleet.post(**note("confidential"), model="confidential")
+    assert calls_of(whole.json()["choices"][0]) == [("note", {"text": "confidential"})]
+    for name, count in before.items():
+        assert model_metric(fleet, "requests_total", outcome=name) == count + 1
+    assert model_metric(fleet, "ttft_seconds_count") == waits[0] + 2
+    assert model_metric(fleet, "queue_seconds_count") == waits[1] + 2
+    assert model_metric(fleet, "tokens_total", kind="forced") > 0
+    assert fleet.metric('callseal_http_responses_total{status="404"}') == 1
+    ids = [response.headers["x-request-id"] for response in (whole, refused)]
+    await until(lambda: f"request={ids[1]} outcome=refused status=404" in fleet.logs())
+    assert f"request={ids[0]} model=double outcome=whole" in fleet.logs()
+    assert "confidential" not in fleet.logs()
+
+
+async def test_tokens_are_counted_on_a_replica(fleet):
+    body = {"model": "double", "messages": user("⟦Hi⟧")}
+    counted = fleet.http.post("/v1/messages/count_tokens", json=body).json()
+    assert counted == {"input_tokens": fleet.post(**body).json()["usage"]["prompt_tokens"]}
+
+
+async def test_later_turns_find_their_prefix_cached(fleet):
+    for number in range(12):
+        messages = user(f"Conversation {number} ⟦Hi⟧")
+        fleet.post(messages=messages)
+        messages += [{"role": "assistant", "content": "Hi"}, *user("⟦Bye⟧")]
+        assert fleet.post(messages=messages).json()["usage"]["prompt_tokens_details"][
+            "cached_tokens"
+        ]
+
+
+async def test_past_the_queue_is_a_429_while_health_answers_and_leaving_frees_every_slot(fleet):
+    cancelled = model_metric(fleet, "requests_total", outcome="cancelled")
+    running = await fill(fleet)
+    await until(lambda: model_metric(fleet, "engine_slots") == 2 * RUNNING)
+    waiting = [Stream(fleet.url, **note("queued")) for _ in range(QUEUED)]
+    await until(lambda: model_metric(fleet, "queued_requests") == QUEUED)
+
+    (refused,) = await ended([Stream(fleet.url, **note("one too many"))])
+    assert (refused.status, refused.error["code"]) == (429, "overloaded")
+    assert refused.headers["retry-after"]
+    assert fleet.http.get("/health").status_code == 200
+
+    for stream in (waiting.pop(), *running):
+        stream.task.cancel()
+    for stream in await ended(waiting):
+        assert calls_of(stream.reply["choices"][0]) == [("note", {"text": "queued"})]
+    await until(lambda: model_metric(fleet, "running_requests") == 0)
+    assert model_metric(fleet, "requests_total", outcome="cancelled") >= cancelled + 2 * RUNNING
+
+
+async def test_clients_that_leave_at_any_moment_hold_no_slot(fleet):
+    for number in range(150):
+        stream = Stream(fleet.url, **note(words(20_000)), stream=number % 2 == 0)
+        await asyncio.sleep(number / 3000)
+        stream.task.cancel()
+    (last,) = await ended([Stream(fleet.url, **note("still here"))])
+    assert last.status in (200, 429)
+
+
+async def test_streams_go_on_when_their_replica_is_killed(fleet):
+    texts = [words(150, str(number)) for number in range(2 * RUNNING)]
+    streams = []
+    for text in texts:
+        streams.append(Stream(fleet.url, **note(text)))
+        await until(lambda: streams[-1].status)
+    await until(lambda: streams[-1].in_arguments)
+    fleet.named(REPLICA)[0].kill()
+    for text, stream in zip(texts, await ended(streams), strict=True):
+        (choice,) = stream.reply["choices"]
+        assert calls_of(choice) == [("note", {"text": text})]
+        assert choice["finish_reason"] == "tool_calls"
+    assert model_metric(fleet, "retries_total", kind="resume") > 0
+
+
+async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fleet):
+    await until(lambda: has_two_replicas(fleet))
+    old = set(fleet.named(REPLICA))
+    poison = Stream(fleet.url, **note("a", KILLS_ENGINE))
+    await until(lambda: fleet.http.get("/health").status_code == 503)
+    poison.task.cancel()
+    (waiting,) = await ended([Stream(fleet.url, **note("patient"))])
+    assert calls_of(waiting.reply["choices"][0]) == [("note", {"text": "patient"})]
+    assert fleet.http.get("/health").status_code == 200
+    assert not old & set(fleet.named(REPLICA))
