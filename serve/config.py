@@ -47,6 +47,8 @@ class ReasoningPolicy(_Section):
     """Tokens of the budget that thinking must leave for a required call or format."""
     template_options: tuple[str, ...] = ("enable_thinking", "thinking", "clear_thinking")
     """The `chat_template_kwargs` that clients may send."""
+    preamble: NonNegativeInt | None = None
+    """Tokens of prose that may lead up to a call when answers have a format."""
 
 
 class Limits(_Section):

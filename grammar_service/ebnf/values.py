@@ -30,14 +30,21 @@ _MAX_KEY_COUNTS = 24
 
 
 def to_ebnf(
-    shape: Shape, *, separators: tuple[str, str] = (", ", ": "), lead: str = "", tail: str = ""
+    shape: Shape,
+    *,
+    separators: tuple[str, str] = (", ", ": "),
+    lead: str = "",
+    tail: str = "",
+    runs_on: bool = False,
 ) -> str:
-    """XGrammar EBNF for `lead`, a document and `tail`.
+    """XGrammar EBNF for `lead`, a document and `tail`; and with `runs_on`, any ASCII after that.
 
     The text is the same for a schema however it is spelled, so it can serve as a cache key.
     """
     writer = _Writer(shape.syntax(separators), shape.root, tail)
-    return writer.grammar.text(sequence(literal(lead), writer.node(shape.root), literal(tail)))
+    onward = char_class(((1, 0x7F),)) + "*" if runs_on else ""
+    root = sequence(literal(lead), writer.node(shape.root), literal(tail), onward)
+    return writer.grammar.text(root)
 
 
 class _Writer:

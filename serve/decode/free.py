@@ -31,20 +31,27 @@ class FreeSampler:
         return sampled.token in self._kit.tokenizer.vocabulary.stop_ids
 
     async def until(self, closer: str, take: Taker, most: int) -> None:
-        """Anything at all, with a pause at `closer` if that is one token."""
-        token = self._kit.forced.alphabet.markers.get(closer)
-        await self._sample(take, most, self._sampling, () if token is None else (token,))
+        """Anything at all, with a pause at `closer` if that ends in a marker."""
+        await self._sample(take, most, self._sampling, self._pauses(closer))
 
-    async def prose(self, take: Taker, most: int, ahead: Sequence[Sampled] = ()) -> None:
+    async def prose(
+        self, take: Taker, most: int, ahead: Sequence[Sampled] = (), may_open: str = ""
+    ) -> None:
         """Text in which no marker can leak. `ahead` follows the reply, and is not yet in it."""
-        plan, thinking = self._plan, self._plan.thinking
-        guarded = plan.request.tools or plan.dialect.before_answer
-        markers = dict(self._kit.forced.alphabet.markers) if guarded else {}
-        opener = markers.pop(plan.dialect.opener, None) if plan.tools else None
-        if thinking:
-            markers.pop(thinking.opener, None)
-        sampling = ban(self._sampling, markers.values())
-        await self._sample(take, most, sampling, () if opener is None else (opener,), ahead)
+        plan, dialect = self._plan, self._plan.dialect
+        opener = dialect.opener if plan.tools and not dialect.before_answer else ""
+        markers = self._kit.forced.alphabet.markers
+        banned = [
+            token for text, token in markers.items() if text not in opener and text not in may_open
+        ]
+        sampling = ban(
+            self._sampling, banned if plan.request.tools or dialect.before_answer else ()
+        )
+        await self._sample(take, most, sampling, self._pauses(opener), ahead)
+
+    def _pauses(self, framing: str) -> tuple[int, ...]:
+        markers = self._kit.forced.alphabet.markers
+        return tuple(token for text, token in markers.items() if framing.endswith(text))
 
     async def _sample(
         self,

@@ -25,6 +25,8 @@ class Ledger:
         self.tokens: list[int] = []
         self.chosen: Counter[int] = Counter()
         self.usage = Usage()
+        self.resumed = False
+        """If so, its text may now split into more tokens than the budget that it was written in."""
         self.trimmed: tuple[Sampled, int] | None = None
         """A chosen token of which only some bytes were legal, and how many."""
 
@@ -60,15 +62,17 @@ class Ledger:
         """Returns how many of them are wholly forced."""
         trimmed, self.trimmed = self.trimmed, None
         if trimmed and tokens:
-            self._append(replace(trimmed[0], token=tokens[0]))
+            # A token of which nothing was legal has no logprob to lend.
+            self._append(
+                replace(trimmed[0], token=tokens[0]) if trimmed[1] else _certain(tokens[0])
+            )
             tokens = tokens[1:]
         for token in tokens:
-            self.add(Sampled(token, top=((token, 0.0),)), chosen=False)
+            self.add(_certain(token), chosen=False)
         return len(tokens)
 
     def _count(self, chosen: bool) -> None:
-        # A resumed reply's text may split into more tokens than it was first written in.
-        if chosen and self.usage.chosen_tokens != self._budget:
+        if chosen and not (self.resumed and self.usage.chosen_tokens == self._budget):
             self.usage.chosen_tokens += 1
         else:
             self.usage.forced_tokens += 1
@@ -76,3 +80,7 @@ class Ledger:
     def _append(self, sampled: Sampled) -> None:
         self.tokens.append(sampled.token)
         self._on_token(sampled)
+
+
+def _certain(token: int) -> Sampled:
+    return Sampled(token, top=((token, 0.0),))

@@ -72,6 +72,7 @@ class ChoiceDecoder:
         sent = self._plan.request.sent_of(self._choice)
         self._kit.decoding.add(self)
         try:
+            self._ledger.resumed = sent != Sent()
             if self._thinker:
                 self._thinker.recall(sent.reasoning)
             if sent.text or sent.calls:
@@ -97,17 +98,17 @@ class ChoiceDecoder:
 
     async def _reply_in_parts(self) -> None:
         plan, dialect, thinker = self._plan, self._plan.dialect, self._thinker
-        headers = [dialect.opener] * bool(plan.tools) + [dialect.before_answer] * (
-            not plan.must_call
-        )
-        header = None
-        if thinker and plan.thinking and thinker.stage == "before" and thinker.tokens_left > 1:
-            header = await self._header([plan.thinking.opener, *headers])
-            if header == plan.thinking.opener:
-                thinker.stage, header = "inside", None
-        if header is None:
+        last = [dialect.opener] * bool(plan.tools) + [dialect.before_answer] * (not plan.must_call)
+        thoughts = [plan.thinking.opener] if plan.thinking and not await self._think() else []
+        thoughts += [dialect.before_aside] if dialect.before_aside and plan.tools else []
+        while True:
+            may_think = thinker and thinker.tokens_left > 1
+            header = await self._header([*thoughts, *last] if may_think else last)
+            if thinker is None or header in last:
+                break
+            del thoughts[: thoughts.index(header) + 1]
+            thinker.reopen()
             await self._think()
-            header = await self._header(headers)
         if header == dialect.opener:
             await self._constrained(self._begin(call_start(plan, "")))
         else:
@@ -134,6 +135,7 @@ class ChoiceDecoder:
             return
         transcript = self._begin(start)
         await replay(text, transcript, self._kit.forced, self._stepper, ledger)
+        transcript.commit(sent.calls)
         await self._constrained(transcript)
 
     async def _think(self) -> bool:
@@ -156,12 +158,15 @@ class ChoiceDecoder:
         """Samples freely, until the text ends or the model opens a call."""
         prose = watch_for_calls(self._plan, self._plan.request.stop)
         prose.skips_space = skips_space
+        if skips_space and self._thinker:
+            self._say(prose.feed(self._thinker.overrun))
+        spell = self._kit.forced.spell if self._plan.tools else self._kit.tokenizer.spell
         last = None
 
         def take(sampled: Sampled) -> bool:
             nonlocal last
             last = sampled
-            self._say(prose.feed(self._kit.forced.spell(sampled.token)))
+            self._say(prose.feed(spell(sampled.token)))
             if prose.after_opener is None:
                 self._ledger.add(sampled, chosen=True)
             return bool(prose.ending) or self._free.ends_reply(sampled)
@@ -201,7 +206,7 @@ class ChoiceDecoder:
             self._ledger.tokens, text[: len(text) - rest], prose.ending
         )
         data = self._kit.forced.alphabet.spell(last.token)
-        transcript = self._begin(position_after(self._plan, prose.ending), data[: len(data) - rest])
+        transcript = self._begin(position_after(self._plan, prose), data[: len(data) - rest])
         self._stepper.take(transcript, last, data, chosen=True)
         await self._constrained(transcript)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from serve.decode.bare import BareOpenings
 from serve.decode.engine import Sampled
 from serve.decode.forced import ForcedTokens
 from serve.decode.free import FreeSampler
@@ -16,19 +17,21 @@ def watch_for_calls(plan: Plan, stops: Sequence[str]) -> Prose:
     dialect = plan.dialect
     if not plan.tools or dialect.before_answer:
         return Prose(stops, None)
-    bare = (
-        f"{dialect.before_name.lstrip()}{target.tool}{dialect.before_arguments[0]}"
-        for target in (plan.tools if dialect.optional_opener else ())
-    )
-    return Prose(stops, dialect.opener, *bare)
+    tools = {
+        f"{opening}{target.tool}{dialect.after_name(plan.past_calls)}": f"{target.tool}"
+        for opening in dialect.bare_openings
+        for target in plan.tools
+    }
+    bare = BareOpenings(tools, dialect.before_name.startswith("\n")) if tools else None
+    return Prose(stops, dialect.opener, bare)
 
 
-def position_after(plan: Plan, opening: bytes) -> Position:
-    """`opening` is what `watch_for_calls` found."""
-    if opening == plan.dialect.opener.encode():
+def position_after(plan: Plan, prose: Prose) -> Position:
+    """Where the call stands that ended this prose."""
+    if prose.tool is None:
         return call_start(plan, "")
     position: Position | None = tool_name(plan, 0)
-    for byte in opening.removeprefix(plan.dialect.before_name.lstrip().encode()):
+    for byte in prose.tool.encode() + plan.after_name(0).rstrip():
         position = position and position.step(byte)
     assert position is not None
     return position
@@ -42,7 +45,7 @@ class Intent:
 
     def __init__(self, plan: Plan, forced: ForcedTokens, free: FreeSampler) -> None:
         assert plan.answer is not None
-        self._preamble = plan.dialect.preamble
+        self._preamble = plan.preamble
         self._answer = plan.answer.cursor()
         self._forced = forced
         self._free = free

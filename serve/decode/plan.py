@@ -30,6 +30,8 @@ class Target:
     """The automaton includes the framing on both sides, since tokens span those edges."""
     tags: TagSyntax | None = None
     """If set, the model writes the document in these, and it has no automaton."""
+    runs_on: bool = False
+    """Whether a token may span the tail and the start of another call."""
 
     def as_written(self, document: bytes) -> bytes:
         """How the model writes this much of the document."""
@@ -40,14 +42,18 @@ class Target:
 
     @property
     def known_ebnf(self) -> str | None:
-        return self.schema.ebnf.get((self.separators, self.lead, self.tail))
+        return self.schema.ebnf.get((self.separators, self.lead, self.tail, self.runs_on))
 
     def write_ebnf(self) -> str:
         """Too slow for the event loop, if the schema is large."""
         ebnf = to_ebnf(
-            self.schema.shape, separators=self.separators, lead=self.lead, tail=self.tail
+            self.schema.shape,
+            separators=self.separators,
+            lead=self.lead,
+            tail=self.tail,
+            runs_on=self.runs_on,
         )
-        self.schema.ebnf[self.separators, self.lead, self.tail] = ebnf
+        self.schema.ebnf[self.separators, self.lead, self.tail, self.runs_on] = ebnf
         return ebnf
 
 
@@ -64,6 +70,7 @@ class Plan:
     """Where the prompt leaves the model's thinking."""
     reserve: int = 0
     """The tokens that thinking must leave for a document."""
+    preamble: int = 0
 
     @property
     def needs_document(self) -> bool:
@@ -112,7 +119,7 @@ def plan_reply(
     if tags := dialect.tags:
         texts = (tags.before_key, tags.before_value, tags.after_value, dialect.ending)
         before_key, before_value, after_value, ending = map(pack, texts)
-        syntax = TagSyntax(before_key, before_value, after_value, ending, tags.capital_booleans)
+        syntax = TagSyntax(before_key, before_value, after_value, ending, tags.python_literals)
     tools = tuple(
         Target(
             tool.name,
@@ -122,6 +129,7 @@ def plan_reply(
             lead,
             tail,
             syntax,
+            runs_on=not dialect.closer and bool(dialect.between_calls),
         )
         for tool in request.callable_tools
     )

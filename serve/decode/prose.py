@@ -3,12 +3,18 @@
 import codecs
 from collections.abc import Sequence
 
+from serve.decode.bare import BareOpenings
+
 
 class Prose:
     """Releases text as soon as it can be part of neither a stop string nor a call's framing."""
 
-    def __init__(self, stops: Sequence[str], opener: str | None, *other_openers: str) -> None:
-        self._openers = [text.encode() for text in (opener, *other_openers) if text]
+    def __init__(
+        self, stops: Sequence[str], opener: str | None, bare: BareOpenings | None = None
+    ) -> None:
+        self._openers = [opener.encode()] if opener else []
+        self._bare = bare
+        self._begun = False
         self._endings = [*self._openers, *(stop.encode() for stop in stops)]
         self._first_bytes = {ending[0] for ending in self._endings if ending}
         self._longest = max(map(len, self._endings), default=0)
@@ -18,6 +24,8 @@ class Prose:
         """Until the first text: what stands between thinking and its tags is neither's."""
         self.ending = b""
         """The opener or the stop string that ended the text."""
+        self.tool: str | None = None
+        """Set if the ending opened a call with no opener, and ran through this tool's name."""
         self.stopped = False
         self.after_opener: bytes | None = None
         """Once a call has opened: the bytes that followed the opener in the same token."""
@@ -33,16 +41,20 @@ class Prose:
             text = text.lstrip()
             self.skips_space = not text
         found = [(text.find(ending), ending) for ending in self._endings if ending in text]
+        bare = self._bare and self._bare.search(text, not self._begun)
+        if bare and bare.end and all(bare.start < start for start, _ in found):
+            self.tool, found = bare.tool, [(bare.start, text[bare.start : bare.end])]
         if not found:
-            released = self._before_partial(text, self._endings)
+            released = self._before_partial(text, self._endings)[: bare.start if bare else None]
             # Space ahead of a call belongs to its framing.
             released = released.rstrip() if self._openers else released
             self._held = text[len(released) :]
+            self._begun |= bool(released)
             return self._decoder.decode(released)
 
         start, ending = min(found, key=lambda match: match[0])
         self._held, self.ending = b"", ending
-        if ending in self._openers:
+        if self.tool or ending in self._openers:
             self.after_opener = text[start + len(ending) :]
             return self._decoder.decode(text[:start].rstrip(), final=True)
         self.stopped = True
@@ -52,7 +64,8 @@ class Prose:
         """What is still held. A cut leaves out half an opener and half a character."""
         held, self._held = self._held, b""
         if cut:
-            held = self._before_partial(held, self._openers)
+            bare = self._bare and self._bare.search(held, not self._begun)
+            held = self._before_partial(held, self._openers)[: bare.start if bare else None]
         return self._decoder.decode(held, final=not cut)
 
     def _before_partial(self, text: bytes, endings: Sequence[bytes]) -> bytes:

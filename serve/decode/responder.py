@@ -25,6 +25,7 @@ from serve.decode.toolkit import Toolkit
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started, Unenforced, Warmed
 from serve.model.prompt import Prompter
+from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.model.tokenizer import Tokenizer
 from serve.request import Request
 
@@ -117,10 +118,12 @@ class Responder:
                 raise ApiError(message, "logit_bias")
         self._check_options(request)
         plan, prompt = self._plan(request), self._prompter.encode(request)
-        thinking = self._prompter.thinking
+        thinking, preamble = self._prompter.thinking, self._reasoning.preamble
+        if preamble is None:  # Models that can think are recent, and announce their calls.
+            preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
         stage = stage_of(prompt, thinking, self._kit.forced.alphabet)
         return replace(
-            plan, thinking=thinking, stage=stage, reserve=self._reasoning.reserve
+            plan, thinking=thinking, stage=stage, reserve=self._reasoning.reserve, preamble=preamble
         ), prompt
 
     def _check_options(self, request: Request) -> None:

@@ -47,7 +47,6 @@ async def replay(
             raise _diverged()
         read += len(alphabet.spell(token))
         await asyncio.sleep(0)
-    transcript.commit()
 
 
 class Unsent:

@@ -12,7 +12,7 @@ from serve.decode.toolkit import Toolkit
 from serve.model.dialects import Thinking
 
 _TAIL_TOKENS = 8
-_MOST_PEEKED = 2  # Some models write a line break first.
+_MOST_PEEKED = 8  # Some models write a line break first.
 
 
 def stage_of(prompt: Sequence[int], thinking: Thinking | None, alphabet: Alphabet) -> Stage:
@@ -42,8 +42,13 @@ class Thinker:
         self._ledger = ledger
         self._say = say
         self.stage = plan.stage
-        self._thought = Prose((), thinking.closer)
-        self._thought.skips_space = True
+        self._begin_thought()
+        self._gap = ""
+
+    @property
+    def overrun(self) -> bytes:
+        """What followed the closer in the same token."""
+        return self._thought.after_opener or b""
 
     @property
     def tokens_left(self) -> int:
@@ -64,24 +69,32 @@ class Thinker:
 
     async def see_if_it_opens(self) -> None:
         peeked: list[Sampled] = []
-        text = b""
+        text, opener = b"", self._thinking.opener.strip().encode()
 
         def peek(sampled: Sampled) -> bool:
             peeked.append(sampled)
             return False
 
-        while not text and len(peeked) < min(_MOST_PEEKED, self._ledger.tokens_left):
+        most = min(_MOST_PEEKED, self._ledger.tokens_left)
+        while opener.startswith(text) and text != opener and len(peeked) < most:
             before = len(peeked)
-            await self._free.prose(peek, 1, peeked)
+            await self._free.prose(peek, 1, peeked, self._thinking.opener)
             if len(peeked) == before or self._free.ends_reply(peeked[-1]):
                 break
-            text = self._kit.forced.spell(peeked[-1].token).strip()
-        if text != self._thinking.opener.encode():
+            text = (text + self._kit.forced.spell(peeked[-1].token)).lstrip()
+        if not text.startswith(opener):
             self._free.put_back += peeked
             return
         self.stage = "inside"
         for sampled in peeked:  # With no room to think, the empty thought is ours.
             self._ledger.add(sampled, chosen=self.tokens_left > 0)
+        self._say(self._thought.feed(text[len(opener) :]))
+
+    def reopen(self) -> None:
+        """The model has written the header of another thought."""
+        self.stage = "inside"
+        self._gap = "\n\n" if self._ledger.usage.reasoning_tokens else ""
+        self._begin_thought()
 
     async def think(self) -> None:
         await self._free.until(self._thinking.closer, self._take, self.tokens_left)
@@ -91,15 +104,24 @@ class Thinker:
 
     def end(self) -> None:
         closed = self._thought.after_opener is not None
-        self._force(("" if closed else self._thinking.closer) + self._thinking.after)
+        self._force(
+            ("" if closed else self._thinking.closer)
+            + ("" if self.overrun else self._thinking.after)
+        )
         self.stage = "after"
 
     def _take(self, sampled: Sampled) -> bool:
         if self._free.ends_reply(sampled):  # It has yet to answer.
             return True
         self._count(sampled)
-        self._say(self._thought.feed(self._kit.forced.spell(sampled.token)))
+        if text := self._thought.feed(self._kit.forced.spell(sampled.token)):
+            self._say(self._gap + text)
+            self._gap = ""
         return self._thought.after_opener is not None
+
+    def _begin_thought(self) -> None:
+        self._thought = Prose((), self._thinking.closer)
+        self._thought.skips_space = True
 
     def _count(self, sampled: Sampled) -> None:
         self._ledger.add(sampled, chosen=True)

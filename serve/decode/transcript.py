@@ -1,6 +1,7 @@
 """The constrained part of a reply: delivers its calls as they are written, and closes them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from serve.decode.draft import Draft
 from serve.decode.positions import END, InDocument, InFraming, InTags, Position
@@ -74,15 +75,23 @@ class Transcript(Trail):
         if self.draft and not (whole_or_nothing or self._speculative or self._cut):
             self._send(self.draft)
 
-    def commit(self) -> None:
-        """The client has seen the open call, so a cut may no longer take it back."""
+    def commit(self, seen: Sequence[tuple[str, str]]) -> None:
+        """The client has seen these calls, so nothing may take any of them back."""
         self._speculative = False
+        if self.draft and self.calls < len(seen) and isinstance(self.position, InTags):
+            owed = seen[self.calls][1].encode()[len(self.draft.text) :]
+            arguments = self.position.arguments.beginning(owed)
+            self.position = replace(self.position, arguments=arguments)
+            self.draft.extend(arguments.released, chosen=True)
+            self.write_forced()
 
     def cut(self, reason: ClosureReason) -> None:
         """From here on, whatever is written is the closer's doing."""
         self._cut = reason
         if self.naming_first_call:
             self._name_repair = "chosen"
+        if self.draft and isinstance(self.position, InTags):
+            self.draft.extend(self.position.arguments.likeliest_held, chosen=True)
 
     def close(self, tail: str | bytes) -> None:
         """Finishes the open call or answer. `tail` is the framing that ends a last call."""
@@ -114,7 +123,9 @@ class Transcript(Trail):
         if self.draft is None:
             self._enter(after)
         elif isinstance(after, InTags):
-            self.draft.extend(after.arguments.released, chosen)
+            # What the readings disagreed on was the model's, whichever byte settles it.
+            disputed = isinstance(before, InTags) and len(before.arguments.readings) > 1
+            self.draft.extend(after.arguments.released, chosen or disputed)
         elif isinstance(before, InTags):
             last = before.arguments.step(byte)
             self.draft.finish(last.released if last else b"")

@@ -1,7 +1,7 @@
 """Adds up what every process of a deployment counts."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -38,7 +38,7 @@ class Totals:
                 (series.observe if metric.histogram else series.inc)(value)
 
     def render(self) -> bytes:
-        levels: dict[Metric, float] = Counter()
+        levels: dict[Metric, float] = defaultdict(float)
         for samples in list(self._levels.values()):
             for metric, value in samples:
                 levels[metric] += value

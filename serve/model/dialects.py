@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-from serve.model.syntax import INDEX, Dialect, Tags, Thinking
+from serve.model.syntax import A_SENTENCE_OR_TWO, INDEX, Dialect, Tags, Thinking
 
 __all__ = ["DIALECTS", "GENERIC", "HERMES", "INDEX", "Dialect", "Tags", "Thinking"]
 
 _THINK = Thinking("<think>", "</think>")
-_A_SENTENCE_OR_TWO = 64
 
 HERMES = Dialect(
     name="hermes",
@@ -30,7 +29,7 @@ LLAMA_3 = Dialect(
     closer="",
     between_calls="",
     parallel=False,
-    optional_opener=True,
+    bare_openings=('{"name": "', '{"type": "function", "name": "'),
     signature=('<|end_header_id|>\n\n{"name": "{name}", "parameters": {',),
 )
 
@@ -64,7 +63,7 @@ MISTRAL_V11 = Dialect(
     closer="",
     between_calls="",
     call_id="alphanumeric",
-    preamble=_A_SENTENCE_OR_TWO,
+    preamble=A_SENTENCE_OR_TWO,
     signature=("[TOOL_CALLS]{name}[", "[ARGS]"),
 )
 
@@ -79,7 +78,7 @@ KIMI_K2 = Dialect(
     later_opening="<|tool_call_begin|>functions.",
     after_calls="<|tool_calls_section_end|>",
     call_id="indexed",
-    preamble=_A_SENTENCE_OR_TWO,
+    preamble=A_SENTENCE_OR_TWO,
 )
 
 DEEPSEEK_V3 = Dialect(
@@ -92,7 +91,7 @@ DEEPSEEK_V3 = Dialect(
     between_calls="\n",
     later_opening="<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
     after_calls="<｜tool▁calls▁end｜>",
-    preamble=_A_SENTENCE_OR_TWO,
+    preamble=A_SENTENCE_OR_TWO,
     signature=("<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n",),
 )
 
@@ -107,14 +106,14 @@ DEEPSEEK_V3_1 = Dialect(
     later_opening="<｜tool▁call▁begin｜>",
     after_calls="<｜tool▁calls▁end｜>",
     thinking=_THINK,
-    preamble=_A_SENTENCE_OR_TWO,
+    preamble=A_SENTENCE_OR_TWO,
     signature=("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>",),
 )
 
 HARMONY = Dialect(
     name="harmony",
-    opener="<|channel|>commentary",
-    before_name=" to=functions.",
+    opener="<|channel|>commentary to=functions",
+    before_name=".",
     before_arguments=" <|constrain|>json<|message|>",
     after_arguments="",
     closer="<|call|>",
@@ -122,6 +121,7 @@ HARMONY = Dialect(
     separators=(",", ":"),
     parallel=False,
     before_answer="<|channel|>final<|message|>",
+    before_aside="<|channel|>commentary<|message|>",
     thinking=Thinking("<|channel|>analysis<|message|>", "<|end|>", "<|start|>assistant"),
     signature=("to=functions.{name}", "<|channel|>commentary", "<|call|>"),
 )
@@ -136,7 +136,7 @@ GLM_4_7 = Dialect(
     between_calls="",
     tags=Tags("<arg_key>", "</arg_key><arg_value>", "</arg_value>"),
     thinking=_THINK,
-    preamble=_A_SENTENCE_OR_TWO,
+    preamble=A_SENTENCE_OR_TWO,
 )
 
 GLM_4_5 = replace(
@@ -156,9 +156,9 @@ QWEN3_CODER = Dialect(
     after_arguments="</function>\n",
     closer="</tool_call>",
     between_calls="\n",
-    optional_opener=True,
-    tags=Tags("<parameter=", ">\n", "\n</parameter>\n", capital_booleans=True),
-    preamble=_A_SENTENCE_OR_TWO,
+    bare_openings=("<function=",),
+    tags=Tags("<parameter=", ">\n", "\n</parameter>\n", python_literals=True),
+    preamble=A_SENTENCE_OR_TWO,
 )
 
 DIALECTS = {

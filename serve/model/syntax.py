@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Literal
 
 from pydantic import ConfigDict, with_config
 
 INDEX = "{index}"
+A_SENTENCE_OR_TWO = 64  # Tokens.
 
 _NO_OTHER_KEYS = ConfigDict(extra="forbid")
 
@@ -19,8 +21,8 @@ class Tags:
     before_key: str
     before_value: str
     after_value: str
-    capital_booleans: bool = False
-    """Whether `True` and `False` are booleans too."""
+    python_literals: bool = False
+    """Whether `True`, `False` and `None` stand for JSON's literals."""
 
     def __post_init__(self) -> None:
         _require_text(self, "before_key", "before_value", "after_value")
@@ -62,10 +64,12 @@ class Dialect:
     """Stands for `opener` and `before_name` in each call but the first."""
     after_calls: str = ""
     parallel: bool = True
-    optional_opener: bool = False
-    """The model may leave the opener out, so `before_name` and a tool's name also open a call."""
+    bare_openings: tuple[str, ...] = ()
+    """What the model may write ahead of a tool's name when it leaves the opener out."""
     before_answer: str = ""
     """If set, each part of a reply has a header: this, `opener`, or the one for thinking."""
+    before_aside: str = ""
+    """The header of a remark ahead of a call. It ends as thinking does, and is returned with it."""
     tags: Tags | None = None
     thinking: Thinking | None = None
     call_id: Literal["any", "alphanumeric", "indexed"] = "any"
@@ -79,8 +83,12 @@ class Dialect:
         _require_text(self, "name", "opener")
         if not (self.before_arguments or self.tags):
             raise ValueError("before_arguments must not be empty: it is what ends a tool's name")
-        if self.optional_opener and not (self.before_name.strip() and self.before_arguments):
-            raise ValueError("optional_opener needs before_name and before_arguments")
+        if self.bare_openings and not all(
+            map(str.strip, (*self.bare_openings, self.before_arguments))
+        ):
+            raise ValueError(
+                "bare_openings, and before_arguments with them, must be more than white space"
+            )
         if (self.separators[0].strip(), self.separators[1].strip()) != (",", ":"):
             raise ValueError("separators must be a comma and a colon, with any spacing")
         if self.preamble < 0:
@@ -92,7 +100,14 @@ class Dialect:
         if self.tags:
             _require_apart("the end of a call", self.ending, self.tags.before_key)
         if self.before_answer:
-            _require_apart("before_answer", self.before_answer, self.opener)
+            headers = (
+                self.opener,
+                self.before_answer,
+                self.before_aside,
+                self.thinking and self.thinking.opener,
+            )
+            for header, rival in combinations(filter(None, headers), 2):
+                _require_apart("a header", header, rival)
 
     @property
     def ending(self) -> str:
@@ -102,7 +117,7 @@ class Dialect:
     def texts(self) -> tuple[str, ...]:
         """All the fixed text that a reply may hold."""
         call = (self.opening(0), self.opening(1), self.before_arguments, self.ending)
-        texts = (*call, self.between_calls, self.after_calls, self.before_answer)
+        texts = (*call, self.between_calls, self.after_calls, self.before_answer, self.before_aside)
         tags = self.tags
         return (*texts, tags.before_key, tags.before_value, tags.after_value) if tags else texts
 

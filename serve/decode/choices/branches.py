@@ -59,8 +59,8 @@ def opening_tree(passage: Passage) -> Node:
     """Its one option is that a call opens, straight after any thinking."""
     dialect, alphabet = passage.dialect, passage.forced.alphabet
     paths = [alphabet.encode(alphabet.pack(dialect.opener))]
-    if dialect.optional_opener:  # The last token may run on into the name.
-        bare = alphabet.encode(alphabet.pack(dialect.before_name.lstrip()))
+    for opening in dialect.bare_openings:  # The last token may run on into the name.
+        bare = passage.tokenizer.encode_text(opening)
         paths.append(bare[:-1] or bare)
     root = Node(passage.thought)
     for *steps, last in paths:

@@ -97,6 +97,13 @@ class Recorder:
         if not self._records.includes("call", None):
             return
         dropped = isinstance(event, Finished) and event.closure and event.closure.repairs
+        if (
+            isinstance(event, Finished)
+            and event.closure
+            and event.usage.reasoning_tokens
+            and not dropped
+        ):
+            return  # It was cut before it had decided.
         calls = isinstance(event, CallOpened) or bool(dropped and dropped[0].tool)
         logprobs = _with_the_rest((await self._score(opening_tree(passage))).logprobs, 1, 2)
         record = Decided(event.choice, None, None, "call", "call" if calls else "answer")

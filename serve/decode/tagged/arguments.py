@@ -24,6 +24,16 @@ class TaggedArguments:
     def done(self) -> bool:
         return isinstance(self.readings[0], Done)
 
+    @property
+    def likeliest_held(self) -> bytes:
+        """What a cut keeps of the text still in dispute. It leaves a string open."""
+        return self.readings[0].json.held.removesuffix(b'"')
+
+    def beginning(self, held: bytes) -> "TaggedArguments":
+        """With only the readings that go on with this JSON, if there are any."""
+        agreeing = [reading for reading in self.readings if reading.json.held.startswith(held)]
+        return self._agreed(agreeing or list(self.readings))
+
     def legal(self) -> bytes:
         return bytes(dict.fromkeys(b"".join(reading.legal() for reading in self.readings)))
 

@@ -11,12 +11,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import closer
-from serve.decode.tagged.syntax import TagSyntax
+from serve.decode.tagged.syntax import PYTHON_LITERALS, TagSyntax
 
 _ESCAPED = {byte: json.dumps(chr(byte))[1:-1].encode() for byte in (*range(0x20), *b'"\\')}
 _BY_ESCAPE = {escape: byte for byte, escape in _ESCAPED.items()}
 _ESCAPE_STEMS = (b"\\", b"\\u000", b"\\u001")
-_BOOLEANS = {b"True": b"true", b"False": b"false"}
 
 
 class Json(NamedTuple):
@@ -53,17 +52,26 @@ class String(NamedTuple):
     json: Json
     terminator: bytes
     then: Callable[[Json], "list[Reading]"]
+    recent: bytes = b""
 
     def legal(self) -> bytes:
-        raw = self.json.cursor.legal_bytes()
+        raw = self.json.cursor.legal_bytes().translate(None, self._barred())
         if b"\\" not in raw:
             return raw.replace(b'"', b"")
         after = (self.json.plus(stem) for stem in _ESCAPE_STEMS)
         return _unescaped(raw, *(fed.cursor.legal_bytes() if fed else b"" for fed in after))
 
     def step(self, byte: int) -> "list[Reading]":
-        fed = self.json.plus(_ESCAPED.get(byte) or bytes((byte,)))
-        return self._replace(json=fed).or_its_end() if fed else []
+        data = bytes((byte,))
+        fed = data != self._barred() and self.json.plus(_ESCAPED.get(byte) or data)
+        recent = (self.recent + data)[-len(self.terminator) :]
+        return self._replace(json=fed, recent=recent).or_its_end() if fed else []
+
+    def _barred(self) -> bytes:
+        """The last byte of a closing tag. A string that may not end yet must not swallow one."""
+        tag = self.terminator.strip()
+        spells_it = len(tag) > 1 and self.recent.endswith(tag[:-1])
+        return tag[-1:] if spells_it and self.json.cursor.legal_bytes() != tag[-1:] else b""
 
     def or_its_end(self) -> "list[Reading]":
         closed = self.json.plus(b'"')
@@ -153,10 +161,10 @@ class Readings:
         due, terminator = key.plus(self._colon), self._syntax.after_value
         assert due is not None, "a cursor has no dead ends"
         readings: list[Reading] = [Value(due, terminator, self._after_value)]
-        if self._syntax.capital_booleans and len(due.cursor.legal_bytes()) > 1:
+        if self._syntax.python_literals and len(due.cursor.legal_bytes()) > 1:
             readings += [
                 Tag(fed, text, lambda fed: [_terminator(fed, terminator, self._after_value)])
-                for text, value in _BOOLEANS.items()
+                for value, text in PYTHON_LITERALS.items()
                 if (fed := due.plus(value))
             ]
         if quoted := due.plus(b'"'):

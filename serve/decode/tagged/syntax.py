@@ -8,6 +8,8 @@ from dataclasses import dataclass
 _LEXEME = re.compile(rb'(")((?:[^"\\]+|\\[^u]|\\u.{4})*)("?)|([{[])|([}\]])|(,)|(:)|[^"{}[\],:]+')
 _ESCAPE = re.compile(rb"\\[^u]|\\u.{4}")
 
+PYTHON_LITERALS = {b"true": b"True", b"false": b"False", b"null": b"None"}
+
 
 @dataclass(frozen=True)
 class TagSyntax:
@@ -18,7 +20,7 @@ class TagSyntax:
     after_value: bytes
     ending: bytes
     """What follows the last argument, up to the end of the call."""
-    capital_booleans: bool = False
+    python_literals: bool = False
 
     def write(self, arguments: bytes) -> bytes:
         """Without `ending`. What a prefix gives is a prefix of what the whole gives."""

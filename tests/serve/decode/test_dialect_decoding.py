@@ -1,8 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 
-from serve.model.dialects import DIALECTS, KIMI_K2, LLAMA_3, QWEN3_CODER
+from serve.model.dialects import DIALECTS, HERMES, KIMI_K2, LLAMA_3, QWEN3_CODER
 from tests.support.chat import (
     DELETE,
     WEATHER,
@@ -130,6 +131,57 @@ async def test_a_call_without_its_opener_is_still_a_call(speaking, dialect, more
     text = calling(dialect, PARIS).removeprefix(dialect.opener).lstrip()
     choice = await speaking(dialect).choice(text, tools=TOOLS, **more)
     assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        '{"type": "function", "name": "get_weather", "parameters": ',
+        '{"name":"get_weather","parameters": ',
+        '\n{\n  "name": "get_weather",\n  "parameters": ',
+    ],
+)
+async def test_a_bare_call_may_be_spelled_in_other_ways(speaking, opening):
+    choice = await speaking(LLAMA_3).choice(opening + json.dumps(PARIS[1]) + "}", tools=TOOLS)
+    assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("llama3", 'I will not send\n{"name": "delete_files", "parameters": {"path": "/"}}'),
+        ("llama3", '{"name": "get_weather", "score": 1}'),
+        ("qwen3-coder", "The tag <function=delete_files> would wipe it."),
+    ],
+)
+async def test_talking_about_a_call_makes_none(speaking, name, text):
+    choice = await speaking(name).choice(text, tools=TOOLS)
+    assert (calls_of(choice), choice["message"]["content"]) == ([], text)
+
+
+async def test_a_bare_call_may_follow_prose_on_a_line_of_its_own(speaking):
+    text = "Let me look.\n" + calling(QWEN3_CODER, PARIS).removeprefix("<tool_call>")
+    choice = await speaking(QWEN3_CODER).choice(text, tools=TOOLS)
+    assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], "Let me look.")
+
+
+@pytest.mark.parametrize("opener", ["<tool_call>\n", "<tool_call><arg_key>"])
+async def test_an_opener_that_is_more_than_one_marker_is_not_banned(speaking, opener):
+    dialect = replace(HERMES, opener=opener, before_name='{"name": "')
+    reply = await speaking(dialect).reply(calling(dialect, PARIS), tools=TOOLS, max_tokens=2)
+    assert calls_of(reply["choices"][0])[0][0] == "get_weather"
+
+
+async def test_a_token_may_span_a_number_s_call_and_the_next(speaking):
+    server, count = speaking("mistral"), tool("count", {"n": {"type": "integer"}}, ["n"])
+    wanted = [("count", {"n": 1}), ("count", {"n": 2})]
+    reply = await server.buffered(
+        messages=script(calling(DIALECTS["mistral"], *wanted)),
+        tools=[count],
+        logprobs=True,  # So that it waits for the automaton.
+    )
+    assert "}}," in [token["token"] for token in reply["choices"][0]["logprobs"]["content"]]
+    assert calls_of(reply["choices"][0]) == wanted
 
 
 async def test_json_that_names_no_tool_is_an_answer(speaking):

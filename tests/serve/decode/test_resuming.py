@@ -86,6 +86,16 @@ async def test_a_second_call_that_the_client_has_seen_is_not_taken_back(speaking
     assert received(events, sent).calls[1] == ("delete_files", '{"path": ""}')
 
 
+@pytest.mark.parametrize("budget", [1, 50])
+async def test_a_sent_line_break_does_not_become_part_of_a_tag(speaking, budget):
+    sent = Sent(calls=(("delete_files", '{"path": "a\\n'),))
+    text = calling(DIALECTS["qwen3-coder"], ("delete_files", {"path": "a"}))
+    events = await speaking("qwen3-coder").complete(
+        asking(text, tools=TOOLS, max_tokens=budget, sent=(sent,))
+    )
+    assert json.loads(received(events, sent).calls[0][1])["path"] == "a\n"
+
+
 async def test_a_finished_choice_is_left_alone(speaking):
     request = asking("Hi there.", choices=2, sent=(Sent(finished=True), Sent(text="Hi")))
     events = await speaking(HERMES).complete(request)

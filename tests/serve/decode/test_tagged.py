@@ -103,10 +103,41 @@ def test_a_closing_tag_that_is_plain_text_ends_a_free_string(tag):
     assert call.text == '{"v": "a"}'
 
 
-def test_capital_booleans_are_read_only_where_the_family_writes_them():
+def test_python_s_literals_are_read_only_where_the_family_writes_them():
     assert read(QWEN3_CODER, {"type": "boolean"}, "True") is True
     assert read(QWEN3_CODER, {"type": "string"}, "True") == "True"
+    assert read(QWEN3_CODER, {"type": ["string", "null"]}, "None") is None
     assert read(GLM_4_7, {"type": "boolean"}, "True") == "refused"
+
+
+@pytest.mark.parametrize("schema", [{"minLength": 20}, {"pattern": "\\.py$"}])
+def test_a_string_that_may_not_end_yet_cannot_swallow_the_next_argument(schema):
+    written = "Bug\n</parameter>\n<parameter=body>\nin main.py"
+    assert read(QWEN3_CODER, {"type": "string", **schema}, written) == "refused"
+
+
+@every_syntax
+@pytest.mark.parametrize(
+    ("schema", "written", "kept"),
+    [
+        ({"type": ["string", "integer"]}, "48151", 48151),
+        ({}, '{"a": "one two', {"a": "one two"}),
+        ({"anyOf": [{"type": "number"}, {"type": "string", "pattern": "^[0-9]+$"}]}, "125$", 125),
+        ({"type": "string"}, "two\nlines", "two\nlines"),
+    ],
+)
+def test_a_cut_keeps_a_value_whose_type_is_still_open(dialect, schema, written, kept):
+    call, tags = (
+        Call(dialect, {"properties": {"v": schema, "w": {}}, "type": "object"}),
+        dialect.tags,
+    )
+    before = f"{dialect.opening(0)}f{dialect.before_arguments}{tags.before_key}v{tags.before_value}"
+    assert call.takes(pack(before + written.replace("$", tags.after_value)))
+    call.transcript.cut("max_tokens")
+    call.transcript.close(b"")
+    assert json.loads(call.text) == {"v": kept}
+    kinds = [repair.kind for repair in call.transcript.repairs if repair.pointer == "/v"]
+    assert kinds == ([] if written.endswith("$") else ["cut"])
 
 
 @pytest.mark.parametrize("name", ["f", "f_all"])

@@ -115,6 +115,41 @@ async def test_thinking_may_open_after_a_line_break(speaking):
     assert (choice["message"]["reasoning"], choice["message"]["content"]) == ("Hm.", "Hi.")
 
 
+async def test_tags_that_are_plain_text_set_thinking_apart_too(speaking):
+    server = speaking(HERMES, Thinking("<thought>", "</thought>"))
+    message = (await server.choice('<thought>"Hm."</thought>"Hi" there.'))["message"]
+    assert (message["reasoning"], message["content"]) == ('"Hm."', '"Hi" there.')
+
+
+async def test_an_aside_is_not_forced_into_a_call(speaking):
+    opener, closer, after = vars(HARMONY.thinking).values()
+    asides = f"{opener}Hm.{closer}{after}{HARMONY.before_aside}I need more.{closer}{after}"
+    choice = await speaking(HARMONY).choice(asides + answering(HARMONY, "Where?"), tools=[WEATHER])
+    message = choice["message"]
+    assert (message["reasoning"], message["content"]) == ("Hm.\n\nI need more.", "Where?")
+    choice = await speaking(HARMONY).choice(asides + calling(HARMONY, PARIS), tools=[WEATHER])
+    assert calls_of(choice) == [PARIS]
+
+
+@pytest.mark.parametrize(("preamble", "calls"), [(None, [PARIS]), (0, [])])
+async def test_a_model_that_can_think_may_announce_its_call(speaking, preamble, calls):
+    server = speaking(HERMES, THINK, reasoning=ReasoningPolicy(preamble=preamble))
+    choice = await server.choice(
+        "Let me check.\n" + calling(HERMES, PARIS),
+        tools=[WEATHER],
+        response_format=answer_format({"type": "boolean"}),
+    )
+    assert calls_of(choice) == calls
+
+
+async def test_a_reply_cut_while_thinking_has_decided_nothing(model):
+    server, _, thought = model
+    choice = await server.choice(
+        thought(ENDLESS), tools=[WEATHER], max_tokens=5, choice_logprobs=True
+    )
+    assert not choice.get("choice_logprobs")
+
+
 async def test_the_choice_to_call_is_scored_after_the_thinking(model):
     server, dialect, thought = model
     choice = await server.choice(

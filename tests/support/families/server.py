@@ -18,22 +18,25 @@ from tests.support.scripted_server import ScriptedServer
 _ledgers = ContextVar("ledgers", default=None)
 
 
-class WatchedLedger(Ledger):
-    """The engine never reads a reply's last forced tokens, so only the ledger has them all."""
+def watch_ledgers(patch):
+    """The engine never reads a reply's last forced tokens, so only its ledger has them all."""
+    begin = Ledger.__init__
 
-    def __init__(self, *arguments, **keywords):
-        super().__init__(*arguments, **keywords)
+    def begin_watched(ledger, *arguments, **keywords):
+        begin(ledger, *arguments, **keywords)
         if (ledgers := _ledgers.get()) is not None:
-            ledgers.append(self)
+            ledgers.append(ledger)
+
+    patch.setattr(Ledger, "__init__", begin_watched)
 
 
 class FamilyServer(ScriptedServer):
-    def __init__(self, model, store_directory):
+    def __init__(self, model, store_directory, *flags):
         self.config = ServerConfig(
             model=str(model),
             served_names=("random",),
             store_directory=store_directory,
-            engine_flags=("--max-model-len=2048", "--dtype=float32"),
+            engine_flags=("--max-model-len=2048", "--dtype=float32", *flags),
         )
         self.engine = VllmEngine(self.config)
         self.tokenizer = Tokenizer(self.engine.hf_tokenizer, self.engine.vocabulary)
@@ -52,7 +55,7 @@ class FamilyServer(ScriptedServer):
         return other
 
     async def with_tokens(self, **body):
-        """The reply, and its token ids. The decode loop must be using `WatchedLedger`."""
+        """The reply, and its token ids. Needs `watch_ledgers`."""
         _ledgers.set(ledgers := [])
         reply = await self.buffered(**body)
         return reply, ledgers[0].tokens
