@@ -20,7 +20,7 @@ from pydantic import (
 
 from serve.calibration import Calibration
 from serve.model.dialects import Dialect
-from serve.request import OnTruncation
+from serve.request import OnTruncation, OnUnsupported
 
 _CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
 
@@ -154,6 +154,8 @@ class SharedConfig(_Section):
     """What all the models have in common."""
 
     truncation: TruncationPolicy = TruncationPolicy()
+    on_unsupported: OnUnsupported = "error"
+    """For a request that does not say."""
     limits: Limits = Limits()
     reasoning: ReasoningPolicy = ReasoningPolicy()
     dialects: tuple[Dialect, ...] = ()
@@ -166,6 +168,8 @@ class SharedConfig(_Section):
     grammar_placement: Placement = Placement()
     drain_seconds: PositiveFloat | None = None
     health: Health = Health()
+    warm_file: Path | None = None
+    """Each replica holds a lock on it from its warm-up to its end, for a readiness probe."""
     allow_unauthenticated: bool = False
 
 
@@ -193,7 +197,7 @@ class ServerConfig(ModelConfig, SharedConfig):
 
     @property
     def api_keys(self) -> tuple[SecretStr, ...]:
-        return (self.api_key, *self.more_api_keys) if self.api_key else self.more_api_keys
+        return self.more_api_keys if self.api_key is None else (self.api_key, *self.more_api_keys)
 
     @property
     def longest_drain(self) -> float:

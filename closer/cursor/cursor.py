@@ -41,6 +41,11 @@ class Cursor:
         """An independent cursor at the same position, in constant time."""
         return Cursor(self._frame, self._fed)
 
+    def after_number(self) -> "Cursor":
+        """A copy in which a number that may end here has ended, so closing does not cut it."""
+        settled = bounded(self._frame, MAX_BYTE_STEPS, self._frame.settle)
+        return Cursor(settled or self._frame, self._fed)
+
     @property
     def complete(self) -> bool:
         """Is what was fed a whole valid document?"""

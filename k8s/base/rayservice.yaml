@@ -43,6 +43,7 @@ spec:
           volumes: &volumes
             - {name: shm, emptyDir: {medium: Memory}}  # The pod's memory limit bounds it.
             - {name: cache, emptyDir: {}}
+            - {name: ray-logs, emptyDir: {}}
           containers:
             - name: ray
               image: callseal
@@ -60,6 +61,7 @@ spec:
               volumeMounts: &mounts
                 - {name: shm, mountPath: /dev/shm}
                 - {name: cache, mountPath: /home/callseal/.cache}
+                - &logs {name: ray-logs, mountPath: /tmp/ray}
               startupProbe: &started
                 httpGet: &node-health {path: /api/healthz, port: 52365}
                 timeoutSeconds: 5
@@ -93,6 +95,15 @@ spec:
             terminationGracePeriodSeconds: &grace 930
             securityContext: *non-root
             volumes: *volumes
+            initContainers: &log-sidecar
+              - name: logs
+                image: callseal
+                command: [/opt/callseal/k8s/follow-logs]
+                restartPolicy: Always
+                securityContext: *unprivileged
+                resources:
+                  requests: {cpu: 10m, memory: 64Mi}
+                volumeMounts: [*logs]
             containers:
               - name: ray
                 image: callseal
@@ -110,9 +121,13 @@ spec:
                 volumeMounts: *mounts
                 startupProbe: *started
                 livenessProbe: *alive
-                # Ray's proxy, which fails this as soon as its node begins to drain.
-                readinessProbe: &serving
-                  httpGet: {path: /-/healthz, port: serve}
+                # The disruption budget must not count a pod whose model is still loading.
+                readinessProbe:
+                  exec:
+                    command:
+                      - bash
+                      - -c
+                      - "! flock --nonblock /tmp/warm true && wget -qO- localhost:8000/-/healthz"
                   timeoutSeconds: 5
                   periodSeconds: 5
                   failureThreshold: 2
@@ -133,6 +148,7 @@ spec:
             terminationGracePeriodSeconds: *grace
             securityContext: *non-root
             volumes: *volumes
+            initContainers: *log-sidecar
             topologySpreadConstraints:
               - maxSkew: 1
                 topologyKey: kubernetes.io/hostname
@@ -163,4 +179,9 @@ spec:
                 volumeMounts: *mounts
                 startupProbe: *started
                 livenessProbe: *alive
-                readinessProbe: *serving
+                # Ray's proxy, which fails this as soon as its node begins to drain.
+                readinessProbe:
+                  httpGet: {path: /-/healthz, port: serve}
+                  timeoutSeconds: 5
+                  periodSeconds: 5
+                  failureThreshold: 2

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import logging
+import os
 import re
 import shlex
 import signal
@@ -20,7 +21,7 @@ from serve.config import ServerConfig
 from serve.deploy.cluster import check_vacant, head_address, joined_ray, serve_listener
 from serve.deploy.local import local_ray
 from serve.engine.flags import read_flags
-from serve.engine.platform import uses_gpu
+from serve.engine.platform import share_cores, uses_gpu
 from serve.errors import StartupError
 from serve.settings.models import deployment_names
 
@@ -77,6 +78,7 @@ def launch(
             if ray_address:
                 running.enter_context(joined_ray(ray_address, verbose))
             else:
+                _share_cores_among_models(config)
                 logs = running.enter_context(local_ray(verbose))
             stop_on_signals()  # Ray has put its own handler in place of ours.
         if logs:
@@ -118,13 +120,21 @@ def _step(title: str) -> Iterator[None]:
     console.print(f"  done in {time.monotonic() - started:.0f} s")
 
 
+def _workers(model: ServerConfig) -> int:
+    return read_flags(model.engine_flags).workers(model.tensor_parallel_size)
+
+
+def _share_cores_among_models(config: ServerConfig) -> None:
+    """A replica knows only of its own model."""
+    if config.more_models:
+        workers = sum(model.replicas.most * _workers(model) for model in config.models)
+        share_cores(len(os.sched_getaffinity(0)), workers)
+
+
 def _check_gpus(config: ServerConfig) -> None:
     import ray
 
-    wanted = sum(
-        model.replicas.least * read_flags(model.engine_flags).workers(model.tensor_parallel_size)
-        for model in config.models
-    )
+    wanted = sum(model.replicas.least * _workers(model) for model in config.models)
     found = int(ray.cluster_resources().get("GPU", 0))
     if uses_gpu() and found < wanted:
         raise StartupError(

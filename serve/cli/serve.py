@@ -14,7 +14,7 @@ from serve.model.dialects import DIALECTS
 from serve.model.hub import find_model
 from serve.request import OnTruncation
 from serve.settings.command_line import read_command_line
-from serve.settings.environment import read_environment
+from serve.settings.environment import read_environment, unread_variables
 from serve.settings.file import read_file
 from serve.settings.layers import Layer, dotted
 from serve.settings.load import load
@@ -138,6 +138,8 @@ def serve(
         read_environment(os.environ),
         *read_command_line(flags, settings or ()),
     ]
+    for name in unread_variables(os.environ):
+        typer.echo(f"Warning: {name} is no setting, and has no effect.", err=True)
     _run(*load(layers))
 
 

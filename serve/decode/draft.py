@@ -50,7 +50,8 @@ class Draft:
         """`cursor` stands after the byte."""
         if byte == ord(",") and cursor.place == "gap" and self.cursor.place == "value":
             # Only the comma shows that a number has ended, and that the model meant it.
-            self._settled_cursor, self._settled_start = self.cursor, (self.cursor, len(self.text))
+            self._settled_cursor = self.cursor.after_number()
+            self._settled_start = (self.cursor, len(self.text))
             self._settled_length = self._safe_length = len(self.text)
         was_safe = self._safe_length == len(self.text)
         opens = byte in b"{[" and self._value_start[1] == len(self.text)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import closer
 from serve.decode.choices.ending import MAX_CLOSING_PASSES, Ending
@@ -59,14 +60,10 @@ class ChoiceDecoder:
         )
         self._stepper = Stepper(toolkit, request, sampling, session, ledger)
         self._free = FreeSampler(toolkit, plan, sampling, session, ledger)
-        self._thinker = plan.thinking and Thinker(
-            toolkit,
-            plan,
-            plan.thinking,
-            self._free,
-            ledger,
-            lambda text: self._say(text, Reasoning),
-        )
+        self._thinker: Thinker | None = None
+        if plan.thinking:
+            say = partial(self._say, kind=Reasoning)
+            self._thinker = Thinker(toolkit, plan, plan.thinking, self._free, ledger, say)
 
     async def run(self) -> None:
         sent = self._plan.request.sent_of(self._choice)

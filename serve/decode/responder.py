@@ -107,7 +107,7 @@ class Responder:
         except* closer.SchemaError as errors:
             emit(Failed(ApiError(str(_first(errors)), "tools", "invalid_schema")))
         except* Exception:
-            logger.exception("A request failed.")
+            logger.exception("Request %s failed.", request.id)
             emit(Failed(server_error("the replica failed on this request; its log has the cause")))
 
     def _prepare(self, request: Request) -> tuple[Plan, list[int]]:

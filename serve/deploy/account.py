@@ -1,5 +1,6 @@
 """What one request leaves behind: its counts, and a log line that has no text of the client's."""
 
+import json
 import logging
 import time
 from collections.abc import Iterable
@@ -117,6 +118,8 @@ class Account:
             **{name: round(1000 * taken) for name, taken in times.items() if taken is not None},
             **tokens,
         }
+        if self._error and self._error.code == "server_error":  # Others may quote the request.
+            fields["error"] = json.dumps(self._error.message)
         line = " ".join(f"{name}={value}" for name, value in fields.items())
         logger.log(logging.ERROR if outcome == "failed" else logging.INFO, line)
 

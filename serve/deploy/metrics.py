@@ -129,5 +129,6 @@ class FleetMeter:
             num_cpus=0,
             # On a worker, it would keep the autoscaler from releasing the node.
             resources={"node:__internal_head__": 0.001},
+            scheduling_strategy="DEFAULT",  # Not the placement group of the replica that asks.
             enable_task_events=False,
         ).remote()

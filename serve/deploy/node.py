@@ -1,12 +1,13 @@
 """What a deployment takes from the node that it lands on: secrets, and the model's files."""
 
 import asyncio
+import fcntl
 import os
 from pathlib import Path
 
 from serve.config import ServerConfig
 from serve.engine.flags import read_flags
-from serve.engine.platform import installed_device, prepare_process
+from serve.engine.platform import installed_device, prepare_process, share_cores
 from serve.errors import StartupError
 from serve.model.hub import find_model
 from serve.settings.secrets import require_key, with_keys_from
@@ -25,10 +26,18 @@ def store_directory(config: ServerConfig) -> Path:
     return config.store_directory or Path(cache, "callseal")
 
 
+def mark_warm(file: Path) -> None:
+    """The lock ends with the process, however that ends."""
+    fcntl.flock(os.open(file, os.O_RDONLY | os.O_CREAT), fcntl.LOCK_SH)
+
+
 async def prepare_replica(config: ServerConfig) -> ServerConfig:
     """Call it before anything imports torch."""
     flags = read_flags(config.engine_flags)
-    prepare_process(config.replicas.most * flags.workers(config.tensor_parallel_size))
+    workers = flags.workers(config.tensor_parallel_size)
+    if config.on_cluster and config.placement.cpus >= 1:  # Its share of the node is known.
+        share_cores(int(config.placement.cpus), workers)
+    prepare_process(config.replicas.most * workers)
     if config.device not in ("auto", installed_device()):
         raise StartupError(
             f"the device is {config.device}, but the replica's node has vLLM's "

@@ -38,8 +38,8 @@ def replica_options(config: ServerConfig) -> Options:
         "max_ongoing_requests": config.max_running,
         "max_queued_requests": config.max_queued,
         "max_surge_percent": config.surge_percent,
-        # Here, a model that did not load will not load next time. There, a download can fail.
-        "max_constructor_retry_count": 3 if config.on_cluster else 1,
+        # On this machine, a model that did not load will not load next time.
+        **({} if config.on_cluster else {"max_constructor_retry_count": 1}),
     }
 
 

@@ -12,7 +12,7 @@ from grammar_service.client import GrammarClient
 from serve.config import ServerConfig
 from serve.deploy.catalog import REPLICA_CPU, ModelMetrics
 from serve.deploy.metrics import FleetMeter
-from serve.deploy.node import prepare_replica
+from serve.deploy.node import mark_warm, prepare_replica
 from serve.deploy.pacing import paced
 from serve.errors import ApiError, StartupError
 from serve.events import Event, Failed, Warmed
@@ -72,6 +72,8 @@ class Replica:
         self._meter.watch(metrics.slots, lambda: engine.held)
         self._meter.send_soon()
         self._watching = asyncio.create_task(self._watch_engine())
+        if config.warm_file:
+            mark_warm(config.warm_file)
 
     def create_engine(self, config: ServerConfig) -> Any:
         from serve.engine.adapter import VllmEngine

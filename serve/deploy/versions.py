@@ -21,8 +21,8 @@ _RAYS_OWN = {
     *("ingress_replicas", "ingress_autoscaling", "ingress_placement"),
     *("grammar_replicas", "grammar_autoscaling", "grammar_placement"),
 }
-_ENGINES_OWN = {"engine_flags", "tensor_parallel_size", "device"}
-_INGRESS_OWN = {"max_running", "max_queued", "limits", "allow_unauthenticated"}
+_ENGINES_OWN = {"engine_flags", "tensor_parallel_size", "device", "warm_file"}
+_INGRESS_OWN = {"max_running", "max_queued", "limits", "on_unsupported", "allow_unauthenticated"}
 _GRAMMARS_OWN = {"store_directory", "redis_url"}
 
 

@@ -43,11 +43,15 @@ def prepare_process(workers_on_machine: int = 1) -> None:
     if uses_gpu():
         return
     os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "2")
-    if workers_on_machine > 1 and "VLLM_CPU_OMP_THREADS_BIND" not in os.environ:
-        # vLLM would pin every worker to the same cores, or ask for a NUMA node each.
+    if workers_on_machine > 1:
+        share_cores(len(os.sched_getaffinity(0)), workers_on_machine)
+
+
+def share_cores(cores: int, workers: int) -> None:
+    """vLLM would pin every CPU worker to the same cores, or ask for a NUMA node each."""
+    if installed_device() == "cpu" and "VLLM_CPU_OMP_THREADS_BIND" not in os.environ:
         os.environ["VLLM_CPU_OMP_THREADS_BIND"] = "nobind"
-        threads = max(1, len(os.sched_getaffinity(0)) // workers_on_machine)
-        os.environ["OMP_NUM_THREADS"] = str(threads)
+        os.environ["OMP_NUM_THREADS"] = str(max(1, cores // workers))
 
 
 def default_flags() -> list[str]:

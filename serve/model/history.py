@@ -60,7 +60,7 @@ def _place_system(turns: list[Turn], instructions: str, habits: Habits) -> list[
     if not leading and not instructions:
         return rest
     system = Turn("system", paragraphs((*(turn.text for turn in leading), instructions)))
-    loses_it = rest and rest[-1].calls and not habits.system_before_results
+    loses_it = rest and rest[-1].role != "user" and not habits.system_before_results
     if habits.system and (rest or habits.system_alone) and not loses_it:
         return [system, *rest]
     if rest and rest[0].role == "user":
@@ -81,7 +81,7 @@ def _join_neighbours(turns: list[Turn]) -> list[Turn]:
 
 
 def _fill_gaps(turns: list[Turn], habits: Habits) -> Iterator[Turn]:
-    needs_opening = not habits.assistant_first and any(turn.role == "user" for turn in turns)
+    needs_opening = not habits.assistant_first and any(turn.role != "assistant" for turn in turns)
     after_calls = False
     for turn in turns:
         if turn.role != "system":

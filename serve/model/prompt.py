@@ -1,6 +1,8 @@
 """Turns a request into the token ids of its prompt."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 from serve.errors import ApiError
@@ -15,6 +17,9 @@ from serve.model.template import ChatTool, Template, chat_tool
 from serve.model.tokenizer import Tokenizer
 from serve.model.turns import read_turns
 from serve.request import Request, Tool
+
+_SLICE = 2**18  # A tokenizer takes hundreds of bytes of memory for each character.
+_CUT_TOKENS = 64
 
 
 class Prompter:
@@ -44,13 +49,27 @@ class Prompter:
         typed = sum(len(message.text) for message in request.messages)
         self._check_length(typed // self._longest_token, "at least ")
         markup = self._markup(request)
-        self._check_length(len(self._splints.remove(markup)) // self._longest_token, "at least ")
+        for tokens in self._at_least(markup):
+            self._check_length(tokens, "at least ")
         ids = self._splints.encode(markup)
         self._check_length(len(ids), "")
         return ids
 
     def count(self, request: Request) -> int:
-        return len(self._splints.encode(self._markup(request)))
+        """Exact, unless the prompt is both very long and more than the context holds."""
+        markup = self._markup(request)
+        if len(markup) > _SLICE:
+            about = sum(self._splints.slice_lengths(markup, _SLICE))
+            if about > 2 * self.context:
+                return about
+        return len(self._splints.encode(markup))
+
+    def _at_least(self, markup: str) -> Iterator[int]:
+        """Rising bounds on the prompt's length, so that a huge one is never tokenised whole."""
+        yield len(self._splints.remove(markup)) // self._longest_token
+        if len(markup) > max(_SLICE, 8 * self.context):
+            lengths = self._splints.slice_lengths(markup, _SLICE)
+            yield from accumulate(length - _CUT_TOKENS for length in lengths)
 
     def _markup(self, request: Request) -> str:
         # Under "none" a model that sees tools writes its call anyway, as prose.

@@ -6,7 +6,7 @@ whole after rendering are the template's own, and the splints come out before en
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from serve.model.tokenizer import Tokenizer
@@ -58,6 +58,12 @@ class Splints:
             else:
                 ids += self._tokenizer.encode_text(self.remove(piece))
         return ids
+
+    def slice_lengths(self, markup: str, size: int) -> Iterator[int]:
+        """The tokens in each `size` characters. Each cut may add a few."""
+        text = self.remove(markup)
+        for start in range(0, len(text), size):
+            yield len(self._tokenizer.encode_markup(text[start : start + size]))
 
     def _after_first(self, text: str) -> str:
         return text[0] + self._splint + text[1:]

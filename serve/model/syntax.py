@@ -104,7 +104,7 @@ class Dialect:
                 self.opener,
                 self.before_answer,
                 self.before_aside,
-                self.thinking and self.thinking.opener,
+                self.thinking.opener if self.thinking else "",
             )
             for header, rival in combinations(filter(None, headers), 2):
                 _require_apart("a header", header, rival)

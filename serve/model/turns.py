@@ -1,7 +1,7 @@
 """A request's messages as chat turns, each call followed by its result and sharing its id."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
@@ -45,7 +45,7 @@ def read_turns(
     turns = []
     waiting = _Waiting()
     indexes = count()
-    for message in messages:
+    for message in _whole_replies(messages):
         text = defuse(message.text)
         if message.role == "tool" and (answered := waiting.take(message.answers_call)):
             answered.result = text
@@ -57,6 +57,26 @@ def read_turns(
         name, reasoning = defuse([message.name, message.reasoning])
         turns.append(Turn(message.role, text, name, reasoning, calls))
     return turns
+
+
+def _whole_replies(messages: Iterable[Message]) -> Iterator[Message]:
+    """Some clients split one reply into a message for each call, and another for its text."""
+    pieces: list[Message] = []
+    for message in messages:
+        if message.role == "assistant" and (pieces or message.calls):
+            pieces.append(message)
+            continue
+        if message.role == "tool" and len(pieces) > 1:
+            whole = replace(
+                pieces[0],
+                text=paragraphs(piece.text for piece in pieces),
+                calls=tuple(call for piece in pieces for call in piece.calls),
+                reasoning=paragraphs(piece.reasoning for piece in pieces) or None,
+            )
+            pieces = [whole]
+        yield from (*pieces, message)
+        pieces = []
+    yield from pieces
 
 
 class _Waiting:

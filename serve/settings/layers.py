@@ -53,8 +53,8 @@ def source(layers: Sequence[Layer], place: Place) -> Layer:
                 return count
         return len(place)
 
-    latest_first = list(reversed(layers))
-    return max(latest_first, key=depth)
+    deepest: Layer = max(reversed(layers), key=depth)
+    return deepest
 
 
 def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Secrets, which no message ever quotes."""
 
 from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
@@ -52,6 +53,10 @@ def _redis(given: SecretStr | None, source: str) -> SecretStr | None:
     url = _stripped(given)
     if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
         raise StartupError(f"{source} takes a URL that begins redis://, rediss:// or unix://")
+    try:
+        _ = url and urlsplit(url.get_secret_value()).port
+    except ValueError:  # Its message would quote part of the password.
+        raise StartupError(f"{source} is not a valid URL; percent-encode its password") from None
     return url
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from array import array
 from itertools import accumulate
 from typing import Any
@@ -15,6 +16,7 @@ from serve.errors import ApiError
 
 MAX_VALUES = 500_000  # Parsing holds the interpreter, for a time that follows this count.
 
+_COMPRESSION = re.compile(r"\b(gzip|deflate|br|zstd|compress)\b", re.IGNORECASE)
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
@@ -24,8 +26,8 @@ def client_left() -> ApiError:
 
 
 async def receive_body(http: HttpRequest, limits: Limits) -> bytes:
-    if (encoding := http.headers.get("content-encoding", "identity")) != "identity":
-        message = f"the body is encoded as {encoding[:40]}; send it uncompressed"
+    if compressed := _COMPRESSION.search(http.headers.get("content-encoding", "")):
+        message = f"the body is encoded as {compressed[0]}; send it uncompressed"
         raise ApiError(message, code="unsupported_encoding", status=415)
     _check_size(int(http.headers.get("content-length", 0)), limits)
     body = bytearray()

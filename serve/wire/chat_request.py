@@ -65,7 +65,7 @@ class ChatMessage(Lenient):
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Content = ""
-    refusal: str = ""
+    refusal: Any = None
     name: str | None = None
     tool_calls: Items[PastToolCall] = Field(default_factory=list)
     tool_call_id: str | None = None
@@ -77,7 +77,7 @@ class ChatMessage(Lenient):
         role = "system" if self.role == "developer" else self.role
         # Some servers put an object there, which only they can read.
         thoughts = (t for t in (self.reasoning, self.reasoning_content) if t and isinstance(t, str))
-        text = self.content or self.refusal
+        text = self.content or (self.refusal if isinstance(self.refusal, str) else "")
         return Message(role, text, self.name, tuple(calls), self.tool_call_id, next(thoughts, None))
 
 

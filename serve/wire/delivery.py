@@ -107,16 +107,18 @@ class EventStream(Response):
         self._begun = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        patience = _LAST_WORDS_S
         try:
             async with while_wanted(self._request, receive), aclosing(self._batches):
                 await self._relay(send)
                 last = self._reply.ending()
+            patience = max(patience, (self._request.deadline or 0) - time.time())
         except ApiError as error:
             if not self._begun:  # A refusal can still be an HTTP status.
                 raise
             last = self._reply.failure(error)
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LAST_WORDS_S):
+            async with asyncio.timeout(patience):
                 await send({"type": "http.response.body", "body": last.encode()})
 
     async def _relay(self, send: Send) -> None:

@@ -63,9 +63,9 @@ class OutputConfig(Exact):
 
 
 class Thinking(Exact):
-    type: Literal["enabled", "adaptive", "disabled"]
+    type: Literal["enabled", "adaptive", "between_tools", "disabled"]
     budget_tokens: ThinkingBudget | None = None
-    display: Literal["summarized", "omitted"] = "summarized"
+    display: Literal["summarized", "updates", "titles", "omitted"] = "summarized"
 
 
 class ClearThinking(Lenient):
@@ -100,6 +100,7 @@ class CountRequest(Parameters):
     cache_control: Any = None
     service_tier: str | None = None
     speed: str | None = None
+    inference_geo: str | None = None
 
     @property
     def shows_thinking(self) -> bool:

@@ -14,6 +14,7 @@ import pytest
 import redis
 import yaml
 
+from serve.deploy.node import mark_warm
 from tests.k8s.manifests import build, find_all
 from tests.k8s.programs import K8S, ROOT, run
 from tests.support.stack import free_port
@@ -93,6 +94,30 @@ def test_the_pods_fit_the_image(overlay):
         assert mounts["/dev/shm"]["emptyDir"]["medium"] == "Memory"
         assert f"{home}/.cache" in mounts
         assert pod.spec["enableServiceLinks"] is False
+
+
+def test_an_engine_is_ready_only_while_a_warm_replica_holds_its_file(overlay, tmp_path):
+    file = overlay.serve_config["applications"][0]["args"]["warm_file"]
+    *shell, probe = overlay.pods["engine"].container["readinessProbe"]["exec"]["command"]
+    locked = [*shell, probe.partition("&&")[0].replace(file, str(tmp_path / "warm"))]
+    assert subprocess.run(locked).returncode
+    mark_warm(tmp_path / "warm")
+    assert not subprocess.run(locked).returncode
+
+
+def test_the_sidecar_prints_the_logs_of_workers_that_start_after_it(tmp_path):
+    for name in "engine", "front":
+        (sidecar,) = build("cpu").pods[name].spec["initContainers"]
+        assert sidecar["command"] == ["/opt/callseal/k8s/follow-logs"]
+    assert "!k8s/follow-logs\n" in (ROOT / ".dockerignore").read_text()
+    with subprocess.Popen([K8S / "follow-logs", tmp_path], stdout=subprocess.PIPE) as sidecar:
+        try:
+            for name in "worker-1.err", "worker-2.out":
+                (tmp_path / name).write_text(f"{name}\n")
+                assert sidecar.stdout.readline().decode() == f"{name}\n"
+        finally:
+            sidecar.terminate()
+        assert sidecar.stdout.read() == b""
 
 
 def test_services_lead_to_a_port_of_their_pods(overlay):

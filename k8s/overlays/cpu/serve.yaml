@@ -11,6 +11,7 @@ applications:
       replicas: "2:4"
       autoscaling: {target: 8}
       placement: {resources: {engine: 1}}
+      warm_file: /tmp/warm  # For the engine pods' readiness probe.
       ingress_replicas: "2:4"
       ingress_placement: {resources: {ingress: 1}}
       grammar_replicas: 2

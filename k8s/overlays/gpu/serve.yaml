@@ -11,6 +11,7 @@ applications:
       engine_flags: [--max-model-len=32768]
       replicas: "2:16"
       placement: {resources: {engine: 1}}
+      warm_file: /tmp/warm  # For the engine pods' readiness probe.
       ingress_replicas: "2:8"
       ingress_placement: {resources: {ingress: 1}}
       grammar_replicas: 2

@@ -55,6 +55,14 @@ async def test_a_forced_quote_does_not_begin_a_value(scripted):
     assert repairs_of(choice) == [("/to", "filled"), ("", "cut")]
 
 
+async def test_a_number_is_not_reported_cut_once_its_comma_is_written(scripted):
+    move = tool("move", {"x": {"type": "integer"}, "y": {"type": "integer"}, "z": {}}, ["x"])
+    choices = await every_cut(scripted, call("move", '{"x": 125, "z": 7}'), tools=[move])
+    whole = [repairs_of(each) for each in choices if calls_of(each) == [("move", {"x": 125})]]
+    assert whole[0] == [("/x", "cut"), ("", "cut")]
+    assert whole[-1] == [("", "cut")]
+
+
 async def test_every_cut_of_a_nested_call_is_executable(scripted):
     stop = {"type": "object", "properties": {"at": {"type": "number", "minimum": 100}}}
     trip = tool(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 
 import pytest
 
@@ -9,6 +10,7 @@ from serve.model.hub import find_model
 from tests.support.chat import calls_of, tool, user
 from tests.support.double_stack import serving_double
 from tests.support.engine_double import KILLS_ENGINE
+from tests.support.listening import half_sent
 from tests.support.models import GRANITE
 from tests.support.streams import Stream, ended, has_two_replicas, model_metric, until
 
@@ -28,10 +30,11 @@ def server(tmp_path_factory):
         "max_queued": QUEUED,
         "engine_flags": ["--step=0.05"],
         "health": {"period_seconds": 1},
+        "limits": {"body_seconds": 5},
     }
-    with serving_double(
-        find_model(GRANITE), tmp_path_factory.mktemp("double"), **settings
-    ) as stack:
+    folder = tmp_path_factory.mktemp("double")
+    settings["warm_file"] = str(folder / "warm")
+    with serving_double(find_model(GRANITE), folder, **settings) as stack:
         yield stack
 
 
@@ -80,6 +83,22 @@ async def test_a_reply_is_counted_and_logged_without_its_text(fleet):
     await until(lambda: f"request={ids[1]} outcome=refused status=404" in fleet.logs())
     assert f"request={ids[0]} model=double outcome=whole" in fleet.logs()
     assert "confidential" not in fleet.logs()
+
+
+def test_warm_replicas_hold_the_lock_that_the_readiness_probe_tries(fleet):
+    probe = ["flock", "--nonblock", fleet.log.with_name("warm"), "true"]
+    assert subprocess.run(probe).returncode == 1
+
+
+async def test_bad_bodies_get_a_4xx_through_rays_proxy_while_others_go_on(fleet):
+    path = "/v1/chat/completions"
+    async with half_sent(fleet.url, path, "Content-Length: 100", b"{") as slow:
+        async with half_sent(fleet.url, path, f"Content-Length: {2**30}", b"{") as oversized:
+            assert (await oversized.answer())[0] == 413
+        for body in (b"[" * 100_000, b'{"a": "\xff"}'):
+            assert fleet.http.post(path, content=body).status_code == 400
+        assert fleet.post(**note("meanwhile")).status_code == 200
+        assert (await slow.answer())[0] == 408
 
 
 async def test_tokens_are_counted_on_a_replica(fleet):

@@ -11,7 +11,7 @@ from serve.deploy import relay as relay_module
 from serve.deploy.account import Account, Books
 from serve.deploy.pacing import paced
 from serve.deploy.relay import ATTEMPTS, QueueFullError, ReplicaLostError, ask, relay
-from serve.errors import ApiError
+from serve.errors import ApiError, server_error
 from serve.events import (
     Arguments,
     CallOpened,
@@ -189,6 +189,14 @@ async def test_each_outcome_is_counted_and_logged_without_the_clients_text(last,
     assert replicas.counted("outcomes") == {outcome: 1}
     assert f"request=req-1 model=m outcome={outcome} " in caplog.text
     assert "secret" not in caplog.text
+
+
+async def test_a_failure_of_the_servers_own_is_logged_with_its_cause(caplog):
+    logger = logging.getLogger("ray.serve")
+    logger.addHandler(caplog.handler)
+    await Replicas([START, Failed(server_error("the engine dropped the request"))]).reply()
+    logger.removeHandler(caplog.handler)
+    assert 'error="the engine dropped the request"' in caplog.text
 
 
 async def test_pacing_sends_the_start_the_first_output_and_the_end_at_once():

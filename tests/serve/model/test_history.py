@@ -106,8 +106,28 @@ def test_kimis_ids_count_the_calls_of_the_whole_conversation(family, read):
 
 
 def test_a_result_that_comes_after_the_models_next_answer_stays_last(family, read):
-    history = (ASK, calling(("1", "lamp", "{}")), Message("assistant", "Wait."), result("1", "Lit"))
+    waiting = (ASK, calling(("1", "lamp", "{}")), Message("user", "Well?"))
+    history = (*waiting, Message("assistant", "Wait."), result("1", "Lit"))
     assert in_order(read(family("hermes"), Request(history)), "Wait.", "Lit")
+
+
+@every_family
+def test_a_reply_that_the_client_split_up_is_read_as_one(family, read, name):
+    lamp, bell = ("call_0", "lamp", "{}"), ("call_0", "bell", "{}")
+    results = (result("call_0", "Lit"), result("call_0", "Rang"))
+    split = (calling(lamp), calling(bell), Message("assistant", "One moment."))
+    whole = calling(lamp, bell, text="One moment.")
+    prompter = family(name)
+    assert read(prompter, Request((ASK, *split, *results))) == read(
+        prompter, Request((ASK, whole, *results))
+    )
+
+
+@every_family
+@pytest.mark.parametrize("asked", [(), (ASK,)])
+def test_the_system_message_is_seen_when_the_model_spoke_last(family, read, name, asked):
+    history = (Message("system", "Never delete."), *asked, Message("assistant", "Working."))
+    assert in_order(read(family(name), Request(history)), "Never delete.", "Working.")
 
 
 @pytest.mark.parametrize("name", ["hermes", "harmony", "glm-4.7"])

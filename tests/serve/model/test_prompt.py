@@ -80,6 +80,20 @@ def test_an_overlong_prompt_is_refused(make_prompter, words):
     assert refusal.value.code == "context_length_exceeded"
 
 
+def test_a_huge_prompt_is_never_tokenised_whole(make_prompter, load_tokenizer, monkeypatch):
+    tokenizer, lengths = load_tokenizer(GRANITE)[1], []
+    encode = tokenizer.encode_markup
+    monkeypatch.setattr(
+        tokenizer, "encode_markup", lambda text: lengths.append(len(text)) or encode(text)
+    )
+    prompter = make_prompter(context=32_768)
+    request = Request((Message("user", "word " * 200_000),))
+    with pytest.raises(ApiError, match="at least"):
+        prompter.encode(request)
+    assert prompter.count(request) == pytest.approx(200_000, abs=100)
+    assert max(lengths) <= 2**18
+
+
 def test_a_template_that_refuses_is_the_clients_error(make_prompter):
     with pytest.raises(ApiError, match="roles must alternate") as refusal:
         make_prompter(template=STRICT_TEMPLATE).encode(Request((Message("assistant", "Hi"),)))

@@ -25,6 +25,7 @@ def settings(tmp_path, monkeypatch):
         result = CliRunner().invoke(app, ["serve", *flags], env=variables, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         names = ("config", "host", "port", "verbose", "ray_address")
-        return SimpleNamespace(**dict(zip(names, launched.pop(), strict=True)))
+        given = dict(zip(names, launched.pop(), strict=True))
+        return SimpleNamespace(**given, output=result.output)
 
     return read

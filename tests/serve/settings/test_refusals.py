@@ -100,6 +100,7 @@ def test_a_bad_flag_or_variable(settings, flags, variables, message):
         "api_key: SECRET\napi_key: SECRET",
         "more_api_keys: [[SECRET]]",
         "redis_url: SECRET@host",
+        "redis_url: redis://:SECRET/x@host:6379",
         "limits: {api_key:SECRET}",
     ],
 )
@@ -121,3 +122,15 @@ def test_listening_beyond_loopback_needs_a_key_or_the_flag(settings, host):
 @pytest.mark.parametrize("host", ["127.0.0.1", "127.1.2.3", "::1", "localhost"])
 def test_loopback_needs_neither(settings, host):
     assert settings("m", "--host", host).config.api_keys == ()
+
+
+def test_a_blank_variable_does_not_erase_the_files_key(settings):
+    (key,) = settings(file="model: m\napi_key: kept", CALLSEAL_API_KEY="\n").config.api_keys
+    assert key.get_secret_value() == "kept"
+
+
+def test_a_variable_that_is_no_setting_is_named(settings):
+    unread = ["CALLSEAL_LIMIT__TOOLS", "CALLSEAL_NEVER_CLOSE", "CALLSEAL_REDIS_URL"]
+    quiet = {"CALLSEAL_SERVICE_HOST": "10.0.0.1", "CALLSEAL_MAX_QUEUED": "1", "CALLSEAL_REDIS": ""}
+    output = settings("m", **dict.fromkeys(unread, "x"), **quiet).output
+    assert [line.split()[1] for line in output.splitlines()] == unread

@@ -49,7 +49,10 @@ def test_a_file_of_the_first_version_opens_whole(settings):
         body_bytes=2**20, body_seconds=5, nesting=50, tools=128, choices=4, request_seconds=90
     )
     assert (config.truncation.default, config.truncation.never_close) == ("drop", ("delete_*",))
-    assert list(dict(config.reasoning).values()) == [64, ("enable_thinking",)]
+    assert (config.reasoning.reserve, config.reasoning.template_options) == (
+        64,
+        ("enable_thinking",),
+    )
     house = ("house", "<call>", "", "\n", "", "</call>", "\n", (",", ":"))
     assert config.dialects == (Dialect(*house, thinking=Thinking("<think>", "</think>")),)
 

@@ -134,7 +134,9 @@ async def test_a_model_that_goes_on_calling_gets_as_many_calls_as_its_family_can
     dialect = server.prompter.dialect
     stops = dict.fromkeys(map(str, server.tokenizer.vocabulary.stop_ids), -100)
     ends = dict.fromkeys(favouring(server, dialect.after_calls), -100)
-    reply = await calling(server, [PING], max_tokens=3, temperature=0, logit_bias=stops | ends)
+    onward = favouring(server, dialect.between_calls.strip())
+    bias = onward | stops | ends
+    reply = await calling(server, [PING], max_tokens=4, temperature=0, logit_bias=bias)
     assert (len(calls_of(reply["choices"][0])) > 1) == dialect.parallel
 
 
@@ -210,7 +212,7 @@ async def test_a_closing_tag_that_the_model_spells_out_is_text(server):
     }
     echo = tool("echo", {"text": text}, ["text"])
     body = {"messages": HELLO, "tools": [echo], "tool_choice": named(echo), "max_tokens": 40}
-    shy = {str(token): -100 for token in server.tokenizer.control_ids.values()}
+    shy = dict.fromkeys(favouring(server, tag), -100) if tag in server.tokenizer.control_ids else {}
     strings = []
     for reply, tokens in await asyncio.gather(
         *(server.with_tokens(**body, temperature=1, seed=n, logit_bias=shy) for n in range(6))

@@ -161,6 +161,26 @@ async def test_a_compressed_body_is_told_so():
     assert "uncompressed" in CHAT.error(response.json())
 
 
+@pytest.mark.parametrize("label", ["", "Identity", "UTF-8"])
+async def test_an_encoding_that_is_no_compression_is_read(label):
+    response = await Replay().http.post(CHAT.path, json=HI, headers={"content-encoding": label})
+    assert response.status_code == 200
+
+
+async def test_an_empty_key_lets_nobody_in():
+    assert (await Replay(api_key="").http.post(CHAT.path, json=HI)).status_code == 401
+
+
+@every_api
+@pytest.mark.parametrize(("asked", "used"), [(None, "report"), ("error", "error")])
+async def test_the_server_says_what_unsupported_keywords_do_unless_the_request_does(
+    api, asked, used
+):
+    replay = Replay(on_unsupported="report")
+    await replay.http.post(api.path, json=api.body(**HI) | {"on_unsupported": asked})
+    assert replay.requests[0].on_unsupported == used
+
+
 @pytest.mark.parametrize(
     ("given", "kept"), [("trace-1.a_B", True), ("", False), ("a b", False), ("a" * 65, False)]
 )
