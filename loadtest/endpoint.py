@@ -4,6 +4,7 @@ import re
 import textwrap
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Self
 
 import httpx
@@ -76,6 +77,12 @@ class Endpoint:
             reply.error = f"the reply is not {api.reply_name}"
         reply.seconds = time.perf_counter() - began
         return reply
+
+    def warm(self, tools: list[Json]) -> None:
+        """Has Callseal compile each tool, which a call does only for those that it needs."""
+        if self.is_callseal:
+            with suppress(httpx.HTTPError):  # The calls that follow report any fault.
+                self._client.post("warm", json={"model": self.model, "tools": tools})
 
     def metrics(self) -> str:
         """The server's Prometheus text; empty if it gives none."""

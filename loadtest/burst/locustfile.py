@@ -50,6 +50,7 @@ class Run:
         cases = read_cases(Path(options.cases))
         # Each schema is seen once beforehand, so that a later compile is one too many.
         for case in cases:
+            self.endpoint.warm(case.tools)
             if fault := self.call(case)[1]:
                 raise BenchError(f"the case {case.id!r} fails without any load: {fault}")
         self.turns = itertools.cycle(cases)
