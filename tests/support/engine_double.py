@@ -35,7 +35,7 @@ class DoubleEngine:
             self.spelling[token] = text.encode()
         flags = dict(flag.split("=") for flag in config.engine_flags)
         self.step_s = float(flags.get("--step", 0))
-        self.continuation = lru_cache(4096)(self._continuation)
+        self.continuation = lru_cache(32)(self._continuation)
         self.sessions = set()
         self.seen = set()
         self.dead = False
