@@ -164,6 +164,9 @@ async def test_streams_go_on_when_their_replica_is_killed(fleet):
 async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fleet):
     await until(lambda: has_two_replicas(fleet))
     old = set(fleet.named(REPLICA))
+    # A replica is in the metrics a moment before the controller says that it has started.
+    await until(lambda: all(f"(PID: {replica.pid})" in fleet.logs() for replica in old))
+    await asyncio.sleep(1)
     poison = Stream(fleet.url, **note("a", KILLS_ENGINE))
     await until(lambda: fleet.http.get("/health").status_code == 503)
     poison.task.cancel()

@@ -134,10 +134,19 @@ async def test_a_model_that_goes_on_calling_gets_as_many_calls_as_its_family_can
     dialect = server.prompter.dialect
     stops = dict.fromkeys(map(str, server.tokenizer.vocabulary.stop_ids), -100)
     ends = dict.fromkeys(favouring(server, dialect.after_calls), -100)
+    if dialect.after_calls == "]":  # A token such as `}]` ends the list too.
+        spellings = enumerate(server.tokenizer.vocabulary.tokens)
+        ends |= {str(token): -100 for token, text in spellings if text and b"}]" in text}
     onward = favouring(server, dialect.between_calls.strip())
     bias = onward | stops | ends
-    reply = await calling(server, [PING], max_tokens=4, temperature=0, logit_bias=bias)
-    assert (len(calls_of(reply["choices"][0])) > 1) == dialect.parallel
+    body = {"messages": HELLO, "tools": [PING], "tool_choice": "required", "max_tokens": 4}
+    reply, tokens = await server.with_tokens(**body, temperature=0, logit_bias=bias)
+    calls = calls_of(reply["choices"][0])
+    assert (len(calls) > 1) == dialect.parallel
+    assert calls == [("ping", {})] * len(calls)
+    # The budget may end between two calls, and then nobody needs the end of their list.
+    raw = server.raw_text(tokens).removesuffix(dialect.after_calls) + dialect.after_calls
+    assert read_back(server.family, raw, [PING]) == calls, raw
 
 
 async def test_a_call_that_the_model_opens_after_a_result_is_closed(server):
