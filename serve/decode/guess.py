@@ -15,7 +15,7 @@ from serve.decode.trail import Trail
 from serve.model.tokenizer import Tokenizer
 
 _MOST_GUESSED = 24
-_GUESSED_A_STEP = 192
+_GUESSED_A_STEP = 96
 """Shared among the replies in progress: in a full batch a step is cheap, and a token is not."""
 _MOST_BYTES = 256
 _MOST_OPTIONS = 64
