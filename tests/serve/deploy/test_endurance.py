@@ -36,8 +36,7 @@ def private_mb(process):
     return (memory.rss - memory.shared) // 10**6
 
 
-@pytest.mark.xfail(reason="it costs 18 ms more; see docs/operations.md", raises=AssertionError)
-async def test_a_streamed_call_costs_at_most_10_ms_more_than_an_echo(server):
+async def test_a_streamed_call_costs_at_most_10_ms_more_than_an_echo(server, request):
     """The echo has the same two deployments. One with a single deployment is only reported."""
     await measure(server, "/v1/chat/completions", BODY, 50, 16)
     margins = []
@@ -47,6 +46,8 @@ async def test_a_streamed_call_costs_at_most_10_ms_more_than_an_echo(server):
         two, one = [await measure(server, "/echo", echo | {"hops": n}, 300, 32) for n in (2, 1)]
         print(f"Callseal: {ours}\necho, two deployments: {two}\necho, one: {one}")
         margins.append(ours.total - two.total)
+    # Marked only now, so that a failed request above still fails the test.
+    request.applymarker(pytest.mark.xfail(reason="not yet met; see docs/operations.md"))
     assert statistics.median(margins) <= 10
 
 
