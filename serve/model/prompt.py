@@ -51,7 +51,7 @@ class Prompter:
         markup = self._markup(request)
         for tokens in self._at_least(markup):
             self._check_length(tokens, "at least ")
-        ids = self._splints.encode(markup)
+        ids = self._splints.encode(markup, request.cache_salt)
         self._check_length(len(ids), "")
         return ids
 
@@ -62,7 +62,7 @@ class Prompter:
             about = sum(self._splints.slice_lengths(markup, _SLICE))
             if about > 2 * self.context:
                 return about
-        return len(self._splints.encode(markup))
+        return len(self._splints.encode(markup, request.cache_salt))
 
     def _at_least(self, markup: str) -> Iterator[int]:
         """Rising bounds on the prompt's length, so that a huge one is never tokenised whole."""

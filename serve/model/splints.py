@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from serve.model.segments import Segments
 from serve.model.tokenizer import Tokenizer
 
 _BRACKETS = "<["
@@ -23,7 +24,7 @@ class Splints:
         self._tokenizer = tokenizer
         self._splint = f"q{secrets.token_hex(6)}"  # With one q, it cannot overlap itself.
         spellings = tokenizer.control_ids
-        self._ids = frozenset(spellings.values())
+        self._segments = Segments(tokenizer)
         self._control = re.compile(f"({_any_of(spellings)})")
         # Some templates put a schema's keys in brackets, and would make `<think>` of "think".
         insides = _any_of(s[1:-1] for s in spellings if s[0] in _BRACKETS and s[1:-1])
@@ -46,18 +47,8 @@ class Splints:
     def remove(self, markup: str) -> str:
         return markup.replace(self._splint, "")
 
-    def encode(self, markup: str) -> list[int]:
-        pieces = self._control.split(markup)
-        ids = self._tokenizer.encode_markup(self.remove(markup))
-        if sum(id_ in self._ids for id_ in ids) == len(pieces) // 2:
-            return ids
-        ids = []
-        for index, piece in enumerate(pieces):
-            if index % 2:
-                ids.append(self._tokenizer.control_ids[piece])
-            else:
-                ids += self._tokenizer.encode_text(self.remove(piece))
-        return ids
+    def encode(self, markup: str, salt: str | None = None) -> list[int]:
+        return self._segments.encode(list(map(self.remove, self._control.split(markup))), salt)
 
     def slice_lengths(self, markup: str, size: int) -> Iterator[int]:
         """The tokens in each `size` characters. Each cut may add a few."""
