@@ -34,11 +34,14 @@ class TokenIndex:
         self._onward = lru_cache(_NODES_KEPT)(self._find_onward)
         self._mask_bits = -(-len(vocabulary.tokens) // 32) * 32
 
-    def mask(self, held_back: bytes, position: Position, markers: Sequence[int] = ()) -> bytes:
+    def mask(
+        self, held_back: bytes, position: Position, markers: Sequence[int] = (), walks: bool = True
+    ) -> bytes:
         """One bit for each token that may come next, when `held_back` leads up to `position`.
 
         No legal token is left out, and each token let in makes progress: it is part of
-        `held_back`, or goes on from it with a legal byte. `markers` are let in as they are."""
+        `held_back`, or goes on from it with a legal byte. `markers` are let in as they are.
+        Without `walks`, no byte past that one is looked at."""
         allowed = np.zeros(self._mask_bits, dtype=np.bool_)
         allowed[self._stop_ids] = position.can_end and not held_back
         allowed[list(markers)] = True
@@ -46,7 +49,7 @@ class TokenIndex:
             allowed[self._ids[self._equal_to(held_back[:length])]] = True
 
         frontier = deque(self._branches(held_back, position))
-        if len(frontier) <= _WALK_STEPS:
+        if walks and len(frontier) <= _WALK_STEPS:
             allowed[self._walk(frontier, _WALK_STEPS)] = True
         if frontier:
             allowed[np.concatenate([self._ids[unexplored] for _, _, unexplored in frontier])] = True
@@ -77,8 +80,8 @@ class TokenIndex:
         for _ in range(steps):
             if not frontier:
                 break
-            prefix, before, _ = frontier.popleft()
-            found += self._ids[self._equal_to(prefix)].tolist()
+            prefix, before, tokens = frontier.popleft()
+            found += self._ids[self._equal_to(prefix, tokens.start, tokens.stop)].tolist()
             if after := before.step(prefix[-1]):
                 frontier.extend(self._branches(prefix, after))
         return found
@@ -108,6 +111,6 @@ class TokenIndex:
         # No UTF-8 text has the byte 0xFF, so it sorts after every continuation.
         return slice(start, bisect_left(self._tokens, prefix + b"\xff", start, high))
 
-    def _equal_to(self, token: bytes) -> slice:
-        start = bisect_left(self._tokens, token)
-        return slice(start, bisect_left(self._tokens, token + b"\0", start))
+    def _equal_to(self, token: bytes, low: int = 0, high: int | None = None) -> slice:
+        start = bisect_left(self._tokens, token, low, high)
+        return slice(start, bisect_right(self._tokens, token, start, high))

@@ -42,6 +42,13 @@ class InFraming:
             return then()
         return InFraming(branches, self.offset + 1, between_calls=self.between_calls)
 
+    def skip(self) -> tuple[bytes, "InFraming"]:
+        """Over the rest of the only text, short of its last byte, which leads elsewhere."""
+        if len(self.branches) != 1 or self.can_end:
+            return b"", self
+        text = self.branches[0][0][self.offset : -1]
+        return text, InFraming(self.branches, self.offset + len(text), False, self.between_calls)
+
     def left_by(self, byte: int) -> "Position | None":
         """What follows a text that is whole, if `byte` goes on with no longer one.
 

@@ -119,9 +119,9 @@ class Stepper:
         except closer.WorkLimitError:  # The model may never go that way.
             return None
 
-    def _one_step(self, transcript: Transcript) -> Stretch:
+    def _one_step(self, transcript: Transcript, walks: bool = True) -> Stretch:
         markers = self._kit.forced.legal_markers(transcript)
-        mask = self._kit.index.mask(bytes(transcript.unread), transcript.position, markers)
+        mask = self._kit.index.mask(bytes(transcript.unread), transcript.position, markers, walks)
         sampling = carry_penalties(self._sampling, self._ledger.chosen)
         return Stretch(1, sampling, first_mask=mask)
 
@@ -147,11 +147,13 @@ class Stepper:
         most = 1 if is_penalised(self._sampling) else self._ledger.tokens_left
         if self._guesser and self._trusted:
             most = min(most, _TOKENS_BETWEEN_GUESSES)
+        in_text = len(transcript.position.legal()) > _FREE_TEXT_BYTES
         return replace(
-            self._one_step(transcript),
+            # A walk through free text runs out of steps, and the automaton does the same job.
+            self._one_step(transcript, walks=not (in_text and entry)),
             max_tokens=most,
             automaton=Automaton(entry, transcript.documents, read) if entry else None,
-            pause_bytes=b'"' if len(transcript.position.legal()) > _FREE_TEXT_BYTES else b'",[]{}',
+            pause_bytes=b'"' if in_text else b'",[]{}',
             held_back=held_back,
         )
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from serve.decode.positions import END, Position
+from serve.decode.positions import END, InFraming, Position
 
 _FORCED_AT_ONCE = 512
 """More than any token's bytes, and few enough to leave the event loop free."""
@@ -56,6 +56,9 @@ class Trail:
     def write_forced(self) -> None:
         self.more_is_forced = False
         for _ in range(_FORCED_AT_ONCE):
+            if isinstance(self.position, InFraming):
+                text, self.position = self.position.skip()
+                self.unread += text
             if self.position.can_end or len(legal := self.position.legal()) != 1:
                 return
             self._write(legal[0], chosen=False)

@@ -29,8 +29,8 @@ def legal_tokens(held_back, position):
     }
 
 
-def masked(held_back, position):
-    mask = TokenIndex(Vocabulary(tuple(TOKENS), (0,))).mask(held_back, position)
+def masked(held_back, position, walks=True):
+    mask = TokenIndex(Vocabulary(tuple(TOKENS), (0,))).mask(held_back, position, walks=walks)
     bits = np.unpackbits(np.frombuffer(mask, np.uint8), bitorder="little")
     return {TOKENS[token] for token in np.flatnonzero(bits)}
 
@@ -49,3 +49,11 @@ def test_in_a_string_the_mask_keeps_every_legal_token_and_only_tokens_that_make_
     allowed = masked(b"", position)
     assert allowed >= legal_tokens(b"", position)
     assert all(token[0] in position.legal() for token in allowed)
+
+
+def test_with_no_walk_only_the_first_byte_past_the_held_back_text_counts():
+    position = position_after(b'{"s": "')
+    assert masked(b'"', position, walks=False) == {token for token in TOKENS if token[:1] == b'"'}
+    position = position_after(b'{"')
+    assert {token[:1] for token in masked(b"", position, walks=False)} == {b"u", b"s"}
+    assert b"u1" in masked(b"", position, walks=False) - masked(b"", position)
