@@ -158,6 +158,11 @@ class Responder:
             session = open_session()
             try:
                 await ChoiceDecoder(self._kit, plan, session, room, choice, emit, recorder).run()
+            except ApiError:
+                if recorder:  # What was written ahead of the error is still the client's.
+                    await session.close()
+                    await recorder.drain()
+                raise
             finally:  # Before the recorder is awaited, which may need this slot.
                 await session.close()
 

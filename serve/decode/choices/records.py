@@ -67,9 +67,15 @@ class Recorder:
             await self._record(event, passage)
             if isinstance(event, Finished):
                 passes = event.usage.scoring_passes + self._passes
-                self._emit(replace(event, usage=replace(event.usage, scoring_passes=passes)))
-                return
+                event = replace(event, usage=replace(event.usage, scoring_passes=passes))
             self._emit(event)
+            self._events.task_done()
+            if isinstance(event, Finished):
+                return
+
+    async def drain(self) -> None:
+        """Waits until every event so far has been passed on."""
+        await self._events.join()
 
     async def _record(self, event: Event, passage: Passage) -> None:
         plan = self._plan

@@ -283,3 +283,24 @@ async def test_a_number_that_the_model_finished_is_not_chosen_again(scripted):
     choice = await scripted.choice(text, tools=[size], tool_choice=named(size), max_tokens=3)
     assert calls_of(choice) == [("size", {"n": 1})]
     assert ("/n", "chosen") not in repairs_of(choice)
+
+
+async def test_a_whole_call_is_streamed_ahead_of_the_error_for_a_cut_one(scripted, monkeypatch):
+    async def slow_score(*arguments, score=records.score):
+        await asyncio.sleep(0.5)
+        return await score(*arguments)
+
+    monkeypatch.setattr(records, "score", slow_score)
+    body = {"tools": [WEATHER, DELETE], "tool_choice": "required", "on_truncation": "error"}
+    counts = (await scripted.reply(OSLO, **body))["usage"]["completion_tokens_details"]
+    budget = counts["sampled_tokens"] + 3  # It ends inside the second call's path.
+    body |= {"messages": script(f"{OSLO}\n{DRY_RUN}"), "max_tokens": budget, "stream": True}
+    for wanted in (False, True):
+        lines = (await scripted.post(**body, choice_logprobs=wanted)).text.split("\n\n")
+        *chunks, last = [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
+        assert last["error"]["code"] == "truncated"
+        deltas = [
+            each for chunk in chunks for each in chunk["choices"][0]["delta"].get("tool_calls", ())
+        ]
+        arguments = "".join(each["function"]["arguments"] for each in deltas)
+        assert arguments == '{"city": "Oslo", "unit": "fahrenheit"}'
