@@ -11,6 +11,7 @@ from loadtest.speed.servers import Server
 from loadtest.speed.settings import Peer
 from serve.cli import bench_peers
 from serve.cli.main import app
+from tests.support.processes import is_alive
 
 MOCK = str(Path(__file__).with_name("mock_server.py"))
 SMALL = ["--scenarios", "calls", "--concurrency", "1", "--requests", "4", "--limit", "2"]
@@ -46,8 +47,7 @@ def events(key):
 
 
 def survivors():
-    pids = [pid for _, pids in events("pids") for pid in pids if psutil.pid_exists(pid)]
-    return [pid for pid in pids if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE]
+    return [pid for _, pids in events("pids") for pid in pids if is_alive(pid)]
 
 
 def test_each_server_gets_the_same_flags_and_prompts_and_is_ended(launch):

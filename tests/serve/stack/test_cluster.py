@@ -16,6 +16,7 @@ from loadtest.endpoint import STREAMED, Endpoint, Target
 from loadtest.validity import calls_fault
 from tests.support.chat import WEATHER, assert_executable, named, tool, user
 from tests.support.cluster import HEAD, WORKER, two_nodes
+from tests.support.processes import is_alive
 from tests.support.redis_server import redis_server
 from tests.support.stack import serving, started
 
@@ -139,7 +140,7 @@ def test_joining_drains_on_sigterm_and_leaves_the_cluster_as_it_was(nodes, rando
 
     assert "Traceback" not in stack.log.read_text()
     nodes.wait_until(lambda: nodes.live_actors() == before)
-    assert not engine.is_running()
+    nodes.wait_until(lambda: not is_alive(engine.pid))
 
 
 def test_the_replica_and_the_grammar_service_serve_from_different_nodes(cluster, redis):
