@@ -1,6 +1,6 @@
-"""The models that tests use.
+"""The models that tests use. Granite is the only download; the others are built from its files.
 
-Run as a script, it downloads them; given a folder, it also builds the random model there.
+Run as a script, it downloads granite; given a folder, it also builds the random model there.
 """
 
 import json
@@ -12,7 +12,12 @@ from serve.engine.platform import hide_media_packages
 from serve.model.hub import find_model
 
 GRANITE = "ibm-granite/granite-4.0-350m"
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOOLLESS = "toolless"
+"""What tests call the model that `build_toolless_model` makes."""
+_TOOLLESS_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 def save_random_weights(folder, vocab_size, bos_token_id, eos_token_id):
@@ -34,15 +39,14 @@ def save_random_weights(folder, vocab_size, bos_token_id, eos_token_id):
     LlamaForCausalLM(config).save_pretrained(folder)
 
 
-def build_random_model(folder: Path, tokenizer_of: str) -> Path:
-    source = find_model(tokenizer_of)
+def build_random_model(folder: Path) -> Path:
+    source = find_model(GRANITE)
     original = json.loads((source / "config.json").read_bytes())
     save_random_weights(
         folder, original["vocab_size"], original["bos_token_id"], original["eos_token_id"]
     )
     for name in ("tokenizer.json", "chat_template.jinja"):
-        if (source / name).exists():
-            shutil.copyfile(source / name, folder / name)
+        shutil.copyfile(source / name, folder / name)
     # The class that the original names would put its own splitting rules in place of the file's.
     settings = json.loads((source / "tokenizer_config.json").read_bytes())
     settings["tokenizer_class"] = "TokenizersBackend"
@@ -50,9 +54,32 @@ def build_random_model(folder: Path, tokenizer_of: str) -> Path:
     return folder
 
 
+def build_toolless_model(folder: Path) -> Path:
+    """A small vocabulary of its own that, like SmolLM2's, has no token for some bytes."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import TokenizersBackend
+
+    granite = json.loads((find_model(GRANITE) / "tokenizer.json").read_bytes())["model"]
+    lacking = set(map(chr, range(0xF5, 0x100)))  # Byte-level BPE writes these bytes as Latin-1.
+    common = sorted(granite["vocab"], key=granite["vocab"].get)[:20_000]
+    vocabulary = {token: id_ for id_, token in enumerate(t for t in common if not lacking & set(t))}
+    merges = [(a, b) for a, b in granite["merges"] if {a, b, a + b} <= vocabulary.keys()]
+    backend = Tokenizer(models.BPE(vocabulary, merges))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    hf = TokenizersBackend(
+        tokenizer_object=backend,
+        bos_token="<|im_start|>",
+        eos_token="<|im_end|>",
+        chat_template=_TOOLLESS_TEMPLATE,
+    )
+    hf.save_pretrained(folder)
+    save_random_weights(folder, len(hf), hf.bos_token_id, hf.eos_token_id)
+    return folder
+
+
 if __name__ == "__main__":
-    for model in (GRANITE, SMOLLM):
-        find_model(model)
+    find_model(GRANITE)
     for folder in sys.argv[1:]:
         hide_media_packages()
-        build_random_model(Path(folder), GRANITE)
+        build_random_model(Path(folder))

@@ -7,16 +7,17 @@ from serve.model.hub import find_model
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer, read_vocabulary
 from tests.support.families import family_tokenizer
-from tests.support.models import GRANITE
+from tests.support.models import GRANITE, TOOLLESS
 
 
 @pytest.fixture(scope="session")
-def load_tokenizer():
+def load_tokenizer(random_model_without_tools):
     @functools.cache
     def load(model):
         from transformers import AutoTokenizer
 
-        hf = AutoTokenizer.from_pretrained(find_model(model))
+        folder = random_model_without_tools if model == TOOLLESS else find_model(model)
+        hf = AutoTokenizer.from_pretrained(folder)
         return hf, Tokenizer(hf, read_vocabulary(hf, len(hf), [hf.eos_token_id]))
 
     return load

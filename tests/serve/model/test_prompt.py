@@ -2,7 +2,7 @@ import pytest
 
 from serve.errors import ApiError, StartupError
 from serve.request import Message, PastCall, Request, Tool
-from tests.support.models import GRANITE, SMOLLM
+from tests.support.models import GRANITE, TOOLLESS
 
 LAMP = Tool("lamp", "Switch a lamp.", {"type": "object", "properties": {"on": {"type": "boolean"}}})
 HISTORY = (
@@ -25,10 +25,10 @@ def text_of(prompter, request):
 
 def test_the_dialect_is_read_from_the_template(make_prompter):
     assert make_prompter(GRANITE).dialect.name == "hermes"
-    assert make_prompter(SMOLLM).dialect.name == "generic"
+    assert make_prompter(TOOLLESS).dialect.name == "generic"
     assert make_prompter(GRANITE, dialect="generic").dialect.name == "generic"
     with pytest.raises(StartupError, match="generic"):
-        make_prompter(SMOLLM, dialect="hermes")
+        make_prompter(TOOLLESS, dialect="hermes")
 
 
 def test_the_prompt_is_the_templates_own(make_prompter, load_tokenizer):
@@ -43,7 +43,7 @@ def test_the_prompt_is_the_templates_own(make_prompter, load_tokenizer):
 
 @pytest.mark.parametrize(
     "model",
-    [{}, {"model": SMOLLM}, {"template": None}, {"template": STRICT_TEMPLATE}],
+    [{}, {"model": TOOLLESS}, {"template": None}, {"template": STRICT_TEMPLATE}],
     ids=["hermes", "no tool template", "no template", "no system role"],
 )
 def test_every_model_sees_the_tools_and_the_history(make_prompter, model):
@@ -53,7 +53,7 @@ def test_every_model_sees_the_tools_and_the_history(make_prompter, model):
     assert sorted(expected, key=text.index) == expected
 
 
-@pytest.mark.parametrize("model", [GRANITE, SMOLLM])
+@pytest.mark.parametrize("model", [GRANITE, TOOLLESS])
 def test_control_tokens_that_a_client_types_stay_text(make_prompter, load_tokenizer, model):
     def request(text):
         schema = {"properties": {text: {"const": text}}}
