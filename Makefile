@@ -5,10 +5,11 @@ EXTRA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed-$(EXTRA)
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-CPU_TORCH := torch==2.13.0+cpu
+PIP := $(BIN)/pip install --quiet --constraint constraints-$(EXTRA).txt
+UV_VERSION := 0.13.15
+UV_HOME := .tools/uv-$(UV_VERSION)
 
-.PHONY: serve test lint install system-packages tools
+.PHONY: serve test lint pins install system-packages tools
 
 serve: $(INSTALLED)
 	exec $(BIN)/callseal serve $(MODEL) $(ARGS)
@@ -23,15 +24,22 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+pins: $(UV_HOME)/bin/uv
+	$(PYTHON) .ci/check-pins $<
+
+$(UV_HOME)/bin/uv:
+	$(PYTHON) -m venv $(UV_HOME)
+	$(UV_HOME)/bin/pip install --quiet uv==$(UV_VERSION)
+
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt constraints-$(EXTRA).txt
 	@echo "Installing Callseal[$(EXTRA)] into .venv; the first time takes a few minutes."
 	$(PYTHON) -m venv .venv
 	$(PIP) --upgrade pip
 ifeq ($(EXTRA),cpu)
-	$(PIP) --no-deps $(CPU_TORCH) 2>/dev/null || \
-		$(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu $(CPU_TORCH)
+	$(PIP) --no-deps torch 2>/dev/null || \
+		$(PIP) --no-deps --index-url https://download.pytorch.org/whl/cpu torch
 endif
 	$(PIP) --editable '.[$(EXTRA),dev]'
 	touch $@

@@ -14,18 +14,19 @@ RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         bash ca-certificates g++ libnuma1 python3-dev python3-venv wget \
     && rm -rf /var/lib/apt/lists/* \
-    && python3 -m venv /opt/venv \
+    && python3.12 -m venv /opt/venv \
     && useradd --create-home --uid 10001 --user-group callseal
 ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1
 
 # The dependencies come first, so that a change to the code does not install them again.
 WORKDIR /opt/callseal
-COPY pyproject.toml constraints.txt ./
+COPY pyproject.toml constraints.txt constraints-$DEVICE.txt ./
 RUN if [ "$DEVICE" = cpu ]; then \
-        pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch==2.13.0+cpu; \
+        pip install --constraint constraints-cpu.txt --no-deps \
+            --index-url https://download.pytorch.org/whl/cpu torch; \
     fi \
     && touch README.md \
-    && pip install --constraint constraints.txt ".[$DEVICE]"
+    && pip install --constraint "constraints-$DEVICE.txt" ".[$DEVICE]"
 COPY . .
 RUN pip install --no-deps --force-reinstall .
 

@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 from importlib.metadata import version
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import jsonschema_rs
@@ -94,6 +95,19 @@ def test_the_pods_fit_the_image(overlay):
         assert mounts["/dev/shm"]["emptyDir"]["medium"] == "Memory"
         assert f"{home}/.cache" in mounts
         assert pod.spec["enableServiceLinks"] is False
+
+
+@pytest.mark.parametrize("device", ["gpu", "cpu"])
+def test_the_image_is_given_the_pins_that_it_installs_with(device):
+    dockerfile = (K8S / "Dockerfile").read_text().replace("$DEVICE", device)
+    (pins,) = re.findall(rf'--constraint "(\S+)" ".\[{device}\]"', dockerfile)
+    assert pins == f"constraints-{device}.txt"
+    included = re.findall(r"^-c (\S+)", (ROOT / pins).read_text(), re.M)
+    (copied,) = re.findall(r"^COPY (pyproject.toml .*) \./$", dockerfile, re.M)
+    let_in = re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M)
+    for name in pins, *included:
+        assert name in copied.split()
+        assert any(map(Path(name).match, let_in))
 
 
 def test_an_engine_is_ready_only_while_a_warm_replica_holds_its_file(overlay, tmp_path):

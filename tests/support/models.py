@@ -6,9 +6,12 @@ Run as a script, it downloads granite; given a folder, it also builds the random
 import json
 import shutil
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from serve.engine.platform import hide_media_packages
+from serve.errors import StartupError
 from serve.model.hub import find_model
 
 GRANITE = "ibm-granite/granite-4.0-350m"
@@ -18,6 +21,15 @@ _TOOLLESS_TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+
+
+def download_granite() -> Path:
+    """The hub sometimes answers 404, and works a moment later."""
+    for pause in (2, 5, 15, 30):
+        with suppress(StartupError):
+            return find_model(GRANITE)
+        time.sleep(pause)
+    return find_model(GRANITE)
 
 
 def save_random_weights(folder, vocab_size, bos_token_id, eos_token_id):
@@ -79,7 +91,7 @@ def build_toolless_model(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    find_model(GRANITE)
+    download_granite()
     for folder in sys.argv[1:]:
         hide_media_packages()
         build_random_model(Path(folder))
