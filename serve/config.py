@@ -33,13 +33,22 @@ class _Section(BaseModel):
 
 
 class TruncationPolicy(_Section):
-    default: OnTruncation = "close"
+    default: OnTruncation = "finish"
+    allowance: NonNegativeInt = 256
+    """Tokens that the model may choose beyond the budget, to finish a call or an answer."""
     never_close: tuple[str, ...] = ()
+    always_close: tuple[str, ...] = ()
 
     def resolve(self, tool: str | None, wanted: OnTruncation | None) -> OnTruncation:
         policy = wanted or self.default
-        guarded = tool is not None and any(fnmatchcase(tool, glob) for glob in self.never_close)
-        return "drop" if guarded and policy == "close" else policy
+        return "drop" if policy == "close" and _matches(tool, self.never_close) else policy
+
+    def always_closes(self, tool: str) -> bool:
+        return _matches(tool, self.always_close) and not _matches(tool, self.never_close)
+
+
+def _matches(tool: str | None, globs: tuple[str, ...]) -> bool:
+    return tool is not None and any(fnmatchcase(tool, glob) for glob in globs)
 
 
 class ReasoningPolicy(_Section):

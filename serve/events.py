@@ -7,6 +7,7 @@ from serve.errors import ApiError
 from serve.request import DecisionKind
 
 ClosureReason = Literal["max_tokens", "context", "deadline"]
+FinishReason = Literal["stop", "tool_calls", "length"]
 RepairKind = Literal["cut", "filled", "chosen", "dropped"]
 
 LEAST_LOGPROB = -9999.0  # JSON has no infinity.
@@ -90,13 +91,24 @@ class Repair:
     pointer: str | None
     kind: RepairKind
     tool: str | None = None
-    """Names a dropped call, which has no index."""
+    """Names a dropped or withheld call, which has no index."""
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """A call or a formatted answer that the model did not finish, as the closer completed it."""
+
+    name: str | None
+    arguments: str
 
 
 @dataclass(frozen=True)
 class Closure:
     reason: ClosureReason
     repairs: tuple[Repair, ...] = ()
+    overrun_tokens: int = 0
+    """The tokens that the model chose beyond the budget."""
+    withheld: tuple[Withheld, ...] = ()
 
 
 @dataclass
@@ -116,7 +128,7 @@ class Usage:
 @dataclass(frozen=True)
 class Finished:
     choice: int
-    reason: Literal["stop", "tool_calls", "length"]
+    reason: FinishReason
     closure: Closure | None
     usage: Usage
     stop_string: str | None = None

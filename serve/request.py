@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-OnTruncation = Literal["close", "drop", "error"]
+OnTruncation = Literal["finish", "close", "drop", "error"]
 OnUnsupported = Literal["error", "report"]
 DecisionKind = Literal["call", "tool", "enum", "boolean", "union", "key"]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -35,6 +35,8 @@ class Tool:
     description: str | None = None
     parameters: Schema | None = None
     on_truncation: OnTruncation | None = None
+    eager: bool = False
+    """Its arguments are streamed as they come, even if the call may yet be withheld."""
 
 
 @dataclass(frozen=True)

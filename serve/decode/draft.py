@@ -119,6 +119,12 @@ class Draft:
         self._released_length = self._safe_length
         return self._decoder.decode(fresh)
 
+    def release_as_written(self) -> str:
+        """The same, with the text that a closing would take back. Nothing is released after it."""
+        fresh = self.text[self._released_length :]
+        self._released_length = len(self.text)
+        return self._decoder.decode(fresh)
+
 
 def _repairs(closed: closer.Closed) -> list[ValueRepair]:
     return [ValueRepair(*repair) for repair in closed.repairs]

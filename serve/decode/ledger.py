@@ -1,7 +1,8 @@
 """The tokens of one choice, and what they have cost against its budget and its context."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from serve.decode.deadline import Deadline
@@ -18,7 +19,7 @@ class Ledger:
         deadline: float | None = None,
     ) -> None:
         """`room` is the number of tokens that the context window has left after the prompt."""
-        self._budget = budget
+        self._budget = self._limit = budget
         self.room = room
         self.deadline = Deadline(deadline)
         self._on_token = on_token
@@ -37,11 +38,27 @@ class Ledger:
     @property
     def tokens_left(self) -> int:
         room = self.room - len(self.tokens)
-        return room if self._budget is None else min(room, self._budget - self.usage.chosen_tokens)
+        if self._limit is None:
+            return room
+        return min(room, max(0, self._limit - self.usage.chosen_tokens))
+
+    @property
+    def overrun(self) -> int:
+        """The chosen tokens beyond the budget."""
+        return 0 if self._budget is None else max(0, self.usage.chosen_tokens - self._budget)
+
+    @contextmanager
+    def allowing(self, allowance: int) -> Iterator[None]:
+        """Within the block, this many tokens may be chosen beyond the budget."""
+        self._limit = None if self._budget is None else self._budget + allowance
+        try:
+            yield
+        finally:
+            self._limit = self._budget
 
     @property
     def limit_reached(self) -> ClosureReason | None:
-        if self.usage.chosen_tokens == self._budget:
+        if self._spent:
             return "max_tokens"
         if not self.has_room:
             return "context"
@@ -71,8 +88,12 @@ class Ledger:
             self.add(_certain(token), chosen=False)
         return len(tokens)
 
+    @property
+    def _spent(self) -> bool:
+        return self._limit is not None and self.usage.chosen_tokens >= self._limit
+
     def _count(self, chosen: bool) -> None:
-        if chosen and not (self.resumed and self.usage.chosen_tokens == self._budget):
+        if chosen and not (self.resumed and self._spent):
             self.usage.chosen_tokens += 1
         else:
             self.usage.forced_tokens += 1

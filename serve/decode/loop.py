@@ -14,7 +14,7 @@ from serve.decode.engine import Sampled, Session
 from serve.decode.free import FreeSampler
 from serve.decode.headers import choose_header
 from serve.decode.ledger import Ledger
-from serve.decode.openings import Intent, position_after, watch_for_calls
+from serve.decode.openings import Intent, position_after, rest_of_opener, watch_for_calls
 from serve.decode.plan import Plan, Target
 from serve.decode.positions import InFraming, Position, answer_start, call_start
 from serve.decode.prose import Prose
@@ -24,7 +24,16 @@ from serve.decode.stepper import Stepper
 from serve.decode.thinking import Thinker
 from serve.decode.toolkit import Toolkit
 from serve.decode.transcript import Transcript
-from serve.events import Closure, ClosureReason, Event, Finished, Logprob, Reasoning, Text
+from serve.events import (
+    Closure,
+    ClosureReason,
+    Event,
+    Finished,
+    FinishReason,
+    Logprob,
+    Reasoning,
+    Text,
+)
 from serve.request import Sent
 from serve.schemas import blame
 
@@ -49,6 +58,8 @@ class ChoiceDecoder:
         self._plan = plan
         self._session = session
         self._choice = choice
+        self._recorder = recorder
+        self._ending = Ending(plan, toolkit.index, session, room)
         self._passage = Passage(
             toolkit.tokenizer, toolkit.forced, plan.dialect, past_calls=plan.past_calls
         )
@@ -58,6 +69,8 @@ class ChoiceDecoder:
         ledger = self._ledger = Ledger(
             request.max_tokens, room, self._report_logprob, request.deadline
         )
+        self._to_decide = plan.allowance if plan.finishes else 0
+        """Tokens beyond the budget in which the model may show which document it means to write."""
         self._stepper = Stepper(toolkit, request, sampling, session, ledger)
         self._free = FreeSampler(toolkit, plan, sampling, session, ledger)
         self._thinker: Thinker | None = None
@@ -89,7 +102,9 @@ class ChoiceDecoder:
         if plan.must_call:
             await self._constrained(self._begin(call_start(plan, plan.dialect.opener)))
         elif plan.answer and plan.tools:
-            await self._call_or_answer(plan.answer)
+            with self._ledger.allowing(self._to_decide):
+                transcript = await self._call_or_answer(plan.answer)
+            await self._constrained(transcript)
         else:
             await self._answer(after_thought=thought)
 
@@ -125,13 +140,15 @@ class ChoiceDecoder:
         if sent.calls:
             start = call_start(plan, plan.dialect.opener)
             text = calls_as_written(plan, self._passage, sent.calls)
+            last = plan.tool_named(sent.calls[-1][0])
         elif plan.answer:
-            start, text = answer_start(plan.answer), sent.text.encode()
+            start, text, last = answer_start(plan.answer), sent.text.encode(), plan.answer
         else:
             await self._prose()
             return
         transcript = self._begin(start)
-        await replay(text, transcript, self._kit.forced, self._stepper, ledger)
+        with ledger.allowing(plan.allowance if last.finishes else 0):
+            await replay(text, transcript, self._kit.forced, self._stepper, ledger)
         transcript.commit(sent.calls)
         await self._constrained(transcript)
 
@@ -143,7 +160,8 @@ class ChoiceDecoder:
         return True
 
     async def _header(self, headers: list[str]) -> str:
-        return await choose_header(headers, self._kit.forced, self._stepper, self._ledger)
+        with self._ledger.allowing(self._to_decide if self._plan.needs_document else 0):
+            return await choose_header(headers, self._kit.forced, self._stepper, self._ledger)
 
     async def _answer(self, after_thought: bool = False) -> None:
         if self._plan.answer:
@@ -170,22 +188,33 @@ class ChoiceDecoder:
 
         await self._free.prose(take, self._ledger.tokens_left)
         if last and prose.after_opener is not None:
-            await self._open_call(prose, last)
+            await self._constrained(self._open_call(prose, [last]))
             return
         ended = prose.stopped or (last is not None and self._free.ends_reply(last))
+        if not ended and (transcript := await self._open_cut_call(prose)):
+            await self._constrained(transcript)
+            return
         self._say(prose.flush(cut=not ended))
-        closure = None if ended else Closure(self._ledger.limit_reached or "context")
-        self._finish(closure, calls=0, stop_string=prose.ending.decode() or None)
+        if ended:
+            self._finish("stop", stop_string=prose.ending.decode() or None)
+        else:
+            self._finish("length", Closure(self._ledger.limit_reached or "context"))
 
-    async def _call_or_answer(self, answer: Target) -> None:
+    async def _open_cut_call(self, prose: Prose) -> Transcript | None:
+        """An opener may take several tokens, and the budget may have ended among them."""
+        with self._ledger.allowing(self._to_decide):
+            most = self._ledger.tokens_left
+            if (rest := await rest_of_opener(prose, self._kit.forced, self._free, most)) is None:
+                return None
+            opened, text, tokens = rest
+            self._say(text)
+            return self._open_call(opened, tokens)
+
+    async def _call_or_answer(self, answer: Target) -> Transcript:
         intent = Intent(self._plan, self._kit.forced, self._free)
         await intent.find(self._ledger.tokens_left)
         if intent.prose.after_opener is not None:
-            *before, last = intent.tokens
-            for sampled in before:
-                self._ledger.add(sampled, chosen=True)
-            await self._open_call(intent.prose, last)
-            return
+            return self._open_call(intent.prose, intent.tokens)
         # What the format admits of the text is kept. The decision costs a token either way.
         transcript = self._begin(answer_start(answer))
         for count, sampled in enumerate(intent.tokens):
@@ -193,10 +222,13 @@ class ChoiceDecoder:
             data = self._kit.forced.alphabet.spell(sampled.token)
             if not self._stepper.take(transcript, sampled, data, chosen=not count):
                 break
-        await self._constrained(transcript)
+        return transcript
 
-    async def _open_call(self, prose: Prose, last: Sampled) -> None:
-        """`last` is the token in which the opener ended."""
+    def _open_call(self, prose: Prose, tokens: list[Sampled]) -> Transcript:
+        """`tokens` are yet to be counted, and the opener ended in the last of them."""
+        *before, last = tokens
+        for sampled in before:
+            self._ledger.add(sampled, chosen=True)
         rest = len(prose.after_opener or b"")
         text = self._kit.forced.spell(last.token)
         self._passage = self._passage.before_opener(
@@ -205,12 +237,23 @@ class ChoiceDecoder:
         data = self._kit.forced.alphabet.spell(last.token)
         transcript = self._begin(position_after(self._plan, prose), data[: len(data) - rest])
         self._stepper.take(transcript, last, data, chosen=True)
-        await self._constrained(transcript)
+        return transcript
 
     def _begin(self, start: Position, already_written: bytes = b"") -> Transcript:
         return Transcript(
-            start, self._choice, self._emit, already_written, self._pass_call, self._plan.call_id
+            start,
+            self._choice,
+            self._emit,
+            already_written,
+            self._pass_call,
+            self._plan.call_id,
+            self._preview,
+            self._recorder.forward if self._recorder else None,
         )
+
+    def _preview(self, event: Event) -> None:
+        if self._recorder:
+            self._recorder.preview(event, self._passage)
 
     def _pass_call(self, call: Draft) -> None:
         self._passage = self._passage.after_call(call.target, bytes(call.text))
@@ -218,28 +261,54 @@ class ChoiceDecoder:
     async def _constrained(self, transcript: Transcript) -> None:
         try:
             reason = await self._stepper.follow(transcript)
-            closure = await self._close(transcript, reason) if reason else None
+            if reason == "max_tokens" and await self._may_finish(transcript):
+                transcript.may_open_calls = False
+                with self._ledger.allowing(self._plan.allowance):
+                    reason = await self._stepper.follow(transcript)
+            if reason:
+                await self._close(transcript, reason)
         except closer.WorkLimitError as error:
             if transcript.draft is None:
                 raise
             raise blame(transcript.draft.target.tool, str(error), "invalid_schema") from None
         self._ledger.add_forced(self._kit.forced.take_all(transcript))
-        self._finish(closure, transcript.calls)
+        repairs, withheld = tuple(transcript.repairs), tuple(transcript.withheld)
+        closure = Closure(reason or "max_tokens", repairs, self._ledger.overrun, withheld)
+        if reason or transcript.wanted_more:
+            self._finish("length", closure)
+        else:
+            ending: FinishReason = "tool_calls" if transcript.calls else "stop"
+            self._finish(ending, closure if closure.overrun_tokens else None)
 
-    async def _close(self, transcript: Transcript, reason: ClosureReason) -> Closure:
-        plan = self._plan
+    async def _may_finish(self, transcript: Transcript) -> bool:
+        """Whether the allowance applies to what the budget ended in."""
+        plan, position = self._plan, transcript.position
+        targets = transcript.open_targets(plan.tools, plan.after_name(transcript.calls))
+        finishing = sum(target.finishes for target in targets)
+        if finishing in (0, len(targets)):
+            return finishing > 0
+        if not (transcript.naming_first_call and isinstance(position, InFraming)):
+            return False
+        # For some of these tools the budget is a hard limit, so the name is weighed, not sampled.
+        likeliest = None
+        async with Deadline(plan.request.deadline, CLOSING_GRACE_S).bounding():
+            likeliest = await self._ending.likeliest_tool(self._passage, position.written)
+        if likeliest is None or not likeliest[0].finishes:
+            return False
+        transcript.match(bytes(transcript.unread) + likeliest[1])
+        return True
+
+    async def _close(self, transcript: Transcript, reason: ClosureReason) -> None:
+        plan, ending = self._plan, self._ending
         transcript.cut(reason)
-        ending = Ending(plan, self._kit.index, self._session, self._ledger.room)
         async with Deadline(plan.request.deadline, CLOSING_GRACE_S).bounding():
             if transcript.naming_first_call and isinstance(transcript.position, InFraming):
-                rest = await ending.rest_of_name(self._passage, transcript.position.written)
-                transcript.match(bytes(transcript.unread) + (rest or b""))
+                likeliest = await ending.likeliest_tool(self._passage, transcript.position.written)
+                transcript.match(bytes(transcript.unread) + (likeliest[1] if likeliest else b""))
                 await transcript.write_all_forced()
             if draft := transcript.will_close:
                 await ending.choose_values(self._passage, draft)
-        self._ledger.usage.scoring_passes += ending.passes
         transcript.close(plan.pack(plan.dialect.ending + plan.dialect.after_calls))
-        return Closure(reason, tuple(transcript.repairs))
 
     def _report_logprob(self, sampled: Sampled) -> None:
         if (wanted := self._plan.request.sampling.top_logprobs) is not None:
@@ -251,11 +320,9 @@ class ChoiceDecoder:
         if text:
             self._emit(kind(self._choice, text))
 
-    def _finish(self, closure: Closure | None, calls: int, stop_string: str | None = None) -> None:
-        usage = replace(self._ledger.usage, cached_tokens=self._session.cached_tokens or 0)
-        if closure:
-            self._emit(Finished(self._choice, "length", closure, usage))
-        else:
-            self._emit(
-                Finished(self._choice, "tool_calls" if calls else "stop", None, usage, stop_string)
-            )
+    def _finish(
+        self, reason: FinishReason, closure: Closure | None = None, stop_string: str | None = None
+    ) -> None:
+        cached, passes = self._session.cached_tokens or 0, self._ending.passes
+        usage = replace(self._ledger.usage, cached_tokens=cached, scoring_passes=passes)
+        self._emit(Finished(self._choice, reason, closure, usage, stop_string))

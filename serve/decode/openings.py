@@ -37,6 +37,26 @@ def position_after(plan: Plan, prose: Prose) -> Position:
     return position
 
 
+async def rest_of_opener(
+    prose: Prose, forced: ForcedTokens, free: FreeSampler, most: int
+) -> tuple[Prose, str, list[Sampled]] | None:
+    """Sees whether the model goes on to complete the opener in which `prose` was cut.
+
+    If so, returns the prose after that, the text that it released, and the tokens that it took."""
+    onward, text = prose.fork(), ""
+    tokens: list[Sampled] = []
+
+    def take(sampled: Sampled) -> bool:
+        nonlocal text
+        tokens.append(sampled)
+        text = onward.feed(forced.spell(sampled.token))
+        return bool(text) or not onward.in_opener or free.ends_reply(sampled)
+
+    if prose.in_opener:
+        await free.prose(take, most)
+    return None if onward.after_opener is None else (onward, text, tokens)
+
+
 class Intent:
     """Lets the model write as it would with tools alone, until it calls or is plainly answering.
 

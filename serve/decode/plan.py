@@ -32,6 +32,17 @@ class Target:
     """If set, the model writes the document in these, and it has no automaton."""
     runs_on: bool = False
     """Whether a token may span the tail and the start of another call."""
+    always_close: bool = False
+    eager: bool = False
+
+    @property
+    def finishes(self) -> bool:
+        """Whether the model may go past the budget to finish it."""
+        return self.on_truncation == "finish"
+
+    @property
+    def withheld_if_cut(self) -> bool:
+        return self.finishes and not self.always_close
 
     def as_written(self, document: bytes) -> bytes:
         """How the model writes this much of the document."""
@@ -71,6 +82,13 @@ class Plan:
     reserve: int = 0
     """The tokens that thinking must leave for a document."""
     preamble: int = 0
+    allowance: int = 0
+    """The tokens beyond the budget in which the model may finish a document."""
+
+    @property
+    def finishes(self) -> bool:
+        """Whether the allowance applies, whichever document the model goes on to write."""
+        return all(target.finishes for target in (*self.tools, self.answer) if target)
 
     @property
     def needs_document(self) -> bool:
@@ -130,6 +148,8 @@ def plan_reply(
             tail,
             syntax,
             runs_on=not dialect.closer and bool(dialect.between_calls),
+            always_close=policy.always_closes(tool.name),
+            eager=tool.eager,
         )
         for tool in request.callable_tools
     )
@@ -140,4 +160,4 @@ def plan_reply(
     for target in filter(None, (*tools, answer)):
         if target.schema.is_large:
             target.cursor()  # The first one works out each smallest value. We are off the loop.
-    return Plan(request, dialect, tools, answer, pack)
+    return Plan(request, dialect, tools, answer, pack, allowance=policy.allowance)

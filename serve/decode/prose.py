@@ -1,6 +1,7 @@
 """The free text that opens a reply, up to a stop string or the start of a call."""
 
 import codecs
+import copy
 from collections.abc import Sequence
 
 from serve.decode.bare import BareOpenings
@@ -35,6 +36,17 @@ class Prose:
         """Whether it holds back more than white space."""
         return bool(self._held.strip())
 
+    @property
+    def in_opener(self) -> bool:
+        """Whether the text ends in what may be the start of a call."""
+        return bool(self._held[len(self._before_opening(self._held)) :].strip())
+
+    def fork(self) -> "Prose":
+        """For looking ahead: feeding it changes nothing here."""
+        fork = copy.copy(self)
+        fork._decoder = copy.copy(self._decoder)
+        return fork
+
     def feed(self, data: bytes) -> str:
         text = self._held + data
         if self.skips_space:
@@ -63,10 +75,11 @@ class Prose:
     def flush(self, cut: bool) -> str:
         """What is still held. A cut leaves out half an opener and half a character."""
         held, self._held = self._held, b""
-        if cut:
-            bare = self._bare and self._bare.search(held, not self._begun)
-            held = self._before_partial(held, self._openers)[: bare.start if bare else None]
-        return self._decoder.decode(held, final=not cut)
+        return self._decoder.decode(self._before_opening(held) if cut else held, final=not cut)
+
+    def _before_opening(self, text: bytes) -> bytes:
+        bare = self._bare and self._bare.search(text, not self._begun)
+        return self._before_partial(text, self._openers)[: bare.start if bare else None]
 
     def _before_partial(self, text: bytes, endings: Sequence[bytes]) -> bytes:
         for start in range(max(0, len(text) - self._longest), len(text)):

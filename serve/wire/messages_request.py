@@ -22,18 +22,19 @@ class CustomTool(Exact):
     input_schema: SchemaField | None = None
     input_examples: Items[dict[str, Any]] = Field(default_factory=list)
     on_truncation: OnTruncation | None = None
+    eager_input_streaming: bool = False
 
-    # Every tool is enforced, shown to the model, cached and streamed, whatever these say.
+    # Every tool is enforced, shown to the model and cached, whatever these say.
     strict: bool = True
     defer_loading: bool = False
     cache_control: Any = None
-    eager_input_streaming: bool = True
     allowed_callers: Items[Literal["direct"]] | None = None
 
     def to_tool(self) -> Tool:
         examples = (f"Example: {json.dumps(e, ensure_ascii=False)}" for e in self.input_examples)
         description = "\n".join(filter(None, (self.description, *examples)))
-        return Tool(self.name, description or None, self.input_schema, self.on_truncation)
+        eager = self.eager_input_streaming
+        return Tool(self.name, description or None, self.input_schema, self.on_truncation, eager)
 
 
 class ToolChoice(Exact):

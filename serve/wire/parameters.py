@@ -112,6 +112,9 @@ class Parameters(Exact):
             guesses=self.guess,
             template_options=self.chat_template_kwargs,
         )
+        if not self.stream:  # Nothing is sent early, so any call can still be withheld.
+            tools = tuple(replace(t, eager=False) if t.eager else t for t in request.tools)
+            request = replace(request, tools=tools)
         return check_tools(request)
 
     def _particulars(self) -> Request:

@@ -59,10 +59,15 @@ def token_details(usages: Collection[Usage]) -> Json:
 def closure_json(closure: Closure) -> Json:
     repairs = [
         {"call": repair.call, "pointer": repair.pointer, "kind": repair.kind}
-        | ({"tool": repair.tool} if repair.kind == "dropped" else {})
+        | ({"tool": repair.tool} if repair.tool else {})
         for repair in closure.repairs
     ]
-    return {"reason": closure.reason, "repairs": repairs}
+    fields: Json = {"reason": closure.reason, "repairs": repairs}
+    if closure.overrun_tokens or closure.withheld:
+        fields["overrun_tokens"] = closure.overrun_tokens
+    if closure.withheld:
+        fields["withheld"] = [asdict(withheld) for withheld in closure.withheld]
+    return fields
 
 
 def record_json(record: Decided) -> Json:

@@ -52,9 +52,11 @@ class Function(Exact):
     parameters: SchemaField | None = None
     strict: bool = True  # Every tool is enforced, whatever this says.
     on_truncation: OnTruncation | None = None
+    eager_input_streaming: bool | None = None
 
     def to_tool(self) -> Tool:
-        return Tool(self.name, self.description, self.parameters, self.on_truncation)
+        eager = bool(self.eager_input_streaming)
+        return Tool(self.name, self.description, self.parameters, self.on_truncation, eager)
 
 
 def check_tools(request: Request) -> Request:

@@ -3,6 +3,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from serve.config import TruncationPolicy
+
 
 @contextmanager
 def running(random_model, tmp_path_factory, pytestconfig, executor):
@@ -35,3 +37,9 @@ async def guessing(random_model, tmp_path_factory, pytestconfig):
 async def scripted(scripted_server):
     yield scripted_server
     await scripted_server.wait_until_idle()
+
+
+@pytest.fixture
+def closing(scripted):
+    """A server on which the budget is a hard limit, and a cut call is closed and delivered."""
+    return scripted.variant(truncation=TruncationPolicy(default="close"))

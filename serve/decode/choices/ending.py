@@ -26,13 +26,19 @@ class Ending:
         self._session = session
         self._room = room
         self.passes = 0
+        self._tools: dict[bytes, tuple[Target, bytes] | None] = {}
 
-    async def rest_of_name(self, passage: Passage, begun: bytes) -> bytes | None:
-        """What follows `begun` in the likeliest tool's name and lead. None if that is unknown."""
-        names = [option for option in tool_options(self._plan) if option.texts[0].startswith(begun)]
-        root = await asyncio.to_thread(grow_tree, self._index, passage.before_name(), None, names)
-        best = await self._likeliest(root, names, begun)
-        return best and best[len(begun) :]
+    async def likeliest_tool(self, passage: Passage, begun: bytes) -> tuple[Target, bytes] | None:
+        """The tool, and what follows `begun` in its name and lead. None if that is unknown."""
+        if begun not in self._tools:
+            plan, ahead = self._plan, passage.before_name()
+            names = [option for option in tool_options(plan) if option.texts[0].startswith(begun)]
+            root = await asyncio.to_thread(grow_tree, self._index, ahead, None, names)
+            self._tools[begun] = None
+            if best := await self._likeliest(root, names, begun):
+                name = next(option.value for option in names if best in option.texts)
+                self._tools[begun] = plan.tool_named(str(name)), best[len(begun) :]
+        return self._tools[begun]
 
     async def choose_values(self, passage: Passage, draft: Draft) -> None:
         """Walks the shortest ending, and takes the model's way wherever it lists values."""

@@ -1,7 +1,7 @@
 """Adds a record of each decision to a choice's events.
 
-It reads only what is delivered, and scores on sessions of its own. So asking for records cannot
-change the reply, and there is none for a call that was dropped.
+It only reads the reply, and scores on sessions of its own. So asking for records cannot change
+the reply. There is none for a call that was dropped.
 """
 
 import asyncio
@@ -51,24 +51,34 @@ class Recorder:
         self._room = room
         self._calibration = calibration
         self._emit = emit
-        self._events: asyncio.Queue[tuple[Event, Passage]] = asyncio.Queue()
+        self._events: asyncio.Queue[tuple[Event, Passage | None, bool]] = asyncio.Queue()
         self._reader: DecisionReader | None = None
         self._may_call = bool(plan.tools) and not plan.must_call
         self._passes = 0
 
     def take(self, event: Event, passage: Passage) -> None:
         """`passage` is the reply up to the call or the answer that the event belongs to."""
-        self._events.put_nowait((event, passage))
+        self._events.put_nowait((event, passage, True))
+
+    def preview(self, event: Event, passage: Passage) -> None:
+        """Records an event that is held back from the client."""
+        self._events.put_nowait((event, passage, False))
+
+    def forward(self, event: Event) -> None:
+        """Passes on what was previewed."""
+        self._events.put_nowait((event, None, True))
 
     async def run(self) -> None:
         """Passes the events on in order, each after the records of what it decides."""
         while True:
-            event, passage = await self._events.get()
-            await self._record(event, passage)
+            event, passage, passes_on = await self._events.get()
+            if passage is not None:
+                await self._record(event, passage)
             if isinstance(event, Finished):
                 passes = event.usage.scoring_passes + self._passes
                 event = replace(event, usage=replace(event.usage, scoring_passes=passes))
-            self._emit(event)
+            if passes_on:
+                self._emit(event)
             self._events.task_done()
             if isinstance(event, Finished):
                 return
@@ -94,7 +104,7 @@ class Recorder:
             case Text() if plan.answer:
                 self._reader = self._reader or DecisionReader(plan.answer)
                 await self._read(event.choice, None, event.text, passage)
-            case Finished() if self._reader:
+            case Finished() if self._reader and not (event.closure and event.closure.withheld):
                 for taken in self._reader.settle():
                     await self._weigh_taken(taken, event.choice, None, passage)
 

@@ -116,8 +116,8 @@ async def test_text_before_a_call_is_content(scripted):
 
 
 @pytest.mark.parametrize("opening", ["[[call]]\n", "[[call]]: "])
-async def test_an_opener_of_several_tokens(scripted, opening):
-    server = scripted.variant(dialect=replace(HERMES, opener="[[call]]", closer="[[end]]"))
+async def test_an_opener_of_several_tokens(closing, opening):
+    server = closing.variant(dialect=replace(HERMES, opener="[[call]]", closer="[[end]]"))
     text = "See [[1]]. " + PARIS_CALL.replace("<tool_call>\n", opening)
     choice = await server.choice(text, tools=[WEATHER], max_tokens=40, parallel_tool_calls=False)
     assert choice["message"]["content"] == "See [[1]]."
@@ -143,15 +143,15 @@ async def test_what_the_automaton_lets_through_the_cursor_stops(scripted):
 @pytest.mark.parametrize(
     "wrong", ['{"city": "Paris"}', '{"city": "a", "city": "b"}', '{"town": 1}', '{"city": 3}', "[]"]
 )
-async def test_a_model_that_wants_an_invalid_call_cannot_write_it(scripted, wrong):
-    choice = await scripted.choice(call("get_weather", wrong), tools=[WEATHER], max_tokens=20)
+async def test_a_model_that_wants_an_invalid_call_cannot_write_it(closing, wrong):
+    choice = await closing.choice(call("get_weather", wrong), tools=[WEATHER], max_tokens=20)
     assert_executable(choice, [WEATHER])
 
 
-async def test_a_number_cannot_end_an_object_that_lacks_a_key(scripted):
+async def test_a_number_cannot_end_an_object_that_lacks_a_key(closing):
     keys = {name: {"type": "integer"} for name in "abcdefghij"}
     many = tool("many", keys, keys)
-    choice = await scripted.choice(call("many", '{"a": 1}'), tools=[many], max_tokens=12)
+    choice = await closing.choice(call("many", '{"a": 1}'), tools=[many], max_tokens=12)
     assert_executable(choice, [many])
 
 
@@ -198,7 +198,7 @@ async def test_several_choices(scripted):
     assert three["usage"]["completion_tokens"] == 3 * one["usage"]["completion_tokens"]
 
 
-async def test_a_document_that_fails_validation_is_never_a_reply(scripted, monkeypatch):
+async def test_a_document_that_fails_validation_is_never_a_reply(closing, monkeypatch):
     from serve.decode.draft import Draft
 
     def faulty_close(draft):
@@ -207,8 +207,8 @@ async def test_a_document_that_fails_validation_is_never_a_reply(scripted, monke
 
     monkeypatch.setattr(Draft, "close", faulty_close)
     body = {"messages": script(PARIS_CALL), "tools": [WEATHER], "max_tokens": 3}
-    assert (await scripted.post(**body)).status_code == 500
-    chunks = await scripted.chunks(**body)
+    assert (await closing.post(**body)).status_code == 500
+    chunks = await closing.chunks(**body)
     assert "independent validation" in chunks[-1]["error"]["message"]
     assert not any(chunk["choices"][0]["finish_reason"] for chunk in chunks[:-1])
 

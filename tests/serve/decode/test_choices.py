@@ -200,45 +200,45 @@ async def test_a_calibration_changes_only_the_posterior(scripted):
     )
 
 
-async def test_scoring_cannot_deadlock_on_slots(scripted):
+async def test_scoring_cannot_deadlock_on_slots(closing):
     body = {"messages": script(OSLO), "tools": [WEATHER, DELETE], "choice_logprobs": True}
-    requests = (scripted.buffered(**body, max_tokens=1 + n) for n in range(3 * SLOTS))
+    requests = (closing.buffered(**body, max_tokens=1 + n) for n in range(3 * SLOTS))
     for reply in await asyncio.gather(*requests):
         assert summary(reply["choices"][0])[1] == (0, None, "tool", "get_weather")
 
 
 @pytest.mark.parametrize("wanted", REFUNDS)
 @pytest.mark.parametrize("budget", [1, 2])
-async def test_a_cut_takes_the_likeliest_tool_and_value(scripted, wanted, budget):
+async def test_a_cut_takes_the_likeliest_tool_and_value(closing, wanted, budget):
     tools = [tool(name, {"how": {"enum": REFUNDS}}, ["how"]) for name in REFUNDS]
     text = call(wanted, json.dumps({"how": wanted}))
-    choice = await scripted.choice(text, tools=tools, max_tokens=budget, parallel_tool_calls=False)
+    choice = await closing.choice(text, tools=tools, max_tokens=budget, parallel_tool_calls=False)
     assert calls_of(choice) == [(wanted, {"how": wanted})]
     assert ("/how", "chosen") in repairs_of(choice)
 
 
-async def test_a_cut_inside_an_enum_value_keeps_what_was_streamed(scripted):
+async def test_a_cut_inside_an_enum_value_keeps_what_was_streamed(closing):
     route = tool("route", {"to": {"enum": REFUNDS}}, ["to"])
     body = {"tools": [route], "tool_choice": named(route), "max_tokens": 1}
-    choice = await scripted.choice(call("route", '{"to": "refund_partial"}'), **body)
+    choice = await closing.choice(call("route", '{"to": "refund_partial"}'), **body)
     assert calls_of(choice) == [("route", {"to": "refund_partial"})]
     assert repairs_of(choice) == [("/to", "chosen"), ("", "cut")]
 
 
-async def test_a_chosen_branch_is_closed_as_that_branch_needs(scripted):
+async def test_a_chosen_branch_is_closed_as_that_branch_needs(closing):
     adopt = tool("adopt", {"pet": PET}, ["pet"])
     text = call("adopt", '{"pet": {"kind": "giraffe", "tall": false, "age": 3}}')
-    choice = await scripted.choice(text, tools=[adopt], max_tokens=1)
+    choice = await closing.choice(text, tools=[adopt], max_tokens=1)
     assert_executable(choice, [adopt])
     assert calls_of(choice)[0][1]["pet"]["kind"] == "giraffe"
     assert repairs_of(choice)[0] == ("/pet/kind", "chosen")
     assert len(set(repairs_of(choice))) == len(repairs_of(choice))
 
 
-async def test_past_the_limit_on_passes_a_value_is_filled(scripted):
+async def test_past_the_limit_on_passes_a_value_is_filled(closing):
     keys = [f"flag{letter}" for letter in "abcdefghijklmnopqr"]
     flags = tool("flags", {key: {"type": "boolean"} for key in keys}, keys)
-    reply = await scripted.reply(call("flags", "{"), tools=[flags], max_tokens=1)
+    reply = await closing.reply(call("flags", "{"), tools=[flags], max_tokens=1)
     kinds = [kind for pointer, kind in repairs_of(reply["choices"][0]) if pointer]
     assert kinds == ["chosen"] * ending.MAX_CLOSING_PASSES + ["filled"] * 2
     assert (
@@ -253,21 +253,21 @@ async def test_past_the_limit_on_passes_a_value_is_filled(scripted):
         {"properties": {"dry": {"type": "boolean"}, "at": {}}, "default": {"dry": True, "at": "/"}},
     ],
 )
-async def test_a_default_that_holds_listed_values_is_kept_whole(scripted, option):
+async def test_a_default_that_holds_listed_values_is_kept_whole(closing, option):
     run = tool("run", {"option": option}, ["option"])
-    choice = await scripted.choice(
+    choice = await closing.choice(
         call("run", '{"option": {"dry": false}}'), tools=[run], max_tokens=1
     )
     assert calls_of(choice) == [("run", {"option": option["default"]})]
     assert repairs_of(choice) == [("/option", "filled"), ("", "cut")]
 
 
-async def test_every_repair_is_listed_in_writing_order(scripted):
+async def test_every_repair_is_listed_in_writing_order(closing):
     flag = {"type": "boolean"}
     inner = {"type": "object", "properties": {"e": flag}, "required": ["e"]}
     nested = tool("nested", {"a": {"type": "string"}, "o": inner, "p": flag}, ["a", "o", "p"])
     text = call("nested", '{"a": "one two three", "o": {"e": true}, "p": false}')
-    choice = await scripted.choice(text, tools=[nested], tool_choice=named(nested), max_tokens=2)
+    choice = await closing.choice(text, tools=[nested], tool_choice=named(nested), max_tokens=2)
     assert repairs_of(choice) == [
         ("/a", "cut"),
         ("/o/e", "chosen"),
@@ -277,10 +277,10 @@ async def test_every_repair_is_listed_in_writing_order(scripted):
     ]
 
 
-async def test_a_number_that_the_model_finished_is_not_chosen_again(scripted):
+async def test_a_number_that_the_model_finished_is_not_chosen_again(closing):
     size = tool("size", {"n": {"enum": [1, 10]}, "s": {"type": "string"}, "t": {}}, ["n"])
     text = call("size", '{"n": 1, "s": "hello"}')
-    choice = await scripted.choice(text, tools=[size], tool_choice=named(size), max_tokens=3)
+    choice = await closing.choice(text, tools=[size], tool_choice=named(size), max_tokens=3)
     assert calls_of(choice) == [("size", {"n": 1})]
     assert ("/n", "chosen") not in repairs_of(choice)
 

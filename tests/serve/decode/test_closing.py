@@ -1,4 +1,4 @@
-"""What becomes of a reply when its budget or its context ends."""
+"""What becomes of a reply when a hard budget or its context ends."""
 
 import json
 
@@ -38,8 +38,8 @@ async def every_cut(server, text, **body):
     return choices
 
 
-async def test_closure_says_what_was_written(scripted):
-    choice = await scripted.choice(RIO, tools=[WEATHER], tool_choice="required", max_tokens=3)
+async def test_closure_says_what_was_written(closing):
+    choice = await closing.choice(RIO, tools=[WEATHER], tool_choice="required", max_tokens=3)
     assert calls_of(choice)[0][1]["city"] == "Rio de"
     assert choice["closure"]["repairs"] == [
         {"call": 0, "pointer": "/city", "kind": "cut"},
@@ -48,22 +48,22 @@ async def test_closure_says_what_was_written(scripted):
     ]
 
 
-async def test_a_forced_quote_does_not_begin_a_value(scripted):
+async def test_a_forced_quote_does_not_begin_a_value(closing):
     greet = tool("greet", {"to": {"type": "string", "default": "world"}}, ["to"])
-    choice = await scripted.choice(call("greet", '{"to": "Ada"}'), tools=[greet], max_tokens=1)
+    choice = await closing.choice(call("greet", '{"to": "Ada"}'), tools=[greet], max_tokens=1)
     assert calls_of(choice) == [("greet", {"to": "world"})]
     assert repairs_of(choice) == [("/to", "filled"), ("", "cut")]
 
 
-async def test_a_number_is_not_reported_cut_once_its_comma_is_written(scripted):
+async def test_a_number_is_not_reported_cut_once_its_comma_is_written(closing):
     move = tool("move", {"x": {"type": "integer"}, "y": {"type": "integer"}, "z": {}}, ["x"])
-    choices = await every_cut(scripted, call("move", '{"x": 125, "z": 7}'), tools=[move])
+    choices = await every_cut(closing, call("move", '{"x": 125, "z": 7}'), tools=[move])
     whole = [repairs_of(each) for each in choices if calls_of(each) == [("move", {"x": 125})]]
     assert whole[0] == [("/x", "cut"), ("", "cut")]
     assert whole[-1] == [("", "cut")]
 
 
-async def test_every_cut_of_a_nested_call_is_executable(scripted):
+async def test_every_cut_of_a_nested_call_is_executable(closing):
     stop = {"type": "object", "properties": {"at": {"type": "number", "minimum": 100}}}
     trip = tool(
         "plan",
@@ -79,44 +79,46 @@ async def test_every_cut_of_a_nested_call_is_executable(scripted):
         '{"title": "東京 🦦 \\ud83e\\udda6\\n", "stops": [{"at": 1234.5}, {"at": 100}], '
         '"note": null, "code": "AB-1234"}'
     )
-    for choice in await every_cut(scripted, call("plan", arguments), tools=[WEATHER, trip]):
+    for choice in await every_cut(closing, call("plan", arguments), tools=[WEATHER, trip]):
         assert_executable(choice, [trip])
 
 
-async def test_an_optional_key_is_never_given_an_invented_value(scripted):
+async def test_an_optional_key_is_never_given_an_invented_value(closing):
     mail = tool("mail", {key: {"type": "string"} for key in ("to", "cc", "bcc")}, ["to"])
     text = call("mail", '{"cc": "bob", "to": "ada", "bcc": "eve"}')
-    for choice in await every_cut(scripted, text, tools=[mail]):
+    for choice in await every_cut(closing, text, tools=[mail]):
         arguments = calls_of(choice)[0][1]
         assert all(arguments[key] for key in arguments.keys() - {"to"}), arguments
 
 
-async def test_auto_invents_no_call(scripted):
-    choices = await every_cut(scripted, "Let me look.\n" + RIO, tools=[WEATHER])
+async def test_auto_invents_no_call(closing):
+    choices = await every_cut(closing, "Let me look.\n" + RIO, tools=[WEATHER])
     assert [len(calls_of(choice)) for choice in choices[:6]] == [0, 0, 0, 0, 1, 1]
     assert choices[0]["closure"] == {"reason": "max_tokens", "repairs": []}
 
 
-async def test_a_tool_that_the_cut_left_open_is_the_models_choice(scripted):
-    reply = await scripted.reply(RIO, tools=[DELETE, WEATHER], max_tokens=1)
+async def test_a_tool_that_the_cut_left_open_is_the_models_choice(closing):
+    reply = await closing.reply(RIO, tools=[DELETE, WEATHER], max_tokens=1)
     assert calls_of(reply["choices"][0])[0][0] == "get_weather"
     assert repairs_of(reply["choices"][0])[0] == (None, "chosen")
     assert reply["usage"]["completion_tokens_details"]["scoring_passes"] == 2, "tool and unit"
 
 
 @pytest.mark.parametrize("tools", [[WEATHER], [WEATHER, DELETE]])
-async def test_a_second_call_that_has_only_begun_is_discarded(scripted, tools):
-    first = chosen_tokens(await scripted.reply(RIO, tools=tools, parallel_tool_calls=False))
+async def test_a_second_call_that_has_only_begun_is_discarded(closing, tools):
+    first = chosen_tokens(await closing.reply(RIO, tools=tools, parallel_tool_calls=False))
     for budget, calls in ((first, 1), (first + 1, 1), (first + 2, 1), (first + 3, 2)):
-        choice = await scripted.choice(f"{RIO}\n{RIO}", tools=tools, max_tokens=budget)
+        choice = await closing.choice(f"{RIO}\n{RIO}", tools=tools, max_tokens=budget)
         assert (len(calls_of(choice)), choice["finish_reason"]) == (calls, "length")
         assert {repair["call"] for repair in choice["closure"]["repairs"]} <= {1}
 
 
 @pytest.mark.parametrize("asks", [{}, {"on_truncation": "close"}])
 @pytest.mark.parametrize("tool_choice", ["auto", "required"])
-async def test_never_close_delivers_no_cut(scripted, asks, tool_choice):
-    server = scripted.variant(truncation=TruncationPolicy(never_close=("delete_*",)))
+async def test_never_close_delivers_no_cut(closing, asks, tool_choice):
+    server = closing.variant(
+        truncation=TruncationPolicy(default="close", never_close=("delete_*",))
+    )
     body = {"tools": [WEATHER, DELETE], "parallel_tool_calls": False, "tool_choice": tool_choice}
     for choice in await every_cut(server, DRY_RUN, **body, **asks):
         assert not calls_of(choice)
@@ -126,59 +128,59 @@ async def test_never_close_delivers_no_cut(scripted, asks, tool_choice):
     assert calls_of(await server.choice(RIO, **body, max_tokens=3))
 
 
-async def test_never_close_holds_when_only_the_name_was_left_to_choose(scripted):
-    server = scripted.variant(truncation=TruncationPolicy(never_close=("wipe",)))
+async def test_never_close_holds_when_only_the_name_was_left_to_choose(closing):
+    server = closing.variant(truncation=TruncationPolicy(default="close", never_close=("wipe",)))
     tools = [WEATHER, tool("wipe", {})]
     choice = await server.choice(call("wipe", "{}"), tools=tools, max_tokens=1)
     assert (calls_of(choice), repairs_of(choice)) == ([], [(None, "dropped")])
 
 
-async def test_a_guarded_call_is_streamed_whole(scripted):
-    chunks = await scripted.chunks(messages=script(DRY_RUN), tools=[DELETE], on_truncation="drop")
+async def test_a_guarded_call_is_streamed_whole(closing):
+    chunks = await closing.chunks(messages=script(DRY_RUN), tools=[DELETE], on_truncation="drop")
     (piece,) = [p for c in chunks[:-1] for p in c["choices"][0]["delta"].get("tool_calls", ())]
     assert json.loads(piece["function"]["arguments"]) == {"path": "/data", "dry_run": True}
 
 
-async def test_a_dropped_call_leaves_the_ones_before_it(scripted):
+async def test_a_dropped_call_leaves_the_ones_before_it(closing):
     body = {"tools": [WEATHER, DELETE], "on_truncation": "drop"}
-    last = (await every_cut(scripted, f"{RIO}\n{DRY_RUN}", **body))[-3]
+    last = (await every_cut(closing, f"{RIO}\n{DRY_RUN}", **body))[-3]
     assert [name for name, _ in calls_of(last)] == ["get_weather"]
     assert repairs_of(last) == [(None, "dropped")]
 
 
-async def test_on_truncation_error(scripted):
+async def test_on_truncation_error(closing):
     body = {"messages": script(RIO), "tools": [WEATHER], "on_truncation": "error", "max_tokens": 3}
-    response = await scripted.post(**body)
+    response = await closing.post(**body)
     assert response.status_code == 422
     assert "get_weather" in response.json()["error"]["message"]
-    chunks = await scripted.chunks(**body)
+    chunks = await closing.chunks(**body)
     assert chunks[-1] == response.json()
     assert not any("tool_calls" in chunk["choices"][0]["delta"] for chunk in chunks[:-1])
-    assert (await scripted.post(**body | {"max_tokens": 64})).status_code == 200
+    assert (await closing.post(**body | {"max_tokens": 64})).status_code == 200
 
 
-async def test_a_tools_own_setting_wins_over_the_request_and_the_server(scripted):
-    server = scripted.variant(truncation=TruncationPolicy(default="error"))
+async def test_a_tools_own_setting_wins_over_the_request_and_the_server(closing):
+    server = closing.variant(truncation=TruncationPolicy(default="error"))
     body = {"messages": script(RIO), "max_tokens": 3}
     assert (await server.post(**body, tools=[WEATHER])).status_code == 422
     dropped = await server.buffered(**body, tools=[WEATHER], on_truncation="drop")
     assert not calls_of(dropped["choices"][0])
-    closing = {"type": "function", "function": WEATHER["function"] | {"on_truncation": "close"}}
-    closed = await server.buffered(**body, tools=[closing], on_truncation="drop")
+    its_own = {"type": "function", "function": WEATHER["function"] | {"on_truncation": "close"}}
+    closed = await server.buffered(**body, tools=[its_own], on_truncation="drop")
     assert calls_of(closed["choices"][0])
 
 
-async def test_every_cut_of_a_formatted_answer_fits(scripted):
+async def test_every_cut_of_a_formatted_answer_fits(closing):
     schema = {"type": "array", "items": {"type": "integer", "minimum": 1000}, "minItems": 3}
     body = {"response_format": answer_format(schema)}
-    for choice in await every_cut(scripted, "[12345, 6789, 1000000]", **body):
+    for choice in await every_cut(closing, "[12345, 6789, 1000000]", **body):
         jsonschema_rs.validate(schema, json.loads(choice["message"]["content"]))
         assert {repair["call"] for repair in choice["closure"]["repairs"]} == {None}
 
 
 @pytest.mark.parametrize("jumps", [True, False])
-async def test_the_context_window_closes_a_call_at_any_point(scripted, jumps):
-    server = scripted.variant(jumps=jumps)
+async def test_the_context_window_closes_a_call_at_any_point(closing, jumps):
+    server = closing.variant(jumps=jumps)
     body = {"tools": [DELETE, WEATHER], "tool_choice": "required"}
     usage = (await server.reply(RIO, **body))["usage"]
     for room in range(1, usage["completion_tokens"] - 8):
@@ -191,19 +193,19 @@ async def test_the_context_window_closes_a_call_at_any_point(scripted, jumps):
         assert_executable(reply["choices"][0], [DELETE, WEATHER])
 
 
-async def test_forced_text_longer_than_the_context_is_still_delivered(scripted):
+async def test_forced_text_longer_than_the_context_is_still_delivered(closing):
     long = tool("long", {"all": {"type": "array", "items": {"const": 7}, "minItems": 900}}, ["all"])
-    choice = await scripted.choice("", tools=[long], tool_choice=named(long))
+    choice = await closing.choice("", tools=[long], tool_choice=named(long))
     assert calls_of(choice) == [("long", {"all": [7] * 900})]
     assert choice["closure"]["reason"] == "context"
 
 
-async def test_a_cursor_past_its_work_limit_fails_only_that_request(scripted, monkeypatch):
+async def test_a_cursor_past_its_work_limit_fails_only_that_request(closing, monkeypatch):
     def too_much(*_, **__):
         raise closer.WorkLimitError("/properties/city", "", "too many steps")
 
     monkeypatch.setattr(closer.Cursor, "close", too_much)
-    failed = await scripted.post(messages=script(RIO), tools=[WEATHER], max_tokens=3)
+    failed = await closing.post(messages=script(RIO), tools=[WEATHER], max_tokens=3)
     assert failed.status_code == 400
     assert failed.json()["error"]["message"].startswith('tool "get_weather", /properties/city')
-    assert calls_of(await scripted.choice(RIO, tools=[WEATHER]))
+    assert calls_of(await closing.choice(RIO, tools=[WEATHER]))

@@ -43,7 +43,11 @@ async def test_a_cut_keeps_the_likeliest_tool_and_value_and_invents_no_second_ca
     server, text = speaking(dialect), calling(dialect, PARIS, *[WIPE] * dialect.parallel)
     for budget in range(1, 9):
         reply = await server.buffered(
-            messages=script(text), tools=TOOLS, tool_choice="required", max_tokens=budget
+            messages=script(text),
+            tools=TOOLS,
+            tool_choice="required",
+            max_tokens=budget,
+            on_truncation="close",
         )
         (choice,) = reply["choices"]
         assert_executable(choice, TOOLS)
@@ -55,7 +59,9 @@ async def test_a_cut_keeps_the_likeliest_tool_and_value_and_invents_no_second_ca
 
 @every_dialect
 async def test_a_call_cut_at_its_opener_is_named_by_the_model(speaking, dialect):
-    choice = await speaking(dialect).choice(calling(dialect, WIPE), tools=TOOLS, max_tokens=1)
+    choice = await speaking(dialect).choice(
+        calling(dialect, WIPE), tools=TOOLS, max_tokens=1, on_truncation="close"
+    )
     assert calls_of(choice)[0][0] == "delete_files"
     assert repairs_of(choice)[0] == (None, "chosen")
 
@@ -112,7 +118,9 @@ async def test_with_a_format_the_model_calls_or_answers_as_it_would_without(spea
     formatted = await server.choice(answering(dialect, {"mood": "busy"}), **body)
     assert json.loads(formatted["message"]["content"]) == {"mood": "busy"}
     for budget in (1, 2, 100):
-        reply = await server.reply(answering(dialect, "I am calm."), max_tokens=budget, **body)
+        reply = await server.reply(
+            answering(dialect, "I am calm."), max_tokens=budget, on_truncation="close", **body
+        )
         assert json.loads(reply["choices"][0]["message"]["content"])["mood"] in ("calm", "busy")
         assert chosen_tokens(reply) <= min(budget, 3)
 
@@ -168,7 +176,9 @@ async def test_a_bare_call_may_follow_prose_on_a_line_of_its_own(speaking):
 @pytest.mark.parametrize("opener", ["<tool_call>\n", "<tool_call><arg_key>"])
 async def test_an_opener_that_is_more_than_one_marker_is_not_banned(speaking, opener):
     dialect = replace(HERMES, opener=opener, before_name='{"name": "')
-    reply = await speaking(dialect).reply(calling(dialect, PARIS), tools=TOOLS, max_tokens=2)
+    reply = await speaking(dialect).reply(
+        calling(dialect, PARIS), tools=TOOLS, max_tokens=2, on_truncation="close"
+    )
     assert calls_of(reply["choices"][0])[0][0] == "get_weather"
 
 

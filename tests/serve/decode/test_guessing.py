@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from serve.config import TruncationPolicy
 from serve.decode.quoting import Conversation
 from serve.request import Message
 from tests.support.chat import DELETE, WEATHER, calls_of, chosen_tokens, essence, named, tool
@@ -38,12 +39,14 @@ SCRIPTS = [
 
 
 @pytest.mark.parametrize("text", SCRIPTS)
-async def test_the_reply_is_the_same_at_every_budget(guessing, text):
+@pytest.mark.parametrize(("policy", "allowance"), [("close", 0), ("finish", 6)])
+async def test_the_reply_is_the_same_at_every_budget(guessing, text, policy, allowance):
+    server = guessing.variant(truncation=TruncationPolicy(default=policy, allowance=6))
     for budget in (*range(1, 13), 16, 24, 40):
         body = {"messages": script(text), "tools": TOOLS, "max_tokens": budget, "temperature": 0}
-        guessed = await guessing.buffered(**body)
-        assert essence(guessed) == essence(await guessing.buffered(**body, guess=False))
-        assert chosen_tokens(guessed) <= budget
+        guessed = await server.buffered(**body)
+        assert essence(guessed) == essence(await server.buffered(**body, guess=False))
+        assert chosen_tokens(guessed) <= budget + allowance
 
 
 async def test_keys_and_copied_values_take_few_steps(guessing):
@@ -123,6 +126,7 @@ async def test_a_guess_never_ends_inside_forced_text(guessing):
         "messages": script(call("long", '{"at": true, "other')),
         "tools": [long],
         "max_tokens": 9,
+        "on_truncation": "close",
     }
     guessed, counts = await guessing.counted(guessing.buffered(**body, parallel_tool_calls=False))
     assert essence(guessed) == essence(

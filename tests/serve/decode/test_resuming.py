@@ -18,8 +18,8 @@ PARIS = ("get_weather", {"city": 'Saint "Denis" 🦦', "unit": "celsius"})
 WIPE = ("delete_files", {"path": "/a/b", "dry_run": True})
 
 
-def asking(text, **fields):
-    return Request((Message("user", f"⟦{text}⟧"),), **fields)
+def asking(text, on_truncation="close", **fields):
+    return Request((Message("user", f"⟦{text}⟧"),), on_truncation=on_truncation, **fields)
 
 
 def received(events, sent=Sent()):  # noqa: B008
@@ -77,6 +77,32 @@ async def test_sent_text_is_charged_and_kept_even_past_the_budget(speaking):
     events = await speaking(HERMES).complete(request)
     assert received(events, sent).calls == (("delete_files", '{"path": "/a/b/c/d/e/f"}'),)
     assert (events[-1].reason, events[-1].usage.chosen_tokens) == ("length", 2)
+
+
+@pytest.mark.parametrize("eager", [False, True])
+@pytest.mark.parametrize("name", ["hermes", "qwen3-coder"])
+async def test_a_reply_is_taken_up_inside_its_allowance(speaking, name, eager):
+    server, tools = speaking(name), tuple(replace(tool, eager=eager) for tool in TOOLS)
+    text = "One moment." + calling(DIALECTS[name], PARIS, WIPE)
+    request = asking(text, "finish", tools=tools, max_tokens=6)
+    whole = await check_every_cut(server, request)
+    assert [(tool, json.loads(text)) for tool, text in whole.calls] == [PARIS]
+    end = (await server.complete(replace(request, sent=(whole,))))[-1]
+    assert (end.reason, end.closure.repairs) == ("length", ())
+    assert end.closure.overrun_tokens == end.usage.chosen_tokens - 6 > 2
+
+
+async def test_a_formatted_answer_is_taken_up_inside_its_allowance(speaking):
+    request = asking('["a b c", 1]', "finish", answer_schema={"type": "array"}, max_tokens=1)
+    assert (await check_every_cut(speaking(HERMES), request)).text == '["a b c", 1]'
+
+
+async def test_a_deadline_withholds_a_call_that_was_to_be_finished(speaking):
+    request = asking("", "finish", tools=TOOLS, tool_choice="required", deadline=time.time() - 1)
+    events = await speaking(HERMES).complete(request)
+    assert not received(events).calls
+    assert (events[-1].reason, events[-1].closure.reason) == ("length", "deadline")
+    assert len(events[-1].closure.withheld) == 1
 
 
 async def test_a_second_call_that_the_client_has_seen_is_not_taken_back(speaking):

@@ -42,7 +42,12 @@ async def test_a_model_that_stays_legal_never_waits(scripted):
     "arguments", [json.dumps(LEGAL), '{"day": "2031-May-6"}', '{"title": "two\nlines"}']
 )
 async def test_a_late_automaton_does_not_change_the_reply(scripted, arguments):
-    body = {"messages": script(call("add", arguments)), "tools": [EVENT], "max_tokens": 16}
+    body = {
+        "messages": script(call("add", arguments)),
+        "tools": [EVENT],
+        "max_tokens": 16,
+        "on_truncation": "close",
+    }
     await scripted.http.post("/v1/warm", json={"tools": [EVENT]})
     late = with_service(scripted, lambda _: asyncio.sleep(0.3))
     assert essence(await late.buffered(**body)) == essence(await scripted.buffered(**body))

@@ -33,7 +33,7 @@ class Call:
     def __init__(self, dialect, schema, *other_tools):
         tools = (Tool("f", parameters=schema), *other_tools)
         request = Request((Message("user", ""),), tools, "required", parallel_calls=False)
-        self.plan = plan_reply(request, dialect, TruncationPolicy(), pack)
+        self.plan = plan_reply(request, dialect, TruncationPolicy(default="close"), pack)
         self.events = []
         start = call_start(self.plan, dialect.opener)
         self.transcript = Transcript(start, 0, self.events.append, b"")

@@ -60,16 +60,42 @@ async def test_thinking_is_unconstrained_and_may_mention_a_call(model, more):
 async def test_thinking_ends_in_time_for_what_is_required(model, budget):
     server, _, thought = model
     call = await server.reply(
-        thought(ENDLESS), tools=[WEATHER], tool_choice="required", max_tokens=budget
+        thought(ENDLESS),
+        tools=[WEATHER],
+        tool_choice="required",
+        max_tokens=budget,
+        on_truncation="close",
     )
     assert_executable(call["choices"][0], [WEATHER])
     answer = await server.reply(
-        thought(ENDLESS), response_format=answer_format({"type": "boolean"}), max_tokens=budget
+        thought(ENDLESS),
+        response_format=answer_format({"type": "boolean"}),
+        max_tokens=budget,
+        on_truncation="close",
     )
     assert json.loads(answer["choices"][0]["message"]["content"]) in (True, False)
     for reply in (call, answer):
         assert budget - RESERVE - 1 <= reasoning_tokens(reply) <= max(0, budget - RESERVE)
         assert chosen_tokens(reply) <= budget
+
+
+@pytest.mark.parametrize("budget", [1, 3, RESERVE + 2])
+async def test_the_allowance_goes_to_the_call_and_not_to_thinking(model, budget):
+    server, dialect, thought = model
+    body = {"tools": [WEATHER], "tool_choice": "required", "max_tokens": budget}
+    reply = await server.reply(thought(ENDLESS) + calling(dialect, PARIS), **body)
+    assert reasoning_tokens(reply) <= max(0, budget - RESERVE)
+    closure = reply["choices"][0].get("closure", {})
+    assert closure.get("overrun_tokens", 0) == max(0, chosen_tokens(reply) - budget)
+    assert len(calls_of(reply["choices"][0])) + len(closure.get("withheld", ())) == 1
+
+
+async def test_a_call_that_opens_after_thinking_is_finished(model):
+    server, dialect, thought = model
+    text = thought("Hm, Paris.") + calling(dialect, PARIS)
+    budget = chosen_tokens(await server.reply(text, tools=[WEATHER])) - 3
+    choice = await server.choice(text, tools=[WEATHER], max_tokens=budget)
+    assert (calls_of(choice), choice["closure"]["overrun_tokens"]) == ([PARIS], 3)
 
 
 async def test_with_nothing_required_thinking_may_take_the_whole_budget(model):
@@ -92,7 +118,11 @@ async def test_a_client_can_bound_the_thinking(model, limit, tokens):
 async def test_a_model_that_stops_while_thinking_still_makes_a_required_call(speaking):
     server = speaking(HERMES, THINK)
     choice = await server.choice(
-        "<think>Paris.", tools=[WEATHER], tool_choice="required", max_tokens=140
+        "<think>Paris.",
+        tools=[WEATHER],
+        tool_choice="required",
+        max_tokens=140,
+        on_truncation="close",
     )
     assert choice["message"]["reasoning"] == "Paris."
     assert_executable(choice, [WEATHER])
