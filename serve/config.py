@@ -20,7 +20,7 @@ from pydantic import (
 
 from serve.calibration import Calibration
 from serve.model.dialects import Dialect
-from serve.request import OnTruncation, OnUnsupported
+from serve.request import OnTruncation, OnUnsupported, Request
 
 _CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
 
@@ -45,6 +45,14 @@ class TruncationPolicy(_Section):
 
     def always_closes(self, tool: str) -> bool:
         return _matches(tool, self.always_close) and not _matches(tool, self.never_close)
+
+    def holds_calls(self, request: Request) -> bool:
+        """Whether a call of this request may be kept from its stream while it is written."""
+        return any(
+            self.resolve(tool.name, tool.on_truncation or request.on_truncation) == "finish"
+            and not (tool.eager or self.always_closes(tool.name))
+            for tool in request.callable_tools
+        )
 
 
 def _matches(tool: str | None, globs: tuple[str, ...]) -> bool:

@@ -74,6 +74,9 @@ def create_api(
         async with while_wanted(request, http.receive):
             return buffered_response(request, reply, await backend.complete(request))
 
+    def records_early(request: Request) -> bool:
+        return request.records is not None and config.truncation.holds_calls(request)
+
     async def refuse(http: HttpRequest, cause: Exception) -> Response:
         error = as_api_error(cause, http.state.request_id)
         if on_refusal and "/v1/" in http.scope["path"] and not hasattr(http.state, "admitted"):
@@ -111,7 +114,7 @@ def create_api(
     @v1.post("/responses")
     async def responses(http: HttpRequest) -> Response:
         body, request = await admit(http, ResponsesRequest)
-        reply = responses_reply.ResponsesReply(request, body)
+        reply = responses_reply.ResponsesReply(request, body, records_early(request))
         return await answer(http, request, reply, body.stream)
 
     @v1.api_route("/responses/{name:path}", methods=["GET", "POST", "DELETE"])
@@ -121,7 +124,7 @@ def create_api(
     @v1.post("/messages")
     async def messages(http: HttpRequest) -> Response:
         body, request = await admit(http, MessagesRequest)
-        reply = messages_reply.MessagesReply(request, body.shows_thinking)
+        reply = messages_reply.MessagesReply(request, body.shows_thinking, records_early(request))
         return await answer(http, request, reply, body.stream)
 
     @v1.post("/messages/count_tokens")

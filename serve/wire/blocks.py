@@ -40,8 +40,10 @@ class BlockReply(ABC):
     started: Started
     finished: Finished
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, records_early: bool) -> None:
+        """With `records_early`, a record does not wait for a block: its call may be held back."""
         self._request = request
+        self._records_early = records_early
         self._blocks: list[Block] = []
         self._records: list[Json] = []
         self._records_sent = 0
@@ -49,6 +51,10 @@ class BlockReply(ABC):
 
     @abstractmethod
     def _begin_reply(self) -> None: ...
+
+    @abstractmethod
+    def _show_life(self, records: Json) -> None:
+        """Sends an event that belongs to no block."""
 
     @abstractmethod
     def _begin_block(self, block: Block) -> None: ...
@@ -80,6 +86,12 @@ class BlockReply(ABC):
     def progress(self, events: Iterable[Event]) -> str:
         self._take(events)
         self._flush(records=True)
+        if self._records_early and (records := self._unsent_records()):
+            self._show_life(records)
+        return self._drain()
+
+    def keep_alive(self) -> str:
+        self._show_life({})
         return self._drain()
 
     def ending(self) -> str:
@@ -105,6 +117,7 @@ class BlockReply(ABC):
                     self._flush(records=False)  # It decides what follows.
                     self._records.append(record_json(event))
                 case Finished():
+                    self._records_early = False  # The last event is about to carry them.
                     self.finished = event
 
     def _write(self, kind: BlockKind, text: str) -> None:

@@ -84,6 +84,10 @@ class ChatReply:
     def progress(self, events: Iterable[Event]) -> str:
         return _data(*self.chunks(events))
 
+    def keep_alive(self) -> str:
+        unfinished = [index for index in range(self._request.choices) if index not in self._usages]
+        return _data(*(self._chunk(index, {}, _Change()) for index in unfinished[:1]))
+
     def ending(self) -> str:
         return _data(self.usage_chunk()) + _DONE if self._include_usage else _DONE
 

@@ -19,6 +19,7 @@ from serve.wire.rendering import Reply
 logger = logging.getLogger(__name__)
 
 OVERTIME_S = 30.0  # Past its deadline, a reply has still to be closed and sent.
+KEEP_ALIVE_S = 15.0
 _LAST_WORDS_S = 5.0  # The client may have stopped reading.
 
 
@@ -105,6 +106,8 @@ class EventStream(Response):
         self._reply = reply
         self._batches = batches
         self._begun = False
+        self._sending = asyncio.Lock()
+        self._last_sent = time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         patience = _LAST_WORDS_S
@@ -123,19 +126,40 @@ class EventStream(Response):
 
     async def _relay(self, send: Send) -> None:
         progress = _Progress(self._request)
-        async for batch in self._batches:
-            events = progress.take(batch)
-            text = ""
-            if events and isinstance(started := events[0], Started):
-                text = self._reply.opening(started)
-                headers = [
-                    (b"content-type", b"text/event-stream; charset=utf-8"),
-                    (b"cache-control", b"no-cache"),
-                ]
-                await send({"type": "http.response.start", "status": 200, "headers": headers})
-                self._begun = True
-                del events[0]
-            if text := text + self._reply.progress(events):
-                await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
-            progress.check(ended=False)
-        progress.check(ended=True)
+        keeping_alive = asyncio.create_task(self._keep_alive(send))
+        try:
+            async for batch in self._batches:
+                events = progress.take(batch)
+                async with self._sending:
+                    text = ""
+                    if events and isinstance(started := events[0], Started):
+                        text = self._reply.opening(started)
+                        del events[0]
+                    await self._send(send, text + self._reply.progress(events))
+                progress.check(ended=False)
+            progress.check(ended=True)
+        finally:
+            keeping_alive.cancel()
+
+    async def _keep_alive(self, send: Send) -> None:
+        """It runs from the start, since a request may wait in a queue or for a new replica."""
+        with suppress(OSError):  # The client has left, which ends the relay too.
+            while True:
+                await asyncio.sleep(self._last_sent + KEEP_ALIVE_S - time.monotonic())
+                async with self._sending:
+                    if time.monotonic() >= self._last_sent + KEEP_ALIVE_S:
+                        self._last_sent = time.monotonic()
+                        await self._send(send, self._reply.keep_alive())
+
+    async def _send(self, send: Send, text: str) -> None:
+        if not text:
+            return
+        if not self._begun:
+            headers = [
+                (b"content-type", b"text/event-stream; charset=utf-8"),
+                (b"cache-control", b"no-cache"),
+            ]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            self._begun = True
+        await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+        self._last_sent = time.monotonic()

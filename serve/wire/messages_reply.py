@@ -33,8 +33,8 @@ def error_body(error: ApiError, request_id: str) -> Json:
 
 
 class MessagesReply(BlockReply):
-    def __init__(self, request: Request, shows_thinking: bool = True) -> None:
-        super().__init__(request)
+    def __init__(self, request: Request, shows_thinking: bool, records_early: bool) -> None:
+        super().__init__(request, records_early)
         self._shows_thinking = shows_thinking
         self._header = {
             "id": new_id("msg"),
@@ -51,6 +51,9 @@ class MessagesReply(BlockReply):
         empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None}
         usage = {"usage": self._usage(Usage())}
         self._send("message_start", message=self._header | empty | usage | self._unenforced())
+
+    def _show_life(self, records: Json) -> None:
+        self._send("ping", **records)
 
     def _begin_block(self, block: Block) -> None:
         empty = _use(block) | {"input": {}} if block.call else self._prose(block)
@@ -72,7 +75,9 @@ class MessagesReply(BlockReply):
 
     def _end_reply(self, records: Json) -> None:
         usage = self._usage(self.finished.usage)
-        self._send("message_delta", delta=self._stop(), usage=usage, **self._verdict() | records)
+        # The official clients hide pings, and with them any record that rode on one.
+        delta = self._stop() | self._all_records()
+        self._send("message_delta", delta=delta, usage=usage, **self._verdict() | records)
         self._send("message_stop")
 
     def _whole(self) -> str:

@@ -22,6 +22,9 @@ class Reply(Protocol):
 
     def progress(self, events: Iterable[Event]) -> str: ...
 
+    def keep_alive(self) -> str:
+        """An event that clients parse and that adds nothing. It may come before the opening."""
+
     def ending(self) -> str: ...
 
     def failure(self, error: ApiError) -> str: ...

@@ -22,8 +22,8 @@ def error_body(error: ApiError) -> Json:
 
 
 class ResponsesReply(BlockReply):
-    def __init__(self, request: Request, body: ResponsesRequest) -> None:
-        super().__init__(request)
+    def __init__(self, request: Request, body: ResponsesRequest, records_early: bool) -> None:
+        super().__init__(request, records_early)
         self._header = body.echo() | {
             "id": new_id("resp"),
             "object": "response",
@@ -37,6 +37,7 @@ class ResponsesReply(BlockReply):
         self._item: Json = {}
         self._output: list[Json] = []
         self._numbers = count()
+        self._created = False
 
     def failure(self, error: ApiError) -> str:
         fields = error_body(error)["error"]
@@ -49,8 +50,14 @@ class ResponsesReply(BlockReply):
         return self._drain()
 
     def _begin_reply(self) -> None:
-        self._send("response.created", response=self._response("in_progress"))
-        self._send("response.in_progress", response=self._response("in_progress"))
+        self._show_life({})
+
+    def _show_life(self, records: Json) -> None:
+        # Not a comment: some agents' idle timers count only the events that they parse.
+        if not self._created:
+            self._created = True
+            self._send("response.created", response=self._response("in_progress"))
+        self._send("response.in_progress", response=self._response("in_progress"), **records)
 
     def _begin_block(self, block: Block) -> None:
         self._item = self._new_item(block) | {"status": "in_progress"}
@@ -105,7 +112,7 @@ class ResponsesReply(BlockReply):
         return place if block.kind == "call" else place | {"content_index": 0}
 
     def _cut(self, block: Block) -> bool:
-        if (closure := self.finished.closure) is None:
+        if (closure := self.finished.closure) is None or self.finished.reason != "length":
             return False
         return block.call is None or any(r.call == block.call.call for r in closure.repairs)
 

@@ -19,7 +19,7 @@ from pydantic import BaseModel, TypeAdapter
 from tests.support.chat import FRAMING, join_stream, stream_events
 
 OURS = {
-    *("closure", "choice_logprobs", "unenforced", "on_truncation"),
+    *("closure", "choice_logprobs", "unenforced", "on_truncation", "eager_input_streaming"),
     *("forced_tokens", "scoring_passes", "sampled_tokens", "guessed_tokens", "rejected_tokens"),
 }
 
@@ -238,6 +238,8 @@ class Messages:
         events = self.events(text)
         message, arguments = None, {}
         for event in events:
+            if event["type"] == "ping":  # As the official client does.
+                continue
             parsed = _official(self._event, event, self._also)
             message = accumulate_event(event=parsed, current_snapshot=message, json_bufs=arguments)
         for whole in arguments.values():
@@ -247,6 +249,7 @@ class Messages:
         assert edges == ["message_start", *blocks, "message_stop"]
         last = events[-2]
         assert last["type"] == "message_delta"
+        assert _records(events) == last["delta"].get("choice_logprobs", [])
         ours = {name: last.get(name) for name in ("closure", "unenforced")}
         reply = message.to_dict(warnings=False) | ours | {"choice_logprobs": _records(events)}
         return self._outcome(reply, events)

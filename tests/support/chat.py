@@ -5,6 +5,8 @@ import json
 import jsonschema_rs
 
 FRAMING = ("<tool_call", "</tool_call", '{"name"')
+CLOSE = {"on_truncation": "close"}
+"""A hard budget. A random model seldom finishes a call, so it needs this to deliver one."""
 
 
 def tool(name, properties, required=(), **function):

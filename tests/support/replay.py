@@ -19,7 +19,7 @@ def finished(reason="stop", closure=None, choice=0, **fields):
 
 class Replay:
     def __init__(self, *steps, **config):
-        """A step is an event, a batch of them, an exception to raise, or HANG."""
+        """A step is an event, a batch of them, an exception to raise, a pause, or HANG."""
         self.steps = steps or (Started(7), Text(0, "Hi"), finished())
         self.requests = []
         self.refusals = []
@@ -39,6 +39,9 @@ class Replay:
                 if step is HANG:
                     self.hanging.set()
                     await asyncio.Future()
+                if isinstance(step, float):
+                    await asyncio.sleep(step)
+                    continue
                 if isinstance(step, Exception):
                     raise step
                 yield step if isinstance(step, list) else [step]

@@ -112,7 +112,7 @@ async def test_max_completion_tokens_wins(scripted):
 
 async def test_replies_fit_the_official_types(scripted):
     body = {"messages": script("So.\n" + call("get_weather", '{"city": "Rio"')), "max_tokens": 6}
-    body |= {"tools": [WEATHER], "logprobs": True, "top_logprobs": 1}
+    body |= {"tools": [WEATHER], "logprobs": True, "top_logprobs": 1, "on_truncation": "close"}
     ChatCompletion.model_validate(await scripted.buffered(**body), strict=True)
     chunks = [ChatCompletionChunk.model_validate(c) for c in await scripted.chunks(**body)]
     assert len({chunk.id for chunk in chunks}) == 1

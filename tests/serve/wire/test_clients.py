@@ -4,8 +4,10 @@ import pytest
 from pydantic import BaseModel
 
 from serve.config import TruncationPolicy
-from serve.events import Arguments, CallOpened, Reasoning, Started
+from serve.events import Arguments, CallOpened, Reasoning, Started, Text
+from serve.wire import delivery
 from serve.wire.api import create_api
+from tests.support.chat import CLOSE
 from tests.support.clients import CLIENTS, FRAMEWORKS, Job
 from tests.support.listening import listening
 from tests.support.replay import Replay, finished
@@ -48,8 +50,35 @@ async def test_a_whole_call_is_run(url, client, stream):
 
 @every_client
 @both_ways
+async def test_a_cut_call_is_finished_and_run_as_the_model_meant_it(url, client, stream):
+    assert await attempt(client, url, stream=stream, max_tokens=4) == ([PATH], "Done")
+
+
+@every_client
+@both_ways
+async def test_no_client_runs_a_withheld_call(scripted, client, stream):
+    short = scripted.variant(truncation=TruncationPolicy(allowance=2))
+    async with listening(create_api(short.config, short)) as url:
+        deleted, end = await attempt(client, url, stream=stream, max_tokens=2)
+    raised = {"pydantic_ai": "OutputTokenLimitExceeded", "agents_sdk": "ModelBehaviorError"}
+    if stream:
+        raised |= {"openai-chat": "LengthFinishReasonError", "openai-responses": "RuntimeError"}
+    assert deleted == []
+    assert (end and type(end).__name__) == raised.get(client, raised.get(client.split("-")[0], ""))
+
+
+@every_client
+async def test_every_client_takes_keep_alive_events_in_its_stride(client, monkeypatch):
+    monkeypatch.setattr(delivery, "KEEP_ALIVE_S", 0.02)
+    steps = (0.1, Started(7), 0.1, Text(0, "Do"), 0.1, Text(0, "ne"), 0.1, finished())
+    async with listening(Replay(*steps, served_names=("scripted",)).app) as url:
+        assert await attempt(client, url, stream=True) == ([], "Done")
+
+
+@every_client
+@both_ways
 async def test_which_clients_run_a_closed_call(url, client, stream):
-    deleted, end = await attempt(client, url, stream=stream, max_tokens=4)
+    deleted, end = await attempt(client, url, stream=stream, max_tokens=4, extra=CLOSE)
     raised = {
         ("openai-chat", True): "LengthFinishReasonError",
         ("openai-responses", True): "RuntimeError",
@@ -66,7 +95,9 @@ async def test_which_clients_run_a_closed_call(url, client, stream):
 
 @every_client
 async def test_no_client_runs_a_cut_call_to_a_protected_tool(scripted, client):
-    guarded = scripted.variant(truncation=TruncationPolicy(never_close=("delete_*",)))
+    guarded = scripted.variant(
+        truncation=TruncationPolicy(default="close", never_close=("delete_*",))
+    )
     async with listening(create_api(guarded.config, guarded)) as url:
         deleted, end = await attempt(client, url, max_tokens=4)
     raised = {"pydantic_ai": "OutputTokenLimitExceeded", "agents_sdk": "ModelBehaviorError"}

@@ -8,10 +8,20 @@ import openai
 import pytest
 
 from serve.errors import ApiError
-from serve.events import Arguments, CallOpened, Closure, Failed, Reasoning, Repair, Started, Text
+from serve.events import (
+    Arguments,
+    CallOpened,
+    Closure,
+    Decided,
+    Failed,
+    Reasoning,
+    Repair,
+    Started,
+    Text,
+)
 from serve.wire import delivery
 from tests.support.apis import CHAT, MESSAGES, RESPONSES, ask, every_api
-from tests.support.chat import user
+from tests.support.chat import WEATHER, user
 from tests.support.listening import listening
 from tests.support.replay import HANG, Replay, finished, understood
 
@@ -74,6 +84,17 @@ async def test_only_a_repaired_call_is_an_incomplete_item(repair, status):
     http = Replay(*THINKING, *WHOLE_CALL, finished("length", Closure("max_tokens", (repair,)))).http
     output = (await ask(http, RESPONSES, **HI)).raw["output"]
     assert [item["status"] for item in output] == ["completed", status]
+
+
+@pytest.mark.parametrize(
+    ("api", "carrier"), [(RESPONSES, "response.in_progress"), (MESSAGES, "ping")]
+)
+async def test_a_record_does_not_wait_for_a_call_that_is_held_back(api, carrier):
+    record = Decided(0, 0, None, "tool", "look")
+    http = Replay(Started(7), record, [*WHOLE_CALL, finished("tool_calls")]).http
+    body = api.body(**HI, tools=[WEATHER], choice_logprobs=True, stream=True)
+    events = api.streamed((await http.post(api.path, json=body)).text).raw
+    assert [event["type"] for event in events if "choice_logprobs" in event] == [carrier]
 
 
 async def test_a_message_keeps_every_digit_of_a_number():

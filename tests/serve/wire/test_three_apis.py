@@ -47,17 +47,55 @@ async def test_the_three_apis_give_one_reply(scripted, text, body):
 
 
 @pytest.mark.parametrize("api", [RESPONSES, MESSAGES], ids=lambda api: api.name)
-async def test_streamed_records_ride_on_deltas(scripted, api):
+async def test_streamed_records_ride_on_deltas(closing, api):
     body = api.body(messages=script(RIO_CALL), tools=[WEATHER, DELETE], choice_logprobs=True)
-    events = api.events((await scripted.http.post(api.path, json=body | {"stream": True})).text)
+    events = api.events((await closing.http.post(api.path, json=body | {"stream": True})).text)
     carriers = {event["type"] for event in events if "choice_logprobs" in event}
     assert carriers in ({"content_block_delta"}, {"response.function_call_arguments.delta"})
 
 
 @every_api
+@required_and_named
+async def test_by_default_the_model_finishes_a_cut_call(scripted, api, tool_choice):
+    body = {"messages": script(RIO_CALL), "tools": [WEATHER], "tool_choice": tool_choice}
+    outcome = await ask(scripted.http, api, **body, max_tokens=1)
+    assert (outcome.calls, outcome.cut) == ([("get_weather", RIO)], False)
+    overrun = outcome.chosen_tokens - 1
+    assert outcome.closure == {"reason": "max_tokens", "repairs": [], "overrun_tokens": overrun}
+
+
+async def test_a_finished_answer_is_a_completed_item(scripted):
+    body = {"messages": script("[1, 2, 3]"), "response_format": answer_format({"type": "array"})}
+    outcome = await ask(scripted.http, RESPONSES, **body, max_tokens=1)
+    assert (outcome.text, outcome.raw["output"][0]["status"]) == ("[1, 2, 3]", "completed")
+
+
+@every_api
+async def test_an_unfinished_call_is_withheld(scripted, api):
+    http = scripted.variant(truncation=TruncationPolicy(allowance=2)).http
+    outcome = await ask(http, api, messages=WIPE, tools=[DELETE], max_tokens=2)
+    assert (outcome.calls, outcome.cut) == ([], True)
+    closed = {"name": "delete_files", "arguments": '{"path": "/data"}'}
+    assert outcome.closure["withheld"] == [closed]
+
+
+@every_api
+async def test_an_eager_call_that_is_withheld_breaks_only_a_stream(scripted, api):
+    http = scripted.variant(truncation=TruncationPolicy(allowance=2)).http
+    eager = {"type": "function", "function": DELETE["function"] | {"eager_input_streaming": True}}
+    body = api.body(messages=WIPE, tools=[eager], max_tokens=2)
+    streamed = await http.post(api.path, json=body | {"stream": True})
+    assert "was cut off" in api.stream_error(streamed.text)
+    assert "data" in streamed.text.replace("data: ", "").replace("metadata", "")
+    assert api.buffered((await http.post(api.path, json=body)).json()).closure["withheld"]
+
+
+@every_api
 async def test_a_cut_call_is_dropped_however_that_is_asked(scripted, api):
     guarded = {"type": "function", "function": DELETE["function"] | {"on_truncation": "drop"}}
-    strict = scripted.variant(truncation=TruncationPolicy(never_close=("delete_*",)))
+    strict = scripted.variant(
+        truncation=TruncationPolicy(default="close", never_close=("delete_*",))
+    )
     for server, body in (
         (scripted, {"tools": [DELETE], "on_truncation": "drop"}),
         (scripted, {"tools": [guarded], "on_truncation": "close"}),
@@ -116,7 +154,7 @@ async def test_only_an_allowed_tool_is_called(scripted):
     only = {"type": "function", "function": {"name": "delete_files"}}
     choice = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [only]}}
     body = {"messages": script(RIO_CALL), "tools": [WEATHER, DELETE], "max_tokens": 8}
-    outcome = await ask(scripted.http, APIS[0], **body, tool_choice=choice)
+    outcome = await ask(scripted.http, APIS[0], **body, on_truncation="close", tool_choice=choice)
     assert {name for name, _ in outcome.calls} == {"delete_files"}
 
 
