@@ -70,11 +70,19 @@ groups:
 
       - alert: CallsealCallsCut
         expr: |
-          sum by (service, model) (rate(callseal_requests_total{outcome=~"closed|dropped"}[15m]))
+          sum by (service, model) (rate(callseal_requests_total{outcome=~"finished|closed|dropped"}[15m]))
           / sum by (service, model) (rate(callseal_requests_total[15m])) > 0.1
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "Over 10% of the replies from {{ $labels.model }} have a cut call."}
+        annotations: {summary: "Over 10% of the replies from {{ $labels.model }} meet a limit."}
+
+      - alert: CallsealCallsWithheld
+        expr: |
+          sum by (service, model) (rate(callseal_requests_total{outcome="withheld"}[15m]))
+          / sum by (service, model) (rate(callseal_requests_total[15m])) > 0.02
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Over 2% of the replies from {{ $labels.model }} withhold a call."}
 
       - alert: CallsealCursorRejecting
         expr: |

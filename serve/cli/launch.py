@@ -45,7 +45,6 @@ _EXAMPLE = {
     ],
     "tool_choice": "required",
     "max_tokens": 8,
-    "on_truncation": "close",
 }
 
 console = Console(markup=False, highlight=False, soft_wrap=True)

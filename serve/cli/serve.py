@@ -58,11 +58,15 @@ def serve(
     ] = None,
     on_truncation: Annotated[
         OnTruncation | None,
-        _option("What becomes of a cut call, unless the request says.", "close"),
+        _option("What becomes of a cut call, unless the request says.", "finish"),
     ] = None,
     never_close: Annotated[
         list[str] | None,
         Option(metavar="GLOB", help="Never deliver a cut call to these tools. Repeatable."),
+    ] = None,
+    always_close: Annotated[
+        list[str] | None,
+        Option(metavar="GLOB", help="Close and deliver these tools' unfinished calls. Repeatable."),
     ] = None,
     jump: Annotated[
         _Switch, _option("off decodes forced text one token at a time, for comparison.", "auto")
@@ -121,6 +125,7 @@ def serve(
         "dialect": ("--dialect", dialect),
         "truncation.default": ("--on-truncation", on_truncation),
         "truncation.never_close": ("--never-close", never_close),
+        "truncation.always_close": ("--always-close", always_close),
         "jump": ("--jump", jump),
         "guess": ("--guess", guess),
         "verbose": ("--verbose", verbose or None),

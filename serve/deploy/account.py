@@ -77,7 +77,7 @@ class Account:
         books.queued.discard(self)
         books.running.discard(self)
         books.meter(metrics.outcomes[outcome], 1)
-        if outcome in ("whole", "closed", "dropped"):
+        if outcome not in ("refused", "failed", "cancelled"):
             books.meter(metrics.duration, self._age)
         usages = [finished.usage for finished in self._finished.values()]
         tokens = {
@@ -105,7 +105,11 @@ class Account:
         closures = [each.closure for each in self._finished.values() if each.closure]
         if any(repair.kind == "dropped" for closure in closures for repair in closure.repairs):
             return "dropped"
-        return "closed" if closures else "whole"
+        if any(closure.withheld for closure in closures):
+            return "withheld"
+        if any(closure.repairs or not closure.overrun_tokens for closure in closures):
+            return "closed"
+        return "finished" if closures else "whole"
 
     def _log(self, outcome: Outcome, tokens: dict[str, int]) -> None:
         times = {"queue_ms": self._queue_s, "ttft_ms": self._ttft_s, "total_ms": self._age}

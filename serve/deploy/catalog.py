@@ -5,7 +5,9 @@ from typing import Literal, get_args
 from grammar_service import metrics as grammar
 from grammar_service.metrics import Metric
 
-Outcome = Literal["whole", "closed", "dropped", "refused", "failed", "cancelled"]
+Outcome = Literal[
+    "whole", "finished", "closed", "withheld", "dropped", "refused", "failed", "cancelled"
+]
 
 BUCKETS_S = (
     *(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10),

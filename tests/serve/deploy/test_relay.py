@@ -23,6 +23,7 @@ from serve.events import (
     Started,
     Text,
     Usage,
+    Withheld,
 )
 from serve.request import Message, Records, Request, Sampling, Sent
 from tests.support.counts import Counts
@@ -175,6 +176,10 @@ async def test_a_question_is_asked_again_a_bounded_number_of_times():
     [
         (replace(END, closure=Closure("max_tokens", (Repair(0, "", "cut"),))), "closed"),
         (replace(END, closure=Closure("deadline", (Repair(None, None, "dropped"),))), "dropped"),
+        (replace(END, closure=Closure("max_tokens")), "closed"),
+        (replace(END, closure=Closure("max_tokens", (), 7)), "finished"),
+        (replace(END, closure=Closure("max_tokens", (Repair(0, "", "cut"),), 256)), "closed"),
+        (replace(END, closure=Closure("context", (), 0, (Withheld("f", '"secret"'),))), "withheld"),
         (Failed(ApiError("a secret is not allowed", code="truncated", status=422)), "refused"),
         (Failed(ApiError("a secret broke it", status=500)), "failed"),
     ],

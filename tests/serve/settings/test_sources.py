@@ -85,6 +85,17 @@ def test_guards_and_engine_flags_add_up(settings):
     assert config.truncation.never_close == ("rm", "pay")
 
 
+def test_a_cut_call_is_finished_unless_the_operator_says_otherwise(settings):
+    policy = settings(file="version: 1\nmodel: m").config.truncation
+    assert (policy.default, policy.allowance, policy.always_close) == ("finish", 256, ())
+    flags = ("--always-close=get_*", "--always-close=ls", "--never-close=get_key")
+    policy = settings(*flags, file="model: m\ntruncation: {allowance: 0}").config.truncation
+    closed = [name for name in ("get_time", "ls", "get_key", "rm") if policy.always_closes(name)]
+    assert (closed, policy.allowance) == (["get_time", "ls"], 0)
+    policy = settings(file="model: m", CALLSEAL_TRUNCATION__ALWAYS_CLOSE="a, b").config.truncation
+    assert policy.always_close == ("a", "b")
+
+
 def test_the_environment_alone_is_enough(settings):
     config = settings(
         CALLSEAL_MODELS="[{model: a}, b]",
