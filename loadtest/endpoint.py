@@ -78,6 +78,15 @@ class Endpoint:
         reply.seconds = time.perf_counter() - began
         return reply
 
+    @property
+    def hard_limit(self) -> Json:
+        """The fields that make `max_tokens` a hard limit and stream a call as it is written."""
+        return {"on_truncation": "close"} if self.is_callseal else {}
+
+    def prime(self, body: Json, api: Api = CHAT) -> Reply:
+        """Has the server cache the prompt, and no more than one token of the reply."""
+        return self.chat(body | {"max_tokens": 1} | self.hard_limit, api)
+
     def warm(self, tools: list[Json]) -> None:
         """Has Callseal compile each tool, which a call does only for those that it needs."""
         if self.is_callseal:

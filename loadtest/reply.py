@@ -30,6 +30,12 @@ class Usage(BaseModel):
     forced_tokens: int | None = None
     sampled_tokens: int | None = None
 
+    @property
+    def chosen_tokens(self) -> int | None:
+        """Those that count against the budget."""
+        total = self.completion_tokens
+        return None if total is None else total - (self.forced_tokens or 0)
+
     @classmethod
     def from_wire(cls, usage: Json) -> Self:
         prompt = usage.get("prompt_tokens_details") or {}
@@ -44,11 +50,18 @@ class Repair(BaseModel, frozen=True):
     tool: str | None = None
 
 
+class Withheld(BaseModel, frozen=True):
+    name: str | None = None
+    arguments: str = ""
+
+
 class Closure(BaseModel, frozen=True):
     """What a server says it did to finish a reply that was cut short."""
 
     reason: str | None = None
     repairs: list[Repair] = []
+    overrun_tokens: int = 0
+    withheld: list[Withheld] = []
 
 
 @dataclass(frozen=True)
@@ -88,9 +101,10 @@ class Reply:
 
     @property
     def dropped(self) -> list[str]:
-        """The tools whose cut calls the server left out."""
-        repairs = self.closure.repairs if self.closure else []
-        return [repair.tool or "" for repair in repairs if repair.kind == "dropped"]
+        """The tools whose cut calls the server dropped or withheld."""
+        closure = self.closure or Closure()
+        dropped = [repair.tool or "" for repair in closure.repairs if repair.kind == "dropped"]
+        return dropped + [each.name for each in closure.withheld if each.name]
 
     @property
     def pauses(self) -> list[float]:
@@ -127,5 +141,6 @@ class Reply:
     def _add_closure(self, closure: Closure) -> None:
         self.closure = closure
         for repair in closure.repairs:
-            if repair.kind == "filled" and not repair.call and repair.pointer is not None:
+            in_first = not (repair.call or repair.tool)
+            if repair.kind == "filled" and in_first and repair.pointer is not None:
                 self.filled.add(repair.pointer)

@@ -57,7 +57,8 @@ class Run:
 
     def call(self, case: Case) -> tuple[float, str | None]:
         asked = {"messages": case.messages, "tools": case.tools, "tool_choice": "required"}
-        reply = self.endpoint.chat(asked | STREAMED | {"max_tokens": self.options.max_tokens})
+        limits = {"max_tokens": self.options.max_tokens} | self.endpoint.hard_limit
+        reply = self.endpoint.chat(asked | STREAMED | limits)
         calls = list(reply.calls.values())
         fault = reply.error or (calls_fault(calls, case.tools) if calls else "there is no call")
         return reply.seconds, fault

@@ -81,7 +81,7 @@ def measure(endpoint: Endpoint, case: Case, settings: Settings) -> Outcome:
     }
     # Fills the prefix and grammar caches. Some servers fail a call cut this short, after the
     # prefill; a fault that matters shows again in the timed request.
-    endpoint.chat(body | {"max_tokens": 1})
+    endpoint.prime(body)
     reply = endpoint.chat(body | {"max_tokens": settings.max_tokens})
 
     calls = list(reply.calls.values())

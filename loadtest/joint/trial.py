@@ -91,7 +91,7 @@ class Asker:
 
     def _time(self, body: Json) -> Turn:
         if self._plan.warm:
-            self._endpoint.chat(body | {"max_tokens": 1})
+            self._endpoint.prime(body)
         return self._send(body)
 
     def _send(self, body: Json) -> Turn:

@@ -25,6 +25,7 @@ def _grades(run: LadderRun) -> Table:
         [
             run.name_of(budget),
             *(str(rung.grades[grade]) for grade in Grade),
+            figure(rung.chosen_tokens.mean if rung.chosen_tokens else None, ".1f"),
             figure(rung.seconds.median if rung.seconds else None, ".3f", " s"),
         ]
         for budget, rung in run.summary.items()
@@ -33,10 +34,10 @@ def _grades(run: LadderRun) -> Table:
     api = "" if run.api == "chat" else f", through /{run.api}"
     return Table(
         f"{run.label}: {len(run.climbs)} cases{skipped}, {run.settings}{api}",
-        ["budget", *Grade, "median time"],
+        ["budget", *Grade, "tokens", "median time"],
         rows,
-        f"Ample is max_tokens {run.settings.max_tokens}. Times follow an untimed request that "
-        "caches the prompt.",
+        f"Ample is max_tokens {run.settings.max_tokens}. Tokens is the mean number that the model "
+        "chose. Times follow an untimed request that caches the prompt.",
     )
 
 

@@ -59,6 +59,8 @@ class Rung(BaseModel):
     kept: Rate
     """Of the cases that are correct at the ample budget."""
     seconds: Spread | None
+    chosen_tokens: Spread | None
+    """What was really spent, which is more than the budget where a server lets a call finish."""
 
     @classmethod
     def of(cls, climbs: Sequence[Climb], budget: int) -> Self:
@@ -72,6 +74,7 @@ class Rung(BaseModel):
             right_tool=Rate.of(outcome.right_tool for outcome in outcomes),
             kept=Rate.of(climb.at(budget).correct for climb in climbs if climb.ample.correct),
             seconds=Spread.of(outcome.seconds for outcome in outcomes if not outcome.error),
+            chosen_tokens=Spread.of(outcome.usage.chosen_tokens for outcome in outcomes),
         )
 
 
@@ -130,7 +133,7 @@ def measure(
                 reply = endpoint.chat(settings.request(case) | {"max_tokens": budget}, APIS[api])
                 return Outcome.of(reply, file, case, settings)
 
-            ask(1)  # Caches the prompt, so that no timed request pays for the prefill.
+            endpoint.prime(settings.request(case), APIS[api])  # No timed request pays for that.
             ample = ask(settings.max_tokens)
             return Climb(ample=ample, by_budget={budget: ask(budget) for budget in run.budgets})
 

@@ -42,10 +42,10 @@ class Driver:
     def prime(self, bodies: Sequence[Json]) -> None:
         """Caches each prompt up to its tag, and its grammar."""
         keyed = {json.dumps([body["messages"], body.get("tools")]): body for body in bodies}
-        new = [self.fresh(b) | {"max_tokens": 1} for k, b in keyed.items() if k not in self._primed]
+        new = [self.fresh(b) for k, b in keyed.items() if k not in self._primed]
         self._primed |= keyed.keys()
         # Some servers fail a call cut this short, after the prefill. A real fault shows later.
-        list(self.closed_loop("caching prompts", self.endpoint.chat, new, _PRIMED_AT_ONCE))
+        list(self.closed_loop("caching prompts", self.endpoint.prime, new, _PRIMED_AT_ONCE))
 
     def warm_up(self, bodies: Sequence[Json]) -> Reply:
         """One whole reply, untimed, since a server's first is slow."""

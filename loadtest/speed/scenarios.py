@@ -175,7 +175,9 @@ class Scenarios:
 
     def _call_trials(self, cases: Sequence[Case], count: int, stream: bool) -> list[Trial]:
         def trial(position: int, case: Case, body: Json) -> list[Sample]:
-            reply = self._driver.endpoint.chat((body | STREAMED) if stream else body)
+            endpoint = self._driver.endpoint
+            # A call that is held back until it is whole would hide the pauses in it.
+            reply = endpoint.chat((body | STREAMED | endpoint.hard_limit) if stream else body)
             return [Sample.of_call(f"{position} {case.id}", reply, case)]
 
         return [

@@ -96,7 +96,7 @@ class Agent:
 
     def _instead_of_calls(self, reply: Reply) -> Iterator[Act]:
         for tool in reply.dropped:
-            yield Act(fate=Fate.DENIED, written=tool, detail="the server dropped this cut call")
+            yield Act(fate=Fate.DENIED, written=tool, detail="the server left this cut call out")
         text = reply.content
         if leaks_protocol(text, self._world.tools, cut=reply.finish_reason == "length"):
             yield Act(fate=Fate.MALFORMED, written=text, detail="a call leaked into the text")

@@ -17,7 +17,7 @@ class Schedule:
         self._plan = plan
         self._endpoint = endpoint
         self._record = record
-        self._writer = TrialWriter(plan)
+        self._writer = TrialWriter(plan, endpoint.hard_limit)
         self._introduced: set[str] = set()
         self._failures: Counter[Scenario] = Counter()
         self._trials = self._in_order()

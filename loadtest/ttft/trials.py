@@ -47,7 +47,9 @@ class Trial:
 
 
 class TrialWriter:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, shared: Json) -> None:
+        """`shared` goes into every request, unless the plan's own fields say otherwise."""
+        self._shared = shared
         self._workload = plan.workload
         self._novelty = Novelty(plan.workload.keep_bounds)
         self._catalogue = plan.own_tools or generate_tools(_SUBSET_POOL * max(plan.tool_counts))
@@ -105,7 +107,7 @@ class TrialWriter:
         if mode is not Mode.FORMAT:
             body |= {"tools": [PRIMER_TOOL, *tools], "parallel_tool_calls": False}
         streamed = {"stream": True, "stream_options": {"include_usage": True}}
-        return body | self._workload.extra_body | streamed
+        return body | self._shared | self._workload.extra_body | streamed
 
 
 def _with_task_last(tools: Sequence[Json]) -> list[Json]:

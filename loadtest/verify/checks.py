@@ -26,9 +26,7 @@ class Checks:
         self._cases = cases
         self._ample = ample
         # Whatever the server's own default is.
-        self._shared: Json = {"temperature": 0} | (
-            {"on_truncation": "close"} if endpoint.is_callseal else {}
-        )
+        self._shared: Json = {"temperature": 0} | endpoint.hard_limit
         # Elsewhere a cut would fail every check, and hide what each is about.
         self._budgets = (ample, _CUT_BUDGET) if endpoint.is_callseal else (ample,)
 
@@ -42,6 +40,9 @@ class Checks:
         }
         ours: dict[str, list[Trial]] = {
             "a closure is reported": [partial(self._cut, "close", _closure_fault)],
+            "on_truncation finish delivers no call that the closer wrote": [
+                partial(self._cut, "finish", _finish_fault)
+            ],
             "on_truncation drop leaves a cut call out": [partial(self._cut, "drop", _drop_fault)],
             "on_truncation error fails a cut call": [partial(self._cut, "error", _error_fault)],
             "a schema that cannot be enforced is refused": [self._unenforceable],
@@ -147,10 +148,23 @@ def _closure_fault(body: Json, reply: Reply) -> str | None:
         return "a cut call has no closure with the reason max_tokens"
     if reply.calls and not any(repair.call == 0 for repair in reply.closure.repairs):
         return "the closure lists no repair to the call"
-    if reply.usage.completion_tokens is None:
+    if (chosen := reply.usage.chosen_tokens) is None:
         return "the reply has no usage, so nothing shows that it kept its budget"
-    chosen = reply.usage.completion_tokens - (reply.usage.forced_tokens or 0)
     return f"{chosen} tokens were not forced" if chosen > body["max_tokens"] else None
+
+
+def _finish_fault(body: Json, reply: Reply) -> str | None:
+    if fault := call_fault(body, reply):
+        return fault
+    if not reply.closure:
+        return "a call that went past its budget has no closure"
+    if not reply.calls:
+        reason = reply.finish_reason
+        return None if reason == "length" else f"a withheld call has the finish_reason {reason!r}"
+    if reply.closure.repairs:
+        tool = body["tool_choice"]["function"]["name"]
+        return f"a closed call was delivered, which is right only if --always-close matches {tool}"
+    return None if reply.closure.overrun_tokens else "a finished call reports no overrun_tokens"
 
 
 def _drop_fault(body: Json, reply: Reply) -> str | None:

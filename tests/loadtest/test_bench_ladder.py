@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from serve.cli.main import app
+from tests.loadtest.closing_endpoint import ClosingEndpoint, choice
 from tests.loadtest.labelled_model import WITH_CALLS, case_of, fraction, read, right_answer
 from tests.loadtest.mock_endpoint import Answer
 
@@ -79,6 +80,16 @@ def test_errors_at_small_budgets_are_results_but_at_the_ample_one_stop_the_run(m
     mock.answer = lambda body: refusal
     assert bench("ladder", "--budgets", 1, "--json", "run.json").exit_code == 1
     assert len(read("run.json")["climbs"]) == 6
+
+
+def test_callseal_is_primed_under_a_hard_limit_and_measured_under_its_own_policy(tmp_path):
+    with ClosingEndpoint() as server:
+        server.answer = lambda body: choice(LISBON)
+        server.usage = {"completion_tokens": 30, "completion_tokens_details": {"forced_tokens": 21}}
+        flags = ["--limit=1", "--budgets=2", f"--url={server.url}", f"--json={tmp_path}/run.json"]
+        assert CliRunner().invoke(app, ["bench", "ladder", *flags]).exit_code == 0
+    assert [body.get("on_truncation") for body in server.requests] == ["close", None, None]
+    assert read(tmp_path / "run.json")["summary"]["2"]["chosen_tokens"]["mean"] == 9
 
 
 def test_times_with_an_uncached_prompt_are_flagged(mock, bench):

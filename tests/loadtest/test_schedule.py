@@ -17,6 +17,7 @@ from loadtest.ttft.trials import PRIMER_TOOL, TIGHT_BUDGETS
 from loadtest.validity import name_of, parameters_of
 from serve.wire.chat_request import ChatRequest
 from tests.loadtest.caching_model import CachingModel
+from tests.loadtest.closing_endpoint import ClosingEndpoint
 from tests.loadtest.mock_endpoint import Answer
 
 PLAN = {
@@ -155,3 +156,12 @@ def test_a_scenario_that_keeps_failing_is_given_up(mock, model, run_plan):
     mock.answer = lambda body: down if mock.requests[1:] else model(body)
     run, _ = run_plan(requests=50)
     assert [sample.failed for sample in run.samples] == [True] * 3
+
+
+@pytest.mark.parametrize(("owner", "policy"), [("callseal", "close"), ("vllm", None)])
+def test_callseal_is_asked_to_stream_its_calls_as_they_are_written(owner, policy):
+    with ClosingEndpoint() as server:
+        server.owner = owner
+        with Endpoint(Target(url=server.url)) as endpoint:
+            assert Schedule(Plan(**PLAN), endpoint, lambda _: None).run_next()
+    assert {body.get("on_truncation") for body in server.requests} == {policy}

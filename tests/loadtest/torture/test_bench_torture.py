@@ -123,6 +123,7 @@ def test_only_the_closed_one_of_parallel_calls_is_denied(play, ending, expected)
         ("auto", choice(content='<tool_call>\n{"na'), Fate.MALFORMED),
         ("auto", choice(light("kitchen", 140)), Fate.MALFORMED),
         ("required", choice(repairs=[{"kind": "dropped", "tool": "set_light"}]), Fate.DENIED),
+        ("required", choice() | {"closure": {"withheld": [{"name": "set_light"}]}}, Fate.DENIED),
     ],
 )
 def test_a_reply_without_a_usable_call(play, tool_choice, reply, fate):

@@ -17,6 +17,7 @@ STREAM = "a stream equals the buffered reply"
 FORMAT = "tools work beside a response format"
 KEYWORDS = "hard keywords are enforced"
 CLOSURE = "a closure is reported"
+FINISH = "on_truncation finish delivers no call that the closer wrote"
 DROP = "on_truncation drop leaves a cut call out"
 ERROR = "on_truncation error fails a cut call"
 REFUSAL = "a schema that cannot be enforced is refused"
@@ -28,6 +29,14 @@ BROKEN = choice(("get_weather", '{"city": "Li'))
 
 def tool_of(body):
     return body["tools"][0]["function"]["name"] if "tools" in body else None
+
+
+def finished(call, **closure):
+    return choice(call) | {"closure": {"repairs": [], "overrun_tokens": 7} | closure}
+
+
+def wants_finish(body):
+    return body.get("on_truncation") == "finish"
 
 
 def keeps_its_promises(body):
@@ -44,6 +53,7 @@ def keeps_its_promises(body):
         return choice(call)
     return {
         "close": choice(call, repairs=[{"call": 0, "pointer": "", "kind": "cut"}]),
+        "finish": finished(call),
         "drop": choice(repairs=[{"kind": "dropped", "tool": call[0]}]),
         "error": 422,
     }[body.get("on_truncation", "close")]
@@ -71,7 +81,7 @@ def checks_with(verdict):
 
 def test_a_server_that_keeps_its_promises_passes_and_is_timed_in_turns(mock, verify):
     assert verify("--html", "run.html").exit_code == 0
-    assert len(checks_with("pass")) == len(saved()["checks"]) == 10
+    assert len(checks_with("pass")) == len(saved()["checks"]) == 11
     assert [(t["switch"], t["concurrency"], len(t["off"])) for t in saved()["timings"]] == [
         (switch, concurrency, 3) for switch in ("jump", "guess") for concurrency in (1, 2)
     ]
@@ -99,6 +109,10 @@ def test_a_server_that_keeps_its_promises_passes_and_is_timed_in_turns(mock, ver
         ),
         (DROP, lambda b: b.get("on_truncation") == "drop", choice(NOTE)),
         (DROP, lambda b: b.get("on_truncation") == "drop", choice()),
+        (FINISH, wants_finish, choice(NOTE)),
+        (FINISH, wants_finish, finished(NOTE, overrun_tokens=0)),
+        (FINISH, wants_finish, finished(NOTE, repairs=[{"call": 0, "kind": "cut"}])),
+        (FINISH, wants_finish, choice(repairs=[])),
         (ERROR, lambda b: b.get("on_truncation") == "error", 500),
         (REFUSAL, lambda b: tool_of(b) == "repeat", choice(("repeat", {"text": "ab"}))),
         (LOAD, lambda b: "jump" in b, BROKEN),
@@ -121,6 +135,12 @@ def test_a_budget_that_is_overspent_or_unaccounted_for_fails(mock, verify, usage
     assert checks_with("FAIL") == {CLOSURE}
 
 
+def test_a_call_that_could_not_be_finished_may_be_withheld(mock, verify):
+    closure = {"withheld": [{"name": "send_note", "arguments": "{}"}]}
+    mock.answer = except_when(wants_finish, choice(finish_reason="length") | {"closure": closure})
+    assert verify().exit_code == 0
+
+
 def test_a_difference_that_does_not_repeat_is_not_the_streams_fault(mock, verify):
     flips = [choice(("get_weather", {"city": "Lisboa"}))]
     mock.answer = lambda b: flips.pop() if flips and b.get("stream") else keeps_its_promises(b)
@@ -132,7 +152,7 @@ def test_another_server_gets_no_field_of_ours_and_is_told_what_does_not_apply(mo
     mock.owner = "vllm"
     result = verify()
     assert result.exit_code == 0
-    assert checks_with("does not apply") == {CLOSURE, DROP, ERROR, REFUSAL}
+    assert checks_with("does not apply") == {CLOSURE, FINISH, DROP, ERROR, REFUSAL}
     assert not {"on_truncation", "jump", "guess"} & {key for b in mock.requests for key in b}
     assert "only Callseal has this switch" in result.stdout
 
