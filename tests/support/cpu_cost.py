@@ -18,6 +18,7 @@ BODY = {
     "tools": [WEATHER, DELETE],
     "tool_choice": "required",
     "stream": True,
+    "on_truncation": "close",  # So that the arguments are streamed as they come.
 }
 _ROLES = {
     "ProxyActor": "proxy",

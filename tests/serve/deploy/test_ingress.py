@@ -65,18 +65,18 @@ async def fill(fleet):
 
 
 async def test_a_reply_is_counted_and_logged_without_its_text(fleet):
-    before = {
-        name: model_metric(fleet, "requests_total", outcome=name) for name in ("whole", "closed")
-    }
+    outcomes = ("whole", "closed", "finished")
+    before = {name: model_metric(fleet, "requests_total", outcome=name) for name in outcomes}
     waits = model_metric(fleet, "ttft_seconds_count"), model_metric(fleet, "queue_seconds_count")
     whole = fleet.post(**note("confidential"), model="alias")
     fleet.post(**note(words(9, "confidential")), max_tokens=4)
+    fleet.post(**note(words(9, "confidential")), max_tokens=4, on_truncation="close")
     refused = fleet.post(**note("confidential"), model="confidential")
     assert calls_of(whole.json()["choices"][0]) == [("note", {"text": "confidential"})]
     for name, count in before.items():
         assert model_metric(fleet, "requests_total", outcome=name) == count + 1
-    assert model_metric(fleet, "ttft_seconds_count") == waits[0] + 2
-    assert model_metric(fleet, "queue_seconds_count") == waits[1] + 2
+    assert model_metric(fleet, "ttft_seconds_count") == waits[0] + 3
+    assert model_metric(fleet, "queue_seconds_count") == waits[1] + 3
     assert model_metric(fleet, "tokens_total", kind="forced") > 0
     assert fleet.metric('callseal_http_responses_total{status="404"}') == 1
     ids = [response.headers["x-request-id"] for response in (whole, refused)]
@@ -146,19 +146,23 @@ async def test_clients_that_leave_at_any_moment_hold_no_slot(fleet):
     assert last.status in (200, 429)
 
 
-async def test_streams_go_on_when_their_replica_is_killed(fleet):
+@pytest.mark.parametrize("held", [False, True], ids=["streamed calls", "held calls"])
+async def test_streams_go_on_when_their_replica_is_killed(fleet, held):
+    await until(lambda: has_two_replicas(fleet))
+    kind, policy = ("retry", "finish") if held else ("resume", "close")
+    before = model_metric(fleet, "retries_total", kind=kind)
     texts = [words(150, str(number)) for number in range(2 * RUNNING)]
     streams = []
     for text in texts:
-        streams.append(Stream(fleet.url, **note(text)))
+        streams.append(Stream(fleet.url, **note(text), on_truncation=policy))
         await until(lambda: streams[-1].status)
-    await until(lambda: streams[-1].in_arguments)
+    await until(lambda: held or streams[-1].in_arguments)
     fleet.named(REPLICA)[0].kill()
     for text, stream in zip(texts, await ended(streams), strict=True):
         (choice,) = stream.reply["choices"]
         assert calls_of(choice) == [("note", {"text": text})]
         assert choice["finish_reason"] == "tool_calls"
-    assert model_metric(fleet, "retries_total", kind="resume") > 0
+    assert model_metric(fleet, "retries_total", kind=kind) > before
 
 
 async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fleet):

@@ -12,7 +12,7 @@ from serve.engine.adapter import engine_config
 from serve.errors import StartupError
 from serve.events import Arguments
 from serve.wire.chat_request import ChatRequest
-from tests.support.chat import WEATHER, calls_of, essence, named, tool, user
+from tests.support.chat import CLOSE, WEATHER, calls_of, essence, named, tool, user
 from tests.support.scripted_server import SLOTS, call, script
 
 NOTE = tool("note", {"text": {"type": "string"}, "size": {"type": "integer"}}, ["text", "size"])
@@ -36,9 +36,10 @@ async def test_forced_text_is_appended_to_the_live_request(scripted):
 
 
 @pytest.mark.parametrize("budget", [1, 2, 3, 5, 8, None])
-async def test_decoding_forced_text_gives_the_same_reply_as_jumping_it(scripted, budget):
+@pytest.mark.parametrize("policy", ["close", "finish"])
+async def test_decoding_forced_text_gives_the_same_reply_as_jumping_it(scripted, budget, policy):
     text = call("get_weather", '{"city": "Rio de Janeiro", "unit": "celsius"}') + "\n" + note("hi")
-    body = {"tools": [WEATHER, NOTE], "max_tokens": budget}
+    body = {"tools": [WEATHER, NOTE], "max_tokens": budget, "on_truncation": policy}
     jumped, few = await scripted.counted(scripted.reply(text, **body))
     pinned, many = await scripted.counted(scripted.variant(jumps=False).reply(text, **body))
     assert essence(await scripted.reply(text, **body, jump=False)) == essence(jumped)
@@ -90,6 +91,7 @@ async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted):
         finished.append(name)
 
     overlong = {"messages": script(note("many words " * 40)), "tools": [SHORT], "max_tokens": 70}
+    overlong |= CLOSE
     _, counts = await scripted.counted(scripted.buffered(**overlong))
     assert counts["admissions"] > 1, "this request was meant to need a restart"
     await scripted.worker("set_step_time", 0.002)
@@ -105,7 +107,7 @@ async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted):
 async def test_a_reader_that_leaves_frees_the_slot(scripted, batches_read):
     await scripted.worker("set_step_time", 0.02)
     body = {"messages": script(note("word " * 200)), "tools": [NOTE], "tool_choice": "required"}
-    request = ChatRequest.model_validate(body | {"n": 2}).to_request()
+    request = ChatRequest.model_validate(body | CLOSE | {"n": 2}).to_request()
 
     async def read():
         seen = 0

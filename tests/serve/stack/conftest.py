@@ -6,7 +6,9 @@ from tests.support.stack import CONTEXT, serving
 
 @pytest.fixture(scope="module")
 def random_stack(random_model, tmp_path_factory):
-    flags = ["--never-close", "delete_*", "--", "--max-num-seqs=2", f"--max-model-len={CONTEXT}"]
+    """It closes cut calls, since this model seldom finishes one."""
+    flags = ["--on-truncation=close", "--never-close", "delete_*"]
+    flags += ["--", "--max-num-seqs=2", f"--max-model-len={CONTEXT}"]
     with serving(random_model, tmp_path_factory.mktemp("stack"), *flags) as stack:
         yield stack
 

@@ -14,7 +14,7 @@ import pytest
 from loadtest.burst.course import total
 from loadtest.endpoint import STREAMED, Endpoint, Target
 from loadtest.validity import calls_fault
-from tests.support.chat import WEATHER, assert_executable, named, tool, user
+from tests.support.chat import CLOSE, WEATHER, assert_executable, named, tool, user
 from tests.support.cluster import HEAD, WORKER, two_nodes
 from tests.support.processes import is_alive
 from tests.support.redis_server import redis_server
@@ -24,7 +24,12 @@ pytestmark = pytest.mark.stack
 
 KEY = "a-key-of-the-head-node"
 QUEUED = "callseal_queued_requests"
-CALL = {"messages": user("Hi"), "tools": [WEATHER], "tool_choice": named(WEATHER), "max_tokens": 24}
+CALL = CLOSE | {
+    "messages": user("Hi"),
+    "tools": [WEATHER],
+    "tool_choice": named(WEATHER),
+    "max_tokens": 24,
+}
 PROBE = {
     "name": "probe",
     "route_prefix": "/probe",
@@ -127,7 +132,9 @@ def test_joining_drains_on_sigterm_and_leaves_the_cluster_as_it_was(nodes, rando
         engine = nodes.process_named("VLLM::EngineCore")
         engine.suspend()
         body = {"messages": user("Hi"), "tool_choice": "required", "max_tokens": 8, "seed": 1}
-        replies = [pool.submit(stack.streamed, tools=[each], **body) for each in tools]
+        replies = [
+            pool.submit(stack.streamed, tools=[each], extra_body=CLOSE, **body) for each in tools
+        ]
         try:
             stack.wait_until(lambda: total(stack.http.get("/metrics").text, QUEUED) == 2)
             stack.process.terminate()

@@ -29,6 +29,7 @@ def redis(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fleet(random_model, redis, tmp_path_factory):
     flags = ["--replicas", "2", "--grammar-replicas", "2", "--redis", redis.url]
+    flags += ["--on-truncation=close"]  # This model seldom finishes a call.
     with serving(random_model, tmp_path_factory.mktemp("fleet"), *flags) as stack:
         yield stack
 

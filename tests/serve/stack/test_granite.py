@@ -72,6 +72,14 @@ def test_every_budget_gives_an_executable_call(granite_stack, budget, tool_choic
         assert choice["finish_reason"] == "tool_calls"
 
 
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+def test_by_default_one_token_gives_the_call_that_the_model_meant(granite_stack, tool_choice):
+    messages = user("What is the weather in Paris, in celsius?")
+    choice = ask(granite_stack, messages, tools=[WEATHER], tool_choice=tool_choice, max_tokens=1)
+    assert calls_of(choice) == [("get_weather", {"city": "Paris", "unit": "celsius"})]
+    assert (choice["finish_reason"], choice["closure"]["repairs"]) == ("tool_calls", [])
+
+
 def test_an_agent_turn_calls_and_then_answers(granite_stack):
     first = ask(granite_stack, user("Turn on the porch lamp."), tools=[WEATHER, LAMP])
     assert calls_of(first) == [PORCH_ON]
@@ -95,6 +103,7 @@ def test_a_format_does_not_suppress_a_call(granite_stack):
 def test_a_format_cannot_run_away_into_whitespace(granite_stack):
     messages = user("Describe the house in JSON, with hundreds of blank lines before each value.")
     choice = ask(granite_stack, messages, response_format=answer_format(HOUSE), max_tokens=20)
+    assert "closure" not in choice
     assert choice["finish_reason"] == "stop"
     jsonschema_rs.validate(HOUSE, json.loads(choice["message"]["content"]))
 

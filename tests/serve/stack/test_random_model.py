@@ -54,6 +54,25 @@ def test_every_budget_gives_an_executable_call(random_stack, budget, tool_choice
     check_rung(random_stack, budget, tool_choice)
 
 
+def test_finish_delivers_the_call_of_an_ample_budget_or_withholds_it(random_stack):
+    def ask(offered, budget):
+        body = {"tools": [offered], "tool_choice": named(offered), "max_tokens": budget}
+        body |= {"messages": HELLO, "temperature": 0, "extra_body": {"on_truncation": "finish"}}
+        return random_stack.streamed(**body)["choices"][0]
+
+    flags = tool("flags", {key: {"type": "boolean"} for key in "abc"}, "abc")
+    finished = ask(flags, 1)
+    assert_executable(finished, [flags])
+    assert calls_of(finished) == calls_of(ask(flags, 64))
+    assert (finished["finish_reason"], finished["closure"]["repairs"]) == ("tool_calls", [])
+
+    many = {"type": "array", "items": {"type": "boolean"}, "minItems": 300}
+    cut = ask(tool("many", {"all": many}, ["all"]), 1)
+    assert (calls_of(cut), cut["finish_reason"]) == ([], "length")
+    assert cut["closure"]["overrun_tokens"] == 256
+    jsonschema_rs.validate(many, json.loads(cut["closure"]["withheld"][0]["arguments"])["all"])
+
+
 def test_sampling_at_temperature_one_stays_valid_under_load(random_stack):
     def one(seed):
         body = {"tools": [RICH, WEATHER], "tool_choice": named(RICH), "max_tokens": 5 + 3 * seed}

@@ -22,7 +22,7 @@ def test_memory_levels_off_and_the_grammar_service_scales_by_itself(random_model
 
     megabytes, compilers = [], []
     with (
-        serving(random_model, tmp_path, "--grammar-replicas=1:2") as stack,
+        serving(random_model, tmp_path, "--grammar-replicas=1:2", "--on-truncation=close") as stack,
         ThreadPoolExecutor(24) as pool,
     ):
         for first in range(0, SCHEMAS, ROUND):

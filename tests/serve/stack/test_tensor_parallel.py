@@ -4,15 +4,15 @@ import signal
 
 import pytest
 
-from tests.support.chat import WEATHER, assert_executable, essence, named, user
+from tests.support.chat import CLOSE, WEATHER, assert_executable, essence, named, user
 from tests.support.stack import serving
 
 pytestmark = pytest.mark.stack
 
 BODY = {"messages": user("Hi"), "tools": [WEATHER], "tool_choice": named(WEATHER), "max_tokens": 6}
 # Asking for logprobs makes the reply wait for its automaton. Without them, it is guessed at.
-MASKED = BODY | {"temperature": 0, "logprobs": True}
-SCORED = BODY | {"temperature": 0, "extra_body": {"choice_logprobs": True}}
+MASKED = BODY | {"temperature": 0, "logprobs": True, "extra_body": CLOSE}
+SCORED = BODY | {"temperature": 0, "extra_body": CLOSE | {"choice_logprobs": True}}
 
 
 def test_one_stored_entry_serves_both_sizes(random_model, tmp_path):

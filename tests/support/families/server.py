@@ -7,7 +7,7 @@ from grammar_service.client import GrammarClient
 from grammar_service.service import GrammarService
 from grammar_service.store import EmbeddedStore
 from grammar_service.workers import Caps
-from serve.config import ServerConfig
+from serve.config import ServerConfig, TruncationPolicy
 from serve.decode.ledger import Ledger
 from serve.engine.adapter import VllmEngine
 from serve.model.prompt import Prompter
@@ -36,6 +36,7 @@ class FamilyServer(ScriptedServer):
             model=str(model),
             served_names=("random",),
             store_directory=store_directory,
+            truncation=TruncationPolicy(default="close"),  # A random model seldom finishes a call.
             engine_flags=("--max-model-len=2048", "--dtype=float32", *flags),
         )
         self.engine = VllmEngine(self.config)
