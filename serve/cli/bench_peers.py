@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from loadtest.errors import BenchError
 from loadtest.speed.servers import Server
 from loadtest.speed.settings import Peer
+from serve.engine.flags import read_flags
 from serve.engine.platform import default_flags, prepare_process
 from serve.model.hub import find_model
 
@@ -43,14 +44,16 @@ def stock_servers(
     """Changes this process's environment as a Callseal replica changes its own."""
     if not peers:
         return []
-    prepare_process(take_count(engine_flags, *_PARALLEL)[0] or 1)
-    folder = find_model(model, _take(engine_flags, "--revision")[0])
+    flags = read_flags(engine_flags)
+    prepare_process(flags.workers(1))
+    folder = find_model(model, flags.revision)
     strictest = [
         *_VLLM,
         *("--model", str(folder), "--served-model-name", model, "--host", "127.0.0.1"),
         *("--enable-auto-tool-choice", "--tool-call-parser", tool_parser),
         *("--tool-strict-level", "parameter"),
         *("--enable-prompt-tokens-details", "--disable-log-stats"),
+        "--disable-uvicorn-access-log",
         *default_flags(),
         *engine_flags,
     ]
