@@ -3,7 +3,7 @@
 import re
 import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Self
 
@@ -33,7 +33,7 @@ class Endpoint:
     """Keep-alive connections to a server that has been seen to answer."""
 
     def __init__(self, target: Target) -> None:
-        self._timeout = target.timeout
+        self.timeout = target.timeout
         key = (target.api_key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise BenchError("--api-key holds a character that cannot go in an HTTP header")
@@ -56,16 +56,22 @@ class Endpoint:
 
     def chat(self, body: Json, api: Api = CHAT) -> Reply:
         """Send one request and time its reply. A failure is a result too: see `Reply.error`."""
-        request = self._client.build_request(
+        request = self.request(body, api)
+        return self.read(lambda: self._client.send(request, stream=True), api)
+
+    def request(self, body: Json, api: Api = CHAT) -> httpx.Request:
+        return self._client.build_request(
             "POST", api.path, json={"model": self.model} | api.request(body), headers=api.headers
         )
+
+    def read(self, respond: Callable[[], httpx.Response], api: Api = CHAT) -> Reply:
         reply = Reply()
         began = time.perf_counter()
         try:
-            for chunk in api.chunks(self._events(request)):
+            for chunk in api.chunks(self._events(respond())):
                 seconds = time.perf_counter() - began
-                if seconds > self._timeout:
-                    raise FailedReply(f"no whole reply within {self._timeout:g} s")
+                if seconds > self.timeout:
+                    raise FailedReply(f"no whole reply within {self.timeout:g} s")
                 reply.add(chunk, seconds)
             if reply.finish_reason is None:
                 raise FailedReply("the reply ended without a finish_reason")
@@ -102,8 +108,7 @@ class Endpoint:
             return ""
         return response.text if response.is_success else ""
 
-    def _events(self, request: httpx.Request) -> Iterator[Json]:
-        response = self._client.send(request, stream=True)
+    def _events(self, response: httpx.Response) -> Iterator[Json]:
         try:
             if not response.is_success:
                 raise FailedReply(_refusal(response))
@@ -120,7 +125,7 @@ class Endpoint:
 
     def _list_models(self) -> httpx.Response:
         try:
-            response = self._client.get("models", timeout=min(self._timeout, 30))
+            response = self._client.get("models", timeout=min(self.timeout, 30))
         except httpx.HTTPError as error:
             raise BenchError(f"cannot reach {self.url}: {error}; is the server up?") from None
         if response.status_code in (401, 403):

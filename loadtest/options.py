@@ -14,7 +14,7 @@ from loadtest.reply import check_sendable
 
 API_KEY_VARIABLE = "CALLSEAL_API_KEY"
 
-_BENCH_EXTRA = ("httpx", "jinja2", "locust", "matplotlib")
+_BENCH_EXTRA = ("aiohttp", "httpx", "jinja2", "locust", "matplotlib")
 _SERVER = "The server"
 _REQUESTS = "Requests"
 _RESULTS = "Results"

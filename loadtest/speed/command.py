@@ -88,7 +88,10 @@ def _measure(
     driver = Driver(endpoint, progress, run.label)
     run.cache_salted = driver.salted
     for measurement, fill in Scenarios(driver, cases, run.settings).steps():
-        run.measurements.append(measurement)
+        if measurement.fault:
+            continue
+        if measurement not in run.measurements:
+            run.measurements.append(measurement)
         try:
             fill(measurement)
         except BenchError as error:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from rich.progress import Progress
 
 from loadtest.endpoint import Endpoint
-from loadtest.errors import BenchError
+from loadtest.errors import BenchError, printable
 from loadtest.reply import Json, Reply
 from loadtest.speed.prompts import tags, with_tag
 
@@ -54,6 +54,12 @@ class Driver:
             if not reply.error:
                 return reply
         raise BenchError(f"the server refuses the requests: {reply.error}")
+
+    def announce(self, title: str) -> None:
+        """For work that cannot spare the time to advance a bar."""
+        self._progress.console.print(
+            printable(f"{self._label}: {title}"), markup=False, highlight=False
+        )
 
     def closed_loop(
         self, title: str, work: Callable[[Job], Result], jobs: Sequence[Job], clients: int

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from loadtest.speed.records import Measurement, Ratio, Sample, SpeedRun
+from loadtest.speed.records import Measurement, Ratio, Round, Sample, SpeedRun
 from loadtest.speed.settings import Scenario
 
 _RESAMPLES = 400
@@ -73,6 +73,25 @@ def _role_cpu(role: str) -> Figure:
     return _median(f"{role} CPU per call", "ms", read)
 
 
+def _over_rounds(
+    name: str, unit: str, read: Callable[[Round], float | None], more_is_better: bool = False
+) -> Figure:
+    def of(measurement: Measurement) -> Callable[[Sequence[Sample]], float | None]:
+        known = [value for value in map(read, measurement.rounds) if value is not None]
+        return lambda _: statistics.median(known) if known else None
+
+    return Figure(name, unit, of, more_is_better)
+
+
+def _round_cpu(role: str) -> Figure:
+    def read(round_: Round) -> float | None:
+        return 1000 * round_.cpu_seconds[role] if role in round_.cpu_seconds else None
+
+    return _over_rounds(f"{role} CPU per reply", "ms", read)
+
+
+REPLY_RATE = _over_rounds("replies per second", "", lambda each: each.rate, more_is_better=True)
+OWN_CPU = (_round_cpu("replica"), _round_cpu("ingress"))
 _TIME_PER_CALL = _median("time per call", "s", lambda sample: sample.seconds / sample.calls)
 _CALLS_PER_SECOND = Figure("calls per second", "", _throughput, more_is_better=True)
 _PAUSE = _p99("pause in a stream", lambda sample: sample.pauses)
@@ -100,6 +119,7 @@ FIGURES: dict[Scenario, Sequence[Figure]] = {
         _role_cpu("replica"),
         _TIME_PER_CALL,
     ),
+    Scenario.RECITAL: (REPLY_RATE, *OWN_CPU),
     Scenario.LONG: (
         _TIME_PER_CALL,
         _PAUSE,
@@ -139,8 +159,9 @@ def ratio_interval(
 ) -> tuple[float, float] | None:
     """A bootstrap's 95%. Where both answered the same requests, it resamples them in pairs."""
     mine, peers = (sorted(m.answered, key=lambda sample: sample.id) for m in (ours, theirs))
-    # The calls of a burst share one reading of the CPU time, so they show no spread.
-    if min(len(mine), len(peers)) < _FEWEST_PAIRS or ours.scenario == Scenario.OVERHEAD:
+    # The calls of a burst or a round share one reading, so they show no spread.
+    shared = ours.scenario in (Scenario.OVERHEAD, Scenario.RECITAL)
+    if min(len(mine), len(peers)) < _FEWEST_PAIRS or shared:
         return None
     paired = [sample.id for sample in mine] == [sample.id for sample in peers]
     of_mine, of_peers = figure.of(ours), figure.of(theirs)

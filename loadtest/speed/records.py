@@ -52,6 +52,15 @@ class Sample(BaseModel):
         return sample
 
 
+class Round(BaseModel):
+    """One turn of a load of the recital."""
+
+    rate: float
+    """Replies per second."""
+    cpu_seconds: dict[str, float] = {}
+    """By role, what the server's own processes used for each reply."""
+
+
 class Measurement(BaseModel):
     """One scenario at one size."""
 
@@ -61,6 +70,7 @@ class Measurement(BaseModel):
     samples: list[Sample] = []
     seconds: float | None = None
     """From the first request to the last reply. None unless every request was sent."""
+    rounds: list[Round] = []
     skipped: str | None = None
     """Why it does not apply to this server."""
     fault: str | None = None

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from loadtest.report import UNKNOWN, Report, Table, figure, rate_with_interval
 from loadtest.speed.figures import FIGURES
+from loadtest.speed.recital_report import recital_tables
 from loadtest.speed.records import Measurement, Ratio, SpeedRun
 from loadtest.speed.settings import Scenario
 from loadtest.stats import Rate, share
 
 _CACHE_GAP = 0.01
+_CHOICES = {"scenarios", "loads"}  # These pick what to measure, and change no figure.
 _CAPTIONS = {
     Scenario.CALLS: "A closed loop at temperature 0, with each prompt cached up to its last words.",
     Scenario.CHAT: "Streamed text without tools, one request at a time.",
@@ -25,10 +27,12 @@ def report(run: SpeedRun, others: Sequence[SpeedRun]) -> Report:
     runs = [run, *others]
     ran = [each for each in runs if not each.not_run]
     kinds = {m.name: m.scenario for each in ran for m in each.measurements if m.answered}
+    recited = [name for name, kind in kinds.items() if kind == Scenario.RECITAL]
+    tables = [_table(name, kind, ran) for name, kind in kinds.items() if name not in recited]
     return Report(
         "Speed of tool calls",
         ran,
-        [*(_table(name, kind, ran) for name, kind in kinds.items()), _ratios(run), _commands(runs)],
+        [*tables, _ratios(run, recited), *recital_tables(run, ran), _commands(runs)],
         lambda: _plots(kinds, ran),
         list(_warnings(run, runs)),
     )
@@ -69,10 +73,11 @@ def _mean(counts: Iterable[int | None]) -> str:
     return figure(statistics.fmean(known) if known else None, ".1f")
 
 
-def _ratios(run: SpeedRun) -> Table:
-    peers = list(dict.fromkeys(ratio.peer for ratio in run.ratios))
+def _ratios(run: SpeedRun, left_out: Sequence[str]) -> Table:
+    shown = [ratio for ratio in run.ratios if ratio.measurement not in left_out]
+    peers = list(dict.fromkeys(ratio.peer for ratio in shown))
     groups: dict[tuple[str, str], dict[str, Ratio]] = {}
-    for ratio in run.ratios:
+    for ratio in shown:
         groups.setdefault((ratio.measurement, ratio.figure), {})[ratio.peer] = ratio
     rows = []
     for names, by_peer in groups.items():
@@ -113,8 +118,8 @@ def _warnings(subject: SpeedRun, runs: Sequence[SpeedRun]) -> Iterator[str]:
             yield f"{run.label} refuses cache_salt; restart it between runs, to empty its cache"
         if run.model != subject.model:
             yield f"{run.label} served another model: {run.model}"
-        ours, theirs = dict(subject.settings), dict(run.settings)
-        if unlike := [name for name in ours if ours[name] != theirs[name] and name != "scenarios"]:
+        ours, theirs = (each.settings.model_dump(exclude=_CHOICES) for each in (subject, run))
+        if unlike := [name for name in ours if ours[name] != theirs[name]]:
             yield f"{run.label} ran with other settings: {', '.join(unlike)}"
         for measurement in run.measurements:
             if measurement.scenario == Scenario.OVERHEAD and run is not subject:
@@ -132,6 +137,9 @@ def _doubts(measurement: Measurement, subject: SpeedRun) -> Iterator[str]:
         yield f"failed requests: {len(errors)}; the first: {errors[0]}"
     if invalid := sum(sample.valid is False for sample in measurement.answered):
         yield f"replies without a valid call, which are timed as calls all the same: {invalid}"
+    strays = [s.id for s in measurement.answered if s.correct is False]
+    if strays and measurement.scenario == Scenario.RECITAL:
+        yield f"replies that are not the learnt ones: {len(strays)}; the first: {strays[0]}"
     if not measurement.answered or not (ours := subject.find(measurement.name)):
         return
     if {sample.id for sample in ours.samples} != {sample.id for sample in measurement.samples}:

@@ -12,8 +12,9 @@ from loadtest.endpoint import STREAMED
 from loadtest.errors import BenchError
 from loadtest.reply import Json, Reply
 from loadtest.speed.driver import Driver
-from loadtest.speed.probes import CPU_COUNTER, cpu_seconds
+from loadtest.speed.probes import CPU_COUNTER, cpu_rise, cpu_seconds, settled_cpu_seconds
 from loadtest.speed.prompts import CHAT_PROMPTS, padding, with_padding
+from loadtest.speed.recital import Recital
 from loadtest.speed.records import Measurement, Sample
 from loadtest.speed.settings import Scenario, Settings
 
@@ -25,7 +26,6 @@ LONGER_PROMPT_FACTOR = 10
 
 _OVERHEAD_CASES = 3
 _CALLS_IN_A_BURST = 10
-_METRICS_DELAY_S = 0.15
 
 
 class Scenarios:
@@ -36,7 +36,7 @@ class Scenarios:
         self._lone_call: Reply | None = None
 
     def steps(self) -> Iterator[Step]:
-        """Each empty measurement, and what fills it in."""
+        """Each empty measurement, and what fills it in. One with rounds comes once for each."""
         settings = self._settings
         for scenario in sorted(settings.scenarios, key=list(Scenario).index):
             new = partial(Measurement, scenario=scenario)
@@ -54,6 +54,14 @@ class Scenarios:
                     yield new(name="own CPU, usual prompt"), partial(self._overhead, factor=1)
                     name = f"own CPU, {LONGER_PROMPT_FACTOR} times the prompt"
                     yield new(name=name), partial(self._overhead, factor=LONGER_PROMPT_FACTOR)
+                case Scenario.RECITAL:
+                    recital = Recital(self._driver)
+                    steps = [
+                        (new(name=load.name, concurrency=load.clients), partial(recital.play, load))
+                        for load in settings.loads
+                    ]
+                    # Taking turns, so that a slow spell of the machine spoils one round of a load.
+                    yield from steps * settings.rounds
                 case Scenario.LONG:
                     yield new(name="calls beside long prompts"), self._beside_long_prompts
 
@@ -103,7 +111,7 @@ class Scenarios:
         trials = self._call_trials(cases, count, self._settings.stream)
         # The counter moves only when a reply ends. This one takes in all that came before.
         self._driver.warm_up([self._body(case) for case in cases])
-        readings = [self._read_cpu()]
+        readings = [settled_cpu_seconds(self._driver.endpoint)]
         bursts = max(1, count // _CALLS_IN_A_BURST)
         self._collect(
             into, [partial(self._burst, trials[n::bursts], readings) for n in range(bursts)]
@@ -112,22 +120,13 @@ class Scenarios:
     def _burst(self, trials: Sequence[Trial], readings: list[dict[str, float]]) -> list[Sample]:
         """Back to back, since a pause or a scrape between two calls would count as their CPU."""
         samples = [sample for trial in trials for sample in trial()]
-        readings.append(self._read_cpu())
-        before, after = readings[-2:]
-        rise = {role: seconds - before.get(role, 0.0) for role, seconds in after.items()}
+        readings.append(settled_cpu_seconds(self._driver.endpoint))
         if not (calls := sum(sample.calls for sample in samples if not sample.error)):
             return samples
-        if min(rise.values()) < 0 or not any(rise.values()):
-            raise BenchError(f"{CPU_COUNTER} did not rise; did the server restart?")
+        rise = cpu_rise(*readings[-2:])
         for sample in samples:
             sample.cpu_seconds = {role: used * sample.calls / calls for role, used in rise.items()}
         return samples
-
-    def _read_cpu(self) -> dict[str, float]:
-        time.sleep(_METRICS_DELAY_S)  # Counts reach /metrics in batches.
-        if totals := cpu_seconds(self._driver.endpoint):
-            return totals
-        raise BenchError(f"/metrics stopped giving {CPU_COUNTER}")
 
     def _beside_long_prompts(self, into: Measurement) -> None:
         count = self._settings.long_prompts

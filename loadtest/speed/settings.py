@@ -1,9 +1,9 @@
 """What a speed run is asked to measure. This module loads without the bench extra."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Scenario(StrEnum):
@@ -13,7 +13,40 @@ class Scenario(StrEnum):
     CHAT = "chat"
     OVERLOAD = "overload"
     OVERHEAD = "overhead"
+    RECITAL = "recital"
     LONG = "long"
+
+
+class Kind(StrEnum):
+    """Of the replies that the reciting model knows."""
+
+    SHORT = "short"
+    CODE = "code"
+    CHAT = "chat"
+    EDIT = "edit"
+
+
+class Load(NamedTuple):
+    """One row of the recital."""
+
+    kind: Kind
+    clients: Annotated[int, Field(ge=1, le=1024)]
+
+    @property
+    def name(self) -> str:
+        what = "plain chat" if self.kind == Kind.CHAT else f"{self.kind} calls"
+        return f"{what}, {'alone' if self.clients == 1 else f'{self.clients} at once'}"
+
+
+AIMS = {
+    Load(Kind.SHORT, 1): 2.5,
+    Load(Kind.SHORT, 32): 1.2,
+    Load(Kind.CODE, 1): 0.95,
+    Load(Kind.CODE, 16): 0.9,
+    Load(Kind.CHAT, 16): 0.9,
+    Load(Kind.EDIT, 1): 2.0,
+}
+"""The recital's usual loads, and Callseal's aim in each: its rate over plain stock vLLM's."""
 
 
 class Settings(BaseModel, frozen=True):
@@ -30,6 +63,7 @@ class Settings(BaseModel, frozen=True):
     overhead_requests: int
     long_prompts: int
     long_tokens: int
+    loads: list[Load] = []
 
     def requests_at(self, concurrency: int) -> int:
         return max(self.requests, self.rounds * concurrency)

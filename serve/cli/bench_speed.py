@@ -5,17 +5,22 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, Json, TypeAdapter
+from pydantic import BeforeValidator, Field, Json, TypeAdapter
 from typer import Argument, Option
 
 from loadtest import options
 from loadtest.errors import BenchError
-from loadtest.speed.settings import Peer, Scenario, Settings
+from loadtest.speed.settings import AIMS, Load, Peer, Scenario, Settings
 
 Clients = Annotated[int, Field(ge=1, le=4096)]
+WrittenLoad = Annotated[Load, BeforeValidator(lambda text: text.split(":"))]
 
 _LAUNCH = "Starting the servers"
 _SIZES = "Scenarios"
+_SCENARIOS = ",".join(each for each in Scenario if each != Scenario.RECITAL)
+_LOADS = ",".join(f"{kind}:{clients}" for kind, clients in AIMS)
+_PEERS = "xgrammar,llguidance,ngram"
+_RECITAL_PEERS = "xgrammar,ngram"
 _NGRAM = {
     "method": "ngram",
     "num_speculative_tokens": 8,
@@ -42,8 +47,12 @@ def speed(
         str | None, _launching("MODEL", "Start Callseal and each peer in turn, and measure them.")
     ] = None,
     peers: Annotated[
-        str, _launching("PEER,...", f"Of {', '.join(Peer)}; or none.")
-    ] = "xgrammar,llguidance,ngram",
+        str | None,
+        _launching(
+            "PEER,...",
+            f"Of {', '.join(Peer)}; or none. Default: {_PEERS}; with recital, {_RECITAL_PEERS}.",
+        ),
+    ] = None,
     only_peers: Annotated[
         bool, Option("--only-peers", help="Leave Callseal out.", rich_help_panel=_LAUNCH)
     ] = False,
@@ -57,20 +66,30 @@ def speed(
     ] = None,
     start_timeout: Annotated[float, _launching("SECONDS", "For one server to start.")] = 900,
     scenarios: Annotated[
-        str, Option(metavar="NAME,...", help="Which to run.", rich_help_panel=_SIZES)
-    ] = ",".join(Scenario),
+        str,
+        Option(
+            metavar="NAME,...",
+            help="Which to run. There is also recital, for the model of `bench reciter`.",
+            rich_help_panel=_SIZES,
+        ),
+    ] = _SCENARIOS,
+    loads: Annotated[
+        str, Option(metavar="KIND:CLIENTS,...", help="recital: its rows.", rich_help_panel=_SIZES)
+    ] = _LOADS,
     concurrency: Annotated[
         str, Option(metavar="N,...", help="calls: clients at once.", rich_help_panel=_SIZES)
     ] = "1,8,32",
     requests: Annotated[int, _size("calls, overload: the fewest requests at a concurrency.")] = 32,
-    rounds: Annotated[int, _size("calls, overload: the fewest requests for each client.")] = 3,
+    rounds: Annotated[
+        int, _size("calls, overload: the fewest requests for each client. recital: rounds.")
+    ] = 3,
     max_num_seqs: Annotated[
         int | None,
         Option(
             min=1,
             max=1024,
             help="overload: the engine's slots. --launch sets them; its default is the highest "
-            "--concurrency.",
+            "--concurrency or --loads.",
             rich_help_panel=_SIZES,
         ),
     ] = None,
@@ -108,8 +127,13 @@ def speed(
         slots, flags = take_count(engine_flags or [], "--max-num-seqs")
         if slots and max_num_seqs and slots != max_num_seqs:
             raise BenchError(f"--max-num-seqs is both {max_num_seqs} and {slots}; give it once")
+        wanted = options.parse_list("--scenarios", scenarios, TypeAdapter(Scenario))
+        rows: list[Load] = []
+        if Scenario.RECITAL in wanted:
+            rows = options.parse_list("--loads", loads, TypeAdapter(WrittenLoad))
+        busiest = max([*clients, *(row.clients for row in rows)])
         settings = Settings(
-            scenarios=options.parse_list("--scenarios", scenarios, TypeAdapter(Scenario)),
+            scenarios=wanted,
             concurrency=clients,
             requests=requests,
             rounds=rounds,
@@ -118,10 +142,11 @@ def speed(
             stream=stream,
             chat_requests=chat_requests,
             chat_tokens=chat_tokens,
-            max_num_seqs=slots or max_num_seqs or (max(clients) if launch else None),
+            max_num_seqs=slots or max_num_seqs or (busiest if launch else None),
             overhead_requests=overhead_requests,
             long_prompts=long_prompts,
             long_tokens=long_tokens,
+            loads=rows,
         )
         files = Files(json, html, against or (), label)
         files.check(*cases or ())
@@ -131,6 +156,8 @@ def speed(
             bench_running(target, chosen, settings, files)
             return
 
+        if peers is None:
+            peers = _RECITAL_PEERS if rows else _PEERS
         stock = [] if peers == "none" else options.parse_list("--peers", peers, TypeAdapter(Peer))
         if only_peers and not stock:
             raise BenchError("--only-peers with --peers none leaves nothing to measure")

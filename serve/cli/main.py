@@ -10,6 +10,7 @@ from serve.cli.bench_calls import calls
 from serve.cli.bench_joint import joint
 from serve.cli.bench_ladder import ladder
 from serve.cli.bench_quant import quant
+from serve.cli.bench_reciter import reciter
 from serve.cli.bench_schemas import schemas
 from serve.cli.bench_speed import speed
 from serve.cli.bench_torture import torture
@@ -27,7 +28,7 @@ app.command()(check)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 _BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for benchmark in (*_BENCHMARKS, joint, schemas):
+for benchmark in (*_BENCHMARKS, joint, schemas, reciter):
     bench.command()(benchmark)
 app.add_typer(bench, name="bench")
 

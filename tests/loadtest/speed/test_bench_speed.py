@@ -120,7 +120,7 @@ class CpuCounter(PrefixCache):
 def counter(mock, speed, monkeypatch):
     mock.answer = counter = CpuCounter()
     monkeypatch.setattr(Endpoint, "metrics", lambda self: counter.scrape())
-    monkeypatch.setattr("loadtest.speed.scenarios._METRICS_DELAY_S", 0)
+    monkeypatch.setattr("loadtest.speed.probes._METRICS_DELAY_S", 0)
     return counter
 
 
