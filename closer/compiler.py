@@ -25,9 +25,9 @@ def compile(
     """Compile a JSON Schema, or a pydantic model, or raise `SchemaError`.
 
     With `extra_keys=False`, an object that declares `properties` and says nothing of other keys
-    takes only the declared and required ones. With `on_unsupported="report"`, a keyword that
-    cannot be enforced is listed in `unenforced` instead of being refused. `root_type` narrows
-    the document to one JSON type.
+    takes only the declared and required ones; below the root, empty `properties` declares nothing.
+    With `on_unsupported="report"`, a keyword that cannot be enforced is listed in `unenforced`
+    instead of being refused. `root_type` narrows the document to one JSON type.
     """
     if on_unsupported not in ("error", "report"):
         raise ValueError(f'on_unsupported must be "error" or "report", not {on_unsupported!r}')

@@ -22,6 +22,11 @@ class Node:
     defaults: tuple[Any, ...] = ()
     sources: tuple[Subschema, ...] = ()  # Those that its values must fit, in reading order.
 
+    @cached_property
+    def shuns_null(self) -> bool:
+        """Whether `null` may rest on `nullable`, which JSON Schema validators do not know."""
+        return any(near.nullable for source in self.sources for near in source.in_place())
+
 
 @dataclass(frozen=True, eq=False)
 class WordRule:

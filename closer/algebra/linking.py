@@ -48,7 +48,7 @@ class Linker:
         self._extra_keys = extra_keys
         self._languages = expansion.languages
         self._subschemas = expansion.reader.subschemas
-        self._rules: dict[Facet, tuple[Rule, ...]] = {}
+        self._rules: dict[tuple[Facet, bool], tuple[Rule, ...]] = {}
         self._pending: list[Term] = []
 
     def link(self, root: Term) -> Node:
@@ -59,9 +59,10 @@ class Linker:
             try:
                 for facet in self.expansion.facets(term):
                     suspects = _SUSPECTS.get(type(facet), _BRANCHING)
-                    if facet not in self._rules:
-                        self._rules[facet] = tuple(self._compile(facet, self.nodes[term].pointer))
-                    rules += self._rules[facet]
+                    key = (facet, self._keeps_to_declared_keys(facet, at_root=term == root))
+                    if key not in self._rules:
+                        self._rules[key] = tuple(self._compile(*key, self.nodes[term].pointer))
+                    rules += self._rules[key]
             except InexactError as error:
                 self.expansion.budget.spend(error.steps, self.nodes[term].pointer)
                 raise self._blame(term, suspects, str(error)) from None
@@ -91,7 +92,14 @@ class Linker:
             self._pending.append(term)
         return self.nodes[term]
 
-    def _compile(self, facet: Facet, pointer: str) -> Iterator[Rule]:
+    def _keeps_to_declared_keys(self, facet: Facet, at_root: bool) -> bool:
+        if self._extra_keys or not isinstance(facet, Objects):
+            return False
+        # Empty `properties` is how schemas say "no arguments" at the root, and "any keys" below.
+        mentions = facet.mentions
+        return mentions.declares and not mentions.invites and (at_root or bool(mentions.names))
+
+    def _compile(self, facet: Facet, closed: bool, pointer: str) -> Iterator[Rule]:
         match facet:
             case Literals():
                 yield WordRule(tuple(sorted(facet.words)))
@@ -115,11 +123,11 @@ class Linker:
                     tuple(Range(Bound(n), Bound(n), plain=facet.range.plain) for n in values),
                 )
             case Objects():
-                yield self._object(facet, pointer)
+                yield self._object(facet, closed, pointer)
             case Arrays():
                 yield self._array(facet, pointer)
 
-    def _object(self, facet: Objects, pointer: str) -> ObjectRule:
+    def _object(self, facet: Objects, closed: bool, pointer: str) -> ObjectRule:
         _limit_witnesses(len(facet.some))
         if facet.some and facet.least > len(facet.required) + _MAX_PADDING:
             raise InexactError("cannot be combined with so high a minProperties; lower that")
@@ -128,7 +136,6 @@ class Linker:
             names |= keys.excluded | (keys.listed or frozenset())
         self.expansion.budget.spend(20 + 6 * len(names) * (1 + len(facet.every)), pointer)
         declared = facet.mentions.names | facet.required
-        closed = not self._extra_keys and facet.mentions.declares and not facet.mentions.invites
         closed = closed and facet.least <= len(declared)
         named = {}
         for name in self._in_declared_order(facet, declared if closed else frozenset(names)):

@@ -9,13 +9,17 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from closer.cursor.bounds import bounded
-from closer.cursor.frames import INNERMOST, Frame, Slot, shortest
+from closer.cursor.frames import INNERMOST, Frame, Path, Slot, shortest
 from closer.cursor.objects import Key, Object
 from closer.cursor.scans import unroll
 from closer.cursor.search import completions, plainly_at_least
 from closer.cursor.unique import identity
 from closer.errors import WorkLimitError, pointer_to
 from closer.limits import MAX_CLOSING_STEPS, MAX_REPLAY_STEPS, MAX_SMALLEST_BYTES
+from closer.rules import Node
+
+_NULL = b"null"
+_STAND_INS = 8
 
 
 class Repair(NamedTuple):
@@ -43,19 +47,26 @@ class Closed:
         return bounded(self._frame, steps, tuple[Repair, ...], repairs)
 
 
-def with_defaults(frame: Frame, used: list[range] | None = None) -> bytes:
-    """A completion in which each value not yet begun is its default, where that is valid.
+def completion(frame: Frame, defaults: bool, used: list[range]) -> bytes:
+    """The shortest completion, with a better value in place of some that are not yet begun.
 
-    Defaults are a courtesy. If the steps run out, the rest is written without them.
-    `used` is told where each one went.
+    With `defaults`, that is the value's default where it is valid, and `used` is told where each
+    one went. A `null` that rests on `nullable` gives way to any other value. Both are a courtesy:
+    if the steps run out, the rest is written without them.
     """
     written = bytearray()
     plan, at = shortest(frame), 0
+    if not defaults and _NULL not in plan:
+        return plan
     allowance = MAX_SMALLEST_BYTES
+    opened: dict[Node, Path] = {}
     with suppress(WorkLimitError):
         while at < len(plan):
             slot = _begun_by(frame, plan[at])
-            for text in _defaults(slot) if slot else ():
+            better = [(text, True) for text in _defaults(slot)] if slot and defaults else []
+            if slot and plan.startswith(_NULL, at) and _shuns_null(slot, opened):
+                better += [(text, False) for text in _other_than_null(slot)]
+            for text, is_default in better:
                 fed = frame.feed(text) if len(text) <= allowance else None
                 after = fed and fed.settle()
                 if slot is None or after is None:
@@ -63,17 +74,41 @@ def with_defaults(frame: Frame, used: list[range] | None = None) -> bytes:
                 allowance -= len(text) + len(plan) // 64  # Planning again is not free either.
                 onward = shortest(after)
                 # An item that leaves as much to write as before would be added again and again.
-                if len(onward) < len(plan) - at or _under_named_key(slot):
-                    if used is not None:
-                        used.append(range(len(written), len(written) + len(text)))
-                    written += text
-                    frame, plan, at = after, onward, 0
-                    break
+                if len(onward) >= len(plan) - at and not _under_named_key(slot):
+                    continue
+                if is_default:
+                    used.append(range(len(written), len(written) + len(text)))
+                elif text[0] in b"{[":  # Its members may need better values too.
+                    opened.update((node, slot.path) for node, _ in slot.options)
+                    text, after = text[:1], _step(frame, text[0])
+                    onward = shortest(after)
+                written += text
+                frame, plan, at = after, onward, 0
+                break
             else:
                 frame = _step(frame, plan[at])
                 written.append(plan[at])
                 at += 1
     return bytes(written) + plan[at:]
+
+
+def _shuns_null(slot: Slot, opened: dict[Node, Path]) -> bool:
+    """Not within a container that stands in for the same node's `null`: a recursion must end."""
+    nodes = [node for node, _ in slot.options]
+    around = (opened[node] for node in nodes if node in opened)
+    recurs = any(slot.path[: len(path)] == path for path in around)
+    return not recurs and any(node.shuns_null for node in nodes)
+
+
+def _other_than_null(slot: Slot) -> list[bytes]:
+    """A few of the smallest values, since uniqueItems may have used some up."""
+    texts: list[bytes] = []
+    for rule in slot.rules:
+        if scan := slot.syntax.scans.get(rule):
+            texts += islice(scan.endings(), _STAND_INS)
+        else:
+            texts.append(slot.syntax.smallest[rule].text)
+    return sorted((text for text in texts if text != _NULL), key=len)
 
 
 def _under_named_key(slot: Slot) -> bool:
@@ -87,7 +122,8 @@ def _defaults(slot: Slot) -> Iterator[bytes]:
     separators = (slot.syntax.comma.decode(), slot.syntax.colon.decode())
     for node, _ in slot.options:
         for default in node.defaults:
-            yield json.dumps(default, ensure_ascii=False, separators=separators).encode()
+            if default is not None or not node.shuns_null:
+                yield json.dumps(default, ensure_ascii=False, separators=separators).encode()
 
 
 def _repairs(frame: Frame, suffix: bytes) -> Iterator[Repair]:

@@ -4,9 +4,9 @@ from functools import lru_cache, partial
 
 from closer import work
 from closer.cursor.bounds import bounded, schema_pointer
-from closer.cursor.closing import Closed, with_defaults
+from closer.cursor.closing import Closed, completion
 from closer.cursor.decisions import Decision, decision_at, may_decide
-from closer.cursor.frames import End, Frame, Place, shortest
+from closer.cursor.frames import End, Frame, Place
 from closer.cursor.scans import Rope, bytes_in, unroll
 from closer.errors import WorkLimitError
 from closer.limits import MAX_BYTE_STEPS, MAX_CLOSING_STEPS
@@ -82,9 +82,10 @@ class Cursor:
         """Finish the document with the fewest bytes, leaving the cursor where it is.
 
         With `defaults`, a value that was not begun is the schema's default where that is valid.
+        Either way it is not a `null` that only `nullable` allows, if another value will do.
         """
         used: list[range] = []
-        write = partial(with_defaults, used=used) if defaults else shortest
+        write = partial(completion, defaults=defaults, used=used)
         suffix = bounded(self._frame, MAX_CLOSING_STEPS, write, self._frame)
         return Closed((unroll(self._fed) + suffix).decode(), suffix, self._frame, tuple(used))
 

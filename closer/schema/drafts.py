@@ -70,6 +70,11 @@ def modernise(keywords: dict[str, Any]) -> None:
             required[name] = list(dict.fromkeys(required.get(name, []) + dependency))
         else:
             keywords.setdefault("dependentSchemas", {})[name] = dependency
-    # OpenAPI 3.0.3: `nullable` widens the `type` beside it, and nothing else.
-    if keywords.pop("nullable", False) and "null" not in keywords.get("type", ["null"]):
+
+
+def apply_nullable(keywords: dict[str, Any]) -> bool:
+    """OpenAPI 3.0.3: `nullable` widens the `type` beside it, and nothing else. True if it did."""
+    widens = keywords.pop("nullable", False) and "null" not in keywords.get("type", ["null"])
+    if widens:
         keywords["type"] = [*keywords["type"], "null"]
+    return bool(widens)

@@ -110,6 +110,7 @@ class Reader:
             elif keyword != "format" or held in FORMATS:
                 keywords[keyword] = held
         drafts.modernise(keywords)
+        subschema.nullable = drafts.apply_nullable(keywords)
 
     def _value(self, keyword: str, value: Any, location: Location, scope: Scope) -> Any:
         def require(fits: bool, wanted: str) -> None:

@@ -36,6 +36,7 @@ class Subschema:
     keywords: dict[str, Any] = field(default_factory=dict)
     never: bool = False  # The schema `false`.
     default: tuple[Any, ...] = ()  # Empty, or the one value.
+    nullable: bool = False  # Its `type` has `null` only because of OpenAPI's keyword.
 
     @cached_property
     def flat(self) -> bool:

@@ -1,5 +1,6 @@
 import json
 
+import jsonschema_rs
 import pytest
 
 import closer
@@ -116,6 +117,75 @@ def test_defaults_are_used_where_they_are_valid():
 def test_a_default_is_not_used_where_it_would_never_finish_the_array():
     schema = {"items": {"default": 0}, "contains": {"type": "null"}}
     assert generating(schema, "[").close(defaults=True).text == "[null]"
+
+
+def requiring(**properties):
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+DAY = {"type": "string", "format": "date", "nullable": True}
+
+
+@pytest.mark.parametrize("defaults", [False, True])
+@pytest.mark.parametrize(
+    "value",
+    [
+        DAY,
+        DAY | {"default": None},
+        {"allOf": [DAY]},
+        {"anyOf": [DAY, {"const": "never"}]},
+        {"type": "boolean", "nullable": True, "const": False},
+        {"type": "string", "nullable": True, "enum": ["pending", None]},
+        {"type": "integer", "nullable": True, "minimum": 123456},
+        {"type": "array", "items": DAY, "minItems": 2, "nullable": True},
+        {"type": "array", "items": DAY, "minItems": 3, "uniqueItems": True},
+        requiring(start=DAY, inner=requiring(end=DAY) | {"nullable": True}) | {"nullable": True},
+    ],
+)
+def test_closing_invents_no_null_that_only_nullable_allows(value, defaults):
+    schema = requiring(a=value, b=value)
+    for cursor in (generating(schema), closer.compile(schema).cursor()):
+        closed = cursor.close(defaults=defaults)
+        jsonschema_rs.validate(schema, json.loads(closed.text), validate_formats=True)
+
+
+def test_a_null_that_was_begun_or_that_the_type_lists_is_kept():
+    assert generating(requiring(a=DAY), '{"a": n').close().text == '{"a": null}'
+    listed = DAY | {"type": ["string", "null"]}
+    assert generating(requiring(a=listed)).close().text == '{"a": null}'
+    closed = generating(requiring(a=DAY), '{"a": ').close(defaults=True)
+    assert (closed.repairs[0], closed.defaults) == (("/a", "filled"), ())
+
+
+def test_null_stays_where_nothing_else_ends_the_value():
+    chain = requiring(next={"$ref": "#"}) | {"nullable": True}
+    assert generating(chain, "{").close().text == '{"next": {"next": null}}'
+    needs_null = {"type": "array", "items": DAY, "contains": {"type": "null"}}
+    assert generating(needs_null).close().text == "[null]"
+
+
+@pytest.mark.parametrize(
+    ("options", "takes_keys"),
+    [
+        ({"type": "object", "properties": {}}, True),
+        ({"type": "object", "properties": {}, "required": ["size"]}, True),
+        ({"anyOf": [{"properties": {}}, {"type": "null"}]}, True),
+        ({"properties": {}, "additionalProperties": False}, False),
+        ({"allOf": [{"properties": {}}, {"properties": {"size": {}}}]}, False),
+    ],
+)
+def test_a_nested_object_with_empty_properties_is_free_form(options, takes_keys):
+    cursor = generating(requiring(options=options), '{"options": {')
+    assert cursor.feed(b'"shelf": "top"') == takes_keys
+
+
+def test_empty_properties_at_the_root_means_no_keys():
+    empty = {"type": "object", "properties": {}}
+    assert generating(empty).forced() == b"{}"
+    assert generating({"$ref": "#/$defs/none", "$defs": {"none": empty}}).forced() == b"{}"
+    either = {"anyOf": [empty, requiring(options=empty)]}
+    assert not generating(either).feed(b'{"shelf"')
+    assert generating(either).feed(b'{"options": {"shelf": 1}}')
 
 
 @pytest.mark.parametrize(
