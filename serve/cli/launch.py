@@ -19,6 +19,7 @@ from rich.console import Console
 from serve.cli.stopping import Stopper, stop_on_signals
 from serve.config import ServerConfig
 from serve.deploy.cluster import check_vacant, head_address, joined_ray, serve_listener
+from serve.deploy.listener import Listener, bind, shared_listener
 from serve.deploy.local import local_ray
 from serve.engine.flags import read_flags
 from serve.engine.platform import share_cores, uses_gpu
@@ -51,13 +52,7 @@ console = Console(markup=False, highlight=False, soft_wrap=True)
 
 
 def check_port(host: str, port: int) -> None:
-    try:
-        family = socket.getaddrinfo(host, port)[0][0]
-        socket.create_server((host, port), family=family).close()
-    except OSError as error:
-        raise StartupError(
-            f"cannot listen on {host} port {port}: {error.strerror}; change --host or --port"
-        ) from None
+    bind(host, port).close()
 
 
 def is_loopback(host: str) -> bool:
@@ -73,25 +68,26 @@ def launch(
 ) -> None:
     stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as running:
-        logs = None
+        logs, listener = None, None
         with _step("Joining Ray" if ray_address else "Starting Ray"):
             if ray_address:
                 running.enter_context(joined_ray(ray_address, verbose))
             else:
+                listener = running.enter_context(shared_listener(host, port))
                 _share_cores_among_models(config)
                 logs = running.enter_context(local_ray(verbose))
             stop_on_signals()  # Ray has put its own handler in place of ours.
         if logs:
             console.print(f"Logs are in {logs}")
             _check_gpus(config)
-        stopper = Stopper(config, _APP, owns_ray=not ray_address)
+        stopper = Stopper(config, _APP, owns_ray=not ray_address, listener=listener)
         running.callback(stopper.stop)
         with _step(f"Loading {', '.join(model.served_names[0] for model in config.models)}"):
             host, port = _listen(host, port, verbose, stopper)
             if is_loopback(host):
                 config = config.model_copy(update={"allow_unauthenticated": True})
             stopper.deployed = True
-            summary = _deploy(config, logs)
+            summary = _deploy(config, logs, listener)
         stopper.serving = True
         running.callback(console.print, "Stopping after the requests under way; Ctrl-C stops now")
         if ray_address and host in _EVERYWHERE:
@@ -153,17 +149,20 @@ def _listen(host: str, port: int, verbose: bool, stopper: Stopper) -> tuple[str,
         check_vacant(_APP)
         return listener
     stopper.started_serve = True
-    ray_serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port})
+    proxies = "Disabled" if stopper.listener else "HeadOnly"
+    ray_serve.start(proxy_location=proxies, http_options={"host": host, "port": port})
     return host, port
 
 
-def _deploy(config: ServerConfig, logs: Path | None) -> str:
+def _deploy(config: ServerConfig, logs: Path | None, listener: Listener | None) -> str:
     from ray import serve as ray_serve
 
     from serve.deploy.app import build_app
 
     try:
-        ray_serve.run(build_app(config), name=_APP)
+        ray_serve.run(
+            build_app(config, handover=listener.handover if listener else None), name=_APP
+        )
     except RuntimeError as error:
         deployments = ray_serve.status().applications[_APP].deployments.values()
         failures = (each.message for each in deployments if each.status == "DEPLOY_FAILED")

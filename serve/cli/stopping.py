@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 
 from serve.config import ServerConfig
+from serve.deploy.listener import Listener
 from serve.deploy.local import end_descendants
 
 _SILENCE_LIMIT_S = 40  # After 60 s without its head, Ray ends this process with no clean-up.
@@ -41,6 +42,7 @@ class Stopper:
     config: ServerConfig
     app: str
     owns_ray: bool
+    listener: Listener | None = None
     started_serve: bool = False
     deployed: bool = False
     serving: bool = False
@@ -66,7 +68,7 @@ class Stopper:
         from serve.deploy import drain
 
         if self.serving:
-            drain.drain(self.config, self.app, self._patient)
+            drain.drain(self.config, self.app, self.listener, self._patient)
         if self.deployed:
             drain.delete(self.app, self._patient)
         if self.started_serve and not self.owns_ray and not ray_serve.status().applications:

@@ -1,5 +1,6 @@
 """Builds the Ray Serve application from a config."""
 
+from pathlib import Path
 from typing import Any
 
 from ray import serve as ray_serve
@@ -9,18 +10,20 @@ from serve.deploy import options, versions
 from serve.deploy.grammars import Grammars
 from serve.deploy.ingress import Ingress
 from serve.deploy.replica import Replica
-from serve.deploy.routing import REPLICA_OPTIONS
 from serve.settings.models import deployment_names
 
 _NO_KEYS: dict[str, Any] = {"api_key": None, "more_api_keys": ()}
 _NO_REDIS = {"redis_url": None}
 
 
-def build_app(config: ServerConfig, replica: type = Replica) -> Any:
-    ingress = ray_serve.deployment(Ingress).options(**options.ingress_options(config))
+def build_app(config: ServerConfig, replica: type = Replica, handover: Path | None = None) -> Any:
+    """`handover` is that of a `Listener` on this machine, to take the place of Ray's proxy."""
+    chosen = options.ingress_options(config, proxied=not handover)
+    ingress = ray_serve.deployment(Ingress).options(**chosen)
     if replica is Replica:  # The versions know nothing of another class's code.
         versions.pin(ingress, versions.ingress_version(config))
-    return ingress.bind(config.model_copy(update=_NO_REDIS), *bind_models(config, replica))
+    own = config.model_copy(update=_NO_REDIS)
+    return ingress.bind(own, handover, *bind_models(config, replica))
 
 
 def bind_models(config: ServerConfig, replica: type = Replica) -> list[Any]:
@@ -32,9 +35,7 @@ def bind_models(config: ServerConfig, replica: type = Replica) -> list[Any]:
     def bind(model: ServerConfig, name: str) -> Any:
         flags = (*options.executor_flags(model), *model.engine_flags)
         own = model.model_copy(update=_NO_KEYS | _NO_REDIS | {"engine_flags": flags})
-        engines = ray_serve.deployment(replica).options(
-            name=name, **(options.replica_options(model) | REPLICA_OPTIONS)
-        )
+        engines = ray_serve.deployment(replica).options(name=name, **options.replica_options(model))
         if replica is Replica:
             versions.pin(engines, versions.replica_version(own))
         return engines.bind(own, grammars)

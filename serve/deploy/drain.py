@@ -1,5 +1,7 @@
 """Takes the application down without losing a request that it has accepted."""
 
+import asyncio
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +12,17 @@ from starlette.responses import JSONResponse
 
 from serve.config import ServerConfig
 from serve.deploy.app import bind_models
+from serve.deploy.listener import HttpServer, Listener
 from serve.deploy.metrics import discard_totals
 
 _POLL_S = 0.2
+_ERROR = {"message": "the server is stopping", "type": "server_error", "code": "stopping"}
+_NOTICE = JSONResponse({"type": "error", "error": _ERROR}, 503, {"Retry-After": "1"})
 
 
-def drain(config: ServerConfig, name: str, keep_waiting: Callable[[], bool]) -> None:
+def drain(
+    config: ServerConfig, name: str, listener: Listener | None, keep_waiting: Callable[[], bool]
+) -> None:
     """Ray would stop all deployments at once, and leave waiting requests with no replica.
 
     So the ingress goes first, and a notice takes its place until its last reply is sent."""
@@ -25,13 +32,10 @@ def drain(config: ServerConfig, name: str, keep_waiting: Callable[[], bool]) -> 
             pass
 
         async def __call__(self, _: Any) -> JSONResponse:
-            error = {
-                "message": "the server is stopping",
-                "type": "server_error",
-                "code": "stopping",
-            }
-            return JSONResponse({"type": "error", "error": error}, 503, {"Retry-After": "1"})
+            return _NOTICE
 
+    if listener:
+        threading.Thread(target=asyncio.run, args=[_give_notice(listener)], daemon=True).start()
     notice = ray_serve.deployment(
         Stopping,
         ray_actor_options={"num_cpus": 0},
@@ -50,6 +54,10 @@ def delete(name: str, keep_waiting: Callable[[], bool]) -> None:
     ray_serve.delete(name, _blocking=False)  # Blocking gives up after a minute.
     _wait_while(lambda: name in ray_serve.status().applications, keep_waiting)
     discard_totals(name)
+
+
+async def _give_notice(listener: Listener) -> None:
+    await HttpServer(_NOTICE, listener.http.dup()).serving
 
 
 def _has_ingress(name: str) -> bool:

@@ -1,7 +1,9 @@
 """The ingress deployment: the HTTP routes, in front of the replicas."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
@@ -10,32 +12,36 @@ from ray import serve as ray_serve
 from serve.config import ServerConfig
 from serve.deploy.account import Account, Books, log_refusal
 from serve.deploy.catalog import INGRESS_CPU
-from serve.deploy.link import Link
+from serve.deploy.discovery import ServeDiscovery
+from serve.deploy.listener import HttpServer, take_over
 from serve.deploy.metrics import FleetMeter
 from serve.deploy.node import with_secrets
+from serve.deploy.options import ONGOING
 from serve.deploy.outgoing import Outgoing
 from serve.deploy.relay import ask, relay
+from serve.deploy.router import Router
 from serve.errors import server_error
 from serve.events import Event, Failed, Warmed
 from serve.request import Request
 from serve.wire.api import create_api
 
+_PROBE_S = 0.5
+
 
 class Fleet:
-    """The routes' backend. `names` has the served names of each handle's model."""
+    """The routes' backend. It takes a handle for each model."""
 
-    def __init__(
-        self, handle: Any, *more_handles: Any, names: Sequence[Sequence[str]] = (("default",),)
-    ) -> None:
+    def __init__(self, models: Sequence[ServerConfig], handles: Sequence[Any]) -> None:
         self.meter = FleetMeter(eager=False)
-        self._models: list[tuple[Link, Books]] = []
-        self._by_name: dict[str | None, tuple[Link, Books]] = {}
-        for replicas, served in zip((handle, *more_handles), names, strict=True):
-            books = Books(served[0], self.meter)
+        self._models: list[tuple[Router, Books]] = []
+        self._by_name: dict[str | None, tuple[Router, Books]] = {}
+        for model, handle in zip(models, handles, strict=True):
+            books = Books(model.served_names[0], self.meter)
             self.meter.watch(books.metrics.queued, books.queued.__len__)
             self.meter.watch(books.metrics.running, books.running.__len__)
-            self._models.append((Link(replicas), books))
-            self._by_name |= dict.fromkeys(served, self._models[-1])
+            router = Router(ServeDiscovery(handle), model.max_running, model.max_queued)
+            self._models.append((router, books))
+            self._by_name |= dict.fromkeys(model.served_names, self._models[-1])
 
     def stream(self, request: Request) -> AsyncGenerator[list[Event], None]:
         return self._reply(request, buffered=False)
@@ -59,19 +65,25 @@ class Fleet:
 
     async def is_ready(self) -> bool:
         """One model that is down must not take the others out of service."""
-        for link, _ in self._models:
-            if await link.has_replica():
-                return True
-        return False
+        if not self._has_replica():  # One may be starting to serve at this moment.
+            await asyncio.sleep(_PROBE_S)
+        return self._has_replica()
 
-    def _model(self, request: Request) -> tuple[Link, Books]:
+    @property
+    def ongoing(self) -> int:
+        return sum(len(books.queued) + len(books.running) for _, books in self._models)
+
+    def _has_replica(self) -> bool:
+        return any(router.has_replica for router, _ in self._models)
+
+    def _model(self, request: Request) -> tuple[Router, Books]:
         return self._by_name.get(request.model, self._models[0])
 
     async def _reply(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
-        link, books = self._model(request)
+        router, books = self._model(request)
         account = Account(books, request)
         try:
-            async with aclosing(relay(link, request, account, buffered)) as batches:
+            async with aclosing(relay(router, request, account, buffered)) as batches:
                 async for batch in batches:
                     yield batch
         except Exception:
@@ -84,13 +96,22 @@ class Fleet:
 
 @ray_serve.ingress()
 class Ingress:
-    def __init__(self, config: ServerConfig, replicas: Any, *more_replicas: Any) -> None:
-        """Takes a handle for each of `config.models`."""
+    def __init__(self, config: ServerConfig, handover: Path | None, *handles: Any) -> None:
+        """With a `handover` it serves HTTP itself. Without, Ray Serve brings it the requests."""
         config = with_secrets(config)
-        fleet = Fleet(replicas, *more_replicas, names=[each.served_names for each in config.models])
+        fleet = self._fleet = Fleet(config.models, handles)
         self._api = create_api(config, fleet, log_refusal)
-        self._api.add_middleware(Outgoing, meter=fleet.meter)
+        self._api.add_middleware(Outgoing, meter=fleet.meter, proxied=not handover)
+        self._http = HttpServer(self._api, take_over(handover)) if handover else None
         fleet.meter.send_soon()
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._api
+
+    async def record_autoscaling_stats(self) -> dict[str, int]:
+        return {ONGOING: self._fleet.ongoing}
+
+    async def __del__(self) -> None:
+        """Ray Serve awaits this for up to `drain_seconds`."""
+        if http := getattr(self, "_http", None):
+            await http.drain()

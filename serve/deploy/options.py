@@ -10,14 +10,19 @@ from serve.errors import StartupError
 
 Options = dict[str, Any]
 
-# The bound on load is the replicas'. Behind one here, a 429 or /health would have to wait.
+# The bound on load is the router's. Behind one here, a 429 or /health would have to wait.
 _UNBOUNDED = 100_000
 
+ONGOING = "ongoing"
 
-def ingress_options(config: ServerConfig) -> Options:
+
+def ingress_options(config: ServerConfig, proxied: bool) -> Options:
+    scaling = _scaling(config.ingress_replicas, config.ingress_autoscaling)
+    if "autoscaling_config" in scaling and not proxied:
+        scaling["autoscaling_config"]["policy"] = {"policy_function": by_reported_load}
     return {
         **_common(config),
-        **_scaling(config.ingress_replicas, config.ingress_autoscaling),
+        **scaling,
         "ray_actor_options": _actor(config.ingress_placement),
     }
 
@@ -35,8 +40,6 @@ def replica_options(config: ServerConfig) -> Options:
         **_common(config),
         **_scaling(config.replicas, config.autoscaling),
         **_engine_placement(config),
-        "max_ongoing_requests": config.max_running,
-        "max_queued_requests": config.max_queued,
         "max_surge_percent": config.surge_percent,
         # On this machine, a model that did not load will not load next time.
         **({} if config.on_cluster else {"max_constructor_retry_count": 1}),
@@ -47,6 +50,13 @@ def executor_flags(config: ModelConfig) -> tuple[str, ...]:
     """In a placement group vLLM would turn to its Ray executor, which wants a bundle per GPU."""
     chosen = read_flags(config.engine_flags).distributed_executor_backend
     return ("--distributed-executor-backend=mp",) if _gpus(config) > 1 and not chosen else ()
+
+
+def by_reported_load(context: Any) -> tuple[float, dict[str, Any]]:
+    """Ray's own autoscaling policy, for ingresses whose requests Ray does not see."""
+    if not (reported := (context.aggregated_metrics or {}).get(ONGOING)):
+        return context.target_num_replicas, {}
+    return sum(reported.values()) / context.config.get_target_ongoing_requests(), {}
 
 
 def _common(config: ServerConfig) -> Options:

@@ -1,4 +1,4 @@
-"""The last look at each response, on its way to Ray's proxy."""
+"""The last look at each response, on its way to the client."""
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -7,9 +7,10 @@ from serve.deploy.catalog import responses
 
 
 class Outgoing:
-    def __init__(self, app: ASGIApp, meter: Meter) -> None:
+    def __init__(self, app: ASGIApp, meter: Meter, proxied: bool) -> None:
         self._app = app
         self._meter = meter
+        self._proxied = proxied
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         uncounted = "/v1/" in scope.get("path", "")
@@ -20,9 +21,9 @@ class Outgoing:
                 if uncounted:
                     self._meter(responses(message["status"]), 1)
                 uncounted = False
-                # The proxy adds this one, and a client would read the two as "id, id".
-                headers = [pair for pair in message["headers"] if pair[0] != b"x-request-id"]
-                message = {**message, "headers": headers}
+                if self._proxied:  # Ray adds this one, and a client would read "id, id".
+                    headers = [pair for pair in message["headers"] if pair[0] != b"x-request-id"]
+                    message = {**message, "headers": headers}
             await send(message)
 
         try:

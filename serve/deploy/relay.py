@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from serve.deploy.account import Account
 from serve.deploy.progress import Progress
+from serve.deploy.rpc.messages import Method
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started
 from serve.request import Request
@@ -28,7 +29,7 @@ class QueueFullError(Exception):
 class Replicas(Protocol):
     def stream(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]: ...
 
-    async def call(self, method: str, request: Request) -> Any: ...
+    async def call(self, method: Method, request: Request) -> Any: ...
 
 
 async def relay(
@@ -83,7 +84,7 @@ async def relay(
         yield held
 
 
-async def ask(replicas: Replicas, method: str, request: Request) -> Any:
+async def ask(replicas: Replicas, method: Method, request: Request) -> Any:
     """For a call that has one answer, and can be made again from the start."""
     try:
         async with asyncio.timeout_at(_backstop(request)):

@@ -13,14 +13,15 @@ from serve.config import ServerConfig
 from serve.deploy.catalog import REPLICA_CPU, ModelMetrics
 from serve.deploy.metrics import FleetMeter
 from serve.deploy.node import mark_warm, prepare_replica
-from serve.deploy.pacing import paced
+from serve.deploy.rpc.channel import Address
+from serve.deploy.rpc.messages import Method
+from serve.deploy.rpc.server import RpcServer
 from serve.errors import ApiError, StartupError
-from serve.events import Event, Failed, Warmed
+from serve.events import Failed
 from serve.request import Message, Request, Sampling
 
 logger = logging.getLogger("ray.serve")
 
-_REST_S = 0.05  # Between two batches of a stream.
 _WATCH_PERIOD_S = 0.5
 _WARM_UP = Request(
     messages=(Message("user", "Hi"),),
@@ -72,6 +73,8 @@ class Replica:
         self._meter.watch(metrics.replicas, lambda: 1)
         self._meter.watch(metrics.slots, lambda: engine.held)
         self._meter.send_soon()
+        self._rpc = RpcServer(self._answer)
+        self._address = await self._rpc.start(ray.util.get_node_ip_address())
         self._watching = asyncio.create_task(self._watch_engine())
         if config.warm_file:
             mark_warm(config.warm_file)
@@ -81,29 +84,28 @@ class Replica:
 
         return VllmEngine(config)
 
-    async def stream(
-        self, request: Request, buffered: bool = False
-    ) -> AsyncGenerator[list[Event], None]:
-        events = self._responder.respond(request)
-        async with aclosing(paced(events, None if buffered else _REST_S)) as batches:
-            async for batch in batches:
-                if isinstance(batch[-1], Failed):
-                    await self._stall_if_dead()
-                yield batch
-        self._meter.count_cpu(REPLICA_CPU)
-        self._meter.send_soon()
+    async def address(self) -> Address:
+        """Requests come in there, and not through Ray."""
+        return self._address
 
-    async def complete(self, request: Request) -> list[Event]:
-        async with aclosing(self.stream(request)) as batches:
-            return [event async for batch in batches for event in batch]
+    async def _answer(self, method: Method, request: Request) -> AsyncGenerator[list[Any], None]:
+        if method == "warm":
+            yield [await self._responder.warm(request)]
+        elif method == "count_tokens":
+            yield [await self._count_tokens(request)]
+        else:
+            async with aclosing(self._responder.respond(request)) as batches:
+                async for batch in batches:
+                    if isinstance(batch[-1], Failed):
+                        await self._stall_if_dead()
+                    yield batch
+            self._meter.count_cpu(REPLICA_CPU)
+            self._meter.send_soon()
 
-    async def warm(self, request: Request) -> list[Warmed | Failed]:
-        return await self._responder.warm(request)
-
-    async def count_tokens(self, request: Request) -> int | Failed:
+    async def _count_tokens(self, request: Request) -> int | Failed:
         try:
             return await self._responder.count_tokens(request)
-        except ApiError as error:  # If raised, Ray would log it, and it may quote the prompt.
+        except ApiError as error:  # If raised, it would be logged, and it may quote the prompt.
             return Failed(error)
 
     async def summary(self) -> str:
@@ -113,27 +115,29 @@ class Replica:
         await self._engine.check_health()
 
     async def _watch_engine(self) -> None:
-        """Ends the replica with its engine. Ray would wait for three failed health checks, and
-        meanwhile favour it, since it answers so quickly. Routers drop a dead actor at once."""
+        """Ends the replica with its engine. Ray would wait for three failed health checks."""
         with suppress(Exception):
             while True:
                 await self.check_health()
                 await asyncio.sleep(_WATCH_PERIOD_S)
         logger.error("The engine is dead. This replica ends, and Ray Serve starts another.")
+        self._rpc.close()
         try:
             await asyncio.to_thread(self._engine.shutdown)
         finally:
             ray.kill(ray.get_runtime_context().current_actor)
 
     async def _stall_if_dead(self) -> None:
-        """A dead engine's error is not passed on: the ingress sees the replica die, and resumes."""
+        """A dead engine's error is not passed on: the ingress loses the replica, and resumes."""
         try:
             await self.check_health()
         except Exception:
             await asyncio.Event().wait()
 
-    def __del__(self) -> None:
+    async def __del__(self) -> None:
+        """Ray Serve awaits this for up to `drain_seconds`."""
         if hasattr(self, "_watching"):
-            self._watching.get_loop().call_soon_threadsafe(self._watching.cancel)
+            await self._rpc.drain()
+            self._watching.cancel()
         if hasattr(self, "_engine"):
             self._engine.shutdown()

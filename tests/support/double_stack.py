@@ -1,13 +1,14 @@
 """Serves the whole application on a private Ray, with the engine double in place of vLLM.
 
-It can also serve `/echo`, which is what Ray Serve costs with nothing of Callseal's in it.
+With `proxy` it serves through Ray's proxy, as on a cluster. There it can also serve `/echo`, which
+is what Ray Serve costs with nothing of Callseal's in it.
 """
 
 import asyncio
 import json
 import signal
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from tests.support.stack import Stack, started
@@ -66,9 +67,10 @@ def echo_app():
 
 
 def main(port, settings, *extras):
+    from serve.deploy.listener import shared_listener
     from serve.deploy.local import local_ray
 
-    with suppress(KeyboardInterrupt), local_ray(verbose=False) as logs:
+    with suppress(KeyboardInterrupt), local_ray(verbose=False) as logs, ExitStack() as running:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         from ray import serve
 
@@ -77,8 +79,13 @@ def main(port, settings, *extras):
         from tests.support.engine_double import DoubleReplica
 
         config = ServerConfig(**json.loads(settings))
-        serve.start(http_options={"host": "127.0.0.1", "port": int(port)})
-        serve.run(build_app(config, replica=DoubleReplica), name="callseal")
+        handover = None
+        if "proxy" in extras:
+            serve.start(http_options={"host": "127.0.0.1", "port": int(port)})
+        else:
+            handover = running.enter_context(shared_listener("127.0.0.1", int(port))).handover
+            serve.start(proxy_location="Disabled")
+        serve.run(build_app(config, DoubleReplica, handover), name="callseal")
         if "echo" in extras:
             serve.run(echo_app(), name="echo", route_prefix="/echo")
         print(f"{_READY}{logs}", flush=True)

@@ -36,7 +36,7 @@ def test_without_vllm_the_device_must_be_named(monkeypatch):
 
 def test_each_model_has_a_deployment_and_the_ingress_a_handle_to_each():
     found = deployments(TWO)
-    assert found["Ingress"].init_args[1:] == ("Replica", "Replica-b")
+    assert found["Ingress"].init_args[2:] == ("Replica", "Replica-b")
     assert [found[name].init_args[0].model for name in ("Replica", "Replica-b")] == ["a", "b"]
 
 

@@ -90,7 +90,7 @@ def test_warm_replicas_hold_the_lock_that_the_readiness_probe_tries(fleet):
     assert subprocess.run(probe).returncode == 1
 
 
-async def test_bad_bodies_get_a_4xx_through_rays_proxy_while_others_go_on(fleet):
+async def test_bad_bodies_get_a_4xx_while_others_go_on(fleet):
     path = "/v1/chat/completions"
     async with half_sent(fleet.url, path, "Content-Length: 100", b"{") as slow:
         async with half_sent(fleet.url, path, f"Content-Length: {2**30}", b"{") as oversized:

@@ -9,7 +9,6 @@ import pytest
 
 from serve.deploy import relay as relay_module
 from serve.deploy.account import Account, Books
-from serve.deploy.pacing import paced
 from serve.deploy.relay import ATTEMPTS, QueueFullError, ReplicaLostError, ask, relay
 from serve.errors import ApiError, server_error
 from serve.events import (
@@ -202,24 +201,3 @@ async def test_a_failure_of_the_servers_own_is_logged_with_its_cause(caplog):
     await Replicas([START, Failed(server_error("the engine dropped the request"))]).reply()
     logger.removeHandler(caplog.handler)
     assert 'error="the engine dropped the request"' in caplog.text
-
-
-async def test_pacing_sends_the_start_the_first_output_and_the_end_at_once():
-    events = [START, OPEN, *(Arguments(0, 0, str(digit)) for digit in range(9)), END]
-
-    async def source():
-        for event in events:
-            yield [event]
-            await asyncio.sleep(0.001)
-
-    assert [batch async for batch in paced(source(), 3600)] == [[START], [OPEN], events[2:]]
-
-
-async def test_pacing_holds_output_only_for_a_while_and_closes_its_source():
-    replicas = Replicas([START, OPEN, Text(0, "a"), SILENCE])
-    batches, events = paced(replicas.stream(REQUEST, False), 0.01), []
-    while len(events) < 3:
-        events += await asyncio.wait_for(anext(batches), 60)
-    await batches.aclose()
-    await asyncio.sleep(0)
-    assert not replicas.open

@@ -203,7 +203,7 @@ async def test_a_tool_loop_in_each_client(granite_stack, client, stream):
     assert "porch" in answer.lower()
 
 
-async def test_bad_bodies_are_refused_through_the_proxy_while_others_go_on(granite_stack, http):
+async def test_bad_bodies_are_refused_while_others_go_on(granite_stack, http):
     too_large = Limits().body_bytes + 1
 
     async def chunks():
