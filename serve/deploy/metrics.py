@@ -34,9 +34,11 @@ class _TotalsActor(Totals):
         self._heard = True
         self._watch = asyncio.get_event_loop().create_task(self._end_when_abandoned())
 
-    async def report(self, samples: Samples, source: str, render: bool) -> bytes:
+    async def report(self, samples: Samples, engine: bytes, source: str, render: bool) -> bytes:
         self._heard = True
         self.add(samples, source)
+        if engine:
+            self.engines.add(engine, source)
         return self.render() if render else b""
 
     async def _end_when_abandoned(self) -> None:
@@ -68,6 +70,8 @@ class FleetMeter:
         self._source = uuid.uuid4().hex
         self._pending: Samples = []
         self._gauges: dict[Metric, Callable[[], float]] = {}
+        self._engine: Callable[[], bytes] | None = None
+        self._engine_due = 0.0
         self._cpu_counted = 0.0
         self._due = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
@@ -79,6 +83,9 @@ class FleetMeter:
 
     def watch(self, gauge: Metric, read: Callable[[], float]) -> None:
         self._gauges[gauge] = read
+
+    def watch_engine(self, snapshot: Callable[[], bytes]) -> None:
+        self._engine = snapshot
 
     def count_cpu(self, metric: Metric) -> None:
         counted, self._cpu_counted = self._cpu_counted, time.process_time()
@@ -107,9 +114,14 @@ class FleetMeter:
         """Samples that cannot be delivered are lost, as are the totals that they were for."""
         samples, self._pending = self._pending, []
         samples += [(gauge, read()) for gauge, read in self._gauges.items()]
+        engine = b""
+        if self._engine and (now := time.monotonic()) >= self._engine_due:
+            engine, self._engine_due = self._engine(), now + _HEARTBEAT_S - _REST_S
         try:
             async with asyncio.timeout(_ANSWER_TIMEOUT_S):
-                text: bytes = await self._totals.report.remote(samples, self._source, render)
+                text: bytes = await self._totals.report.remote(
+                    samples, engine, self._source, render
+                )
                 return text
         except TimeoutError:
             pass

@@ -11,6 +11,7 @@ import ray
 from grammar_service.client import GrammarClient
 from serve.config import ServerConfig
 from serve.deploy.catalog import REPLICA_CPU, ModelMetrics
+from serve.deploy.engine_totals import Snapshots
 from serve.deploy.metrics import FleetMeter
 from serve.deploy.node import mark_warm, prepare_replica
 from serve.deploy.rpc.channel import Address
@@ -72,6 +73,7 @@ class Replica:
         metrics = ModelMetrics(config.served_names[0])
         self._meter.watch(metrics.replicas, lambda: 1)
         self._meter.watch(metrics.slots, lambda: engine.held)
+        self._meter.watch_engine(Snapshots(engine.metrics, config.served_names[0]))
         self._meter.send_soon()
         self._rpc = RpcServer(self._answer)
         self._address = await self._rpc.start(ray.util.get_node_ip_address())

@@ -10,6 +10,7 @@ from cachetools import TTLCache
 
 from grammar_service.metrics import Metric
 from serve.deploy.catalog import BUCKETS_S, SHARED, ModelMetrics
+from serve.deploy.engine_totals import EngineTotals
 
 SILENCE_S = 10  # After which a process is taken for dead, and its gauges no longer count.
 
@@ -24,6 +25,8 @@ class Totals:
         self._series: dict[Metric, Any] = {}
         self._levels: TTLCache[str, Samples] = TTLCache(2**16, SILENCE_S, clock)
         self._declare(SHARED)
+        self.engines = EngineTotals(SILENCE_S, clock)
+        self._registry.register(self.engines)
 
     def add(self, samples: Samples, source: str = "") -> None:
         """A gauge's sample replaces what the same source last said."""

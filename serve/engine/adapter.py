@@ -9,6 +9,7 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from serve.config import ServerConfig
+from serve.engine.metrics import StatLogger, engine_metrics
 from serve.engine.platform import default_flags
 from serve.engine.session import VllmSession
 from serve.engine.vocabulary import engine_vocabulary
@@ -73,7 +74,11 @@ class VllmEngine:
     def __init__(self, config: ServerConfig) -> None:
         flags = [f"--tensor-parallel-size={config.tensor_parallel_size}", *config.engine_flags]
         vllm_config = engine_config(config.model, flags)
-        self._llm = AsyncLLM.from_vllm_config(vllm_config, disable_log_stats=True)
+        # vLLM's statistics fail on more drafts than its speculative config allows.
+        counted = vllm_config.speculative_config or config.guess == "off"
+        self._llm = AsyncLLM.from_vllm_config(
+            vllm_config, disable_log_stats=True, stat_loggers=[StatLogger] if counted else None
+        )
         model_config = self._llm.model_config
         self._defaults = model_config.get_diff_sampling_param()
         self._jumps = config.jump != "off"
@@ -100,6 +105,9 @@ class VllmEngine:
     def held(self) -> int:
         """Sequences that are decoding, paused or waiting."""
         return int(self._llm.get_num_unfinished_requests())
+
+    def metrics(self) -> list[Any]:
+        return engine_metrics(self._llm)
 
     async def check_health(self) -> None:
         await self._llm.check_health()

@@ -8,8 +8,10 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from serve.deploy.catalog import ModelMetrics
+from serve.deploy.engine_totals import Snapshots
 from serve.deploy.totals import Totals
 from tests.k8s.programs import K8S, ROOT, run
+from tests.support.vllm_metrics import stat_logger
 
 MONITORING = K8S / "monitoring"
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
@@ -22,6 +24,7 @@ TARGET = {"job": "callseal", "service": "callseal-blue"}
 def exposed():
     totals = Totals()
     totals.add([(ModelMetrics("granite").replicas, 1)])
+    totals.engines.add(Snapshots(stat_logger().families, "granite")(), "a replica")
     families = text_string_to_metric_families(totals.render().decode())
     samples = [(s.name, s.labels | TARGET) for family in families for s in family.samples]
     return [("up", TARGET), *samples]
@@ -59,6 +62,7 @@ HEALTHY = [
     (named("callseal_tokens_total"), rising(10000)),
     (named("callseal_cursor_rejections_total"), rising(10)),
     (named("callseal_retries_total"), "0x44 30x15"),  # One replica was lost.
+    (lambda name, _: name.startswith("vllm:spec_decode"), rising(1000)),
     (lambda name, _: name.endswith("_bucket"), rising(1000)),
     (lambda *_: True, level(0)),
 ]
@@ -137,7 +141,7 @@ def test_every_metric_label_and_value_that_is_named_exists():
     uses = [panel["expr"] + panel["legendFormat"] for panel in PANELS]
     uses += [rule["expr"] + rule["annotations"]["summary"] for rule in RULES.values()]
     for text in uses:
-        selectors = re.findall(r"\b(callseal_\w+|up)\b(\{[^{}]*\})?", text)
+        selectors = re.findall(r"\b(callseal_\w+|vllm:\w+|up)\b(\{[^{}]*\})?", text)
         groupings = ", ".join(re.findall(r"\b(?:by|on) \((.*?)\)", text))
         shown = " ".join(re.findall(r"\{\{ ?(?:\$labels\.)?(\w+)", text))
         assert selectors
@@ -146,5 +150,5 @@ def test_every_metric_label_and_value_that_is_named_exists():
             assert series, text
             assert set(re.findall(r"\w+", f"{groupings} {shown}")) <= series[0].keys(), text
             for label, values in re.findall(r'(\w+)[=!~]+"(.*?)"', matchers):
-                known = {labels[label] for labels in series} | {f"${label}"}
+                known = {labels[label] for labels in series} | {f"${label.removesuffix('_name')}"}
                 assert set(values.split("|")) <= known, text

@@ -9,6 +9,8 @@ import json
 from functools import lru_cache
 from pathlib import Path
 
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
 from serve.decode.engine import Sampled
 from serve.deploy.replica import Replica
 
@@ -39,6 +41,7 @@ class DoubleEngine:
         self.sessions = set()
         self.seen = set()
         self.dead = False
+        self.prompt_tokens = 0
 
     @property
     def held(self):
@@ -48,7 +51,14 @@ class DoubleEngine:
         pass
 
     def open(self, prompt, cache_salt, jumps=True):
+        self.prompt_tokens += len(prompt)
         return DoubleSession(self, prompt)
+
+    def metrics(self):
+        return [
+            GaugeMetricFamily("vllm:num_requests_running", "", self.held),
+            CounterMetricFamily("vllm:prompt_tokens", "", self.prompt_tokens),
+        ]
 
     async def check_health(self):
         if self.dead:

@@ -9,6 +9,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -60,9 +61,13 @@ def observe(model, folder):
     socket.socket(type=socket.SOCK_DGRAM).sendto(b"is the capture working?", (GATEWAY, 9))
     os.environ.pop("HF_HUB_OFFLINE", None)
 
-    with serving(model, folder, "--jump", "off", "--on-truncation", "close") as stack:
+    with serving(
+        model, folder, "--jump", "off", "--guess", "off", "--on-truncation", "close"
+    ) as stack:
         body = {"messages": user("Weather?"), "tools": [WEATHER], "tool_choice": "required"}
         replies = [stack.buffered(**body, max_tokens=budget) for budget in (1, 3, 16)]
+        stack.wait_until(lambda: "vllm:" in stack.http.get("/metrics").text)
+        time.sleep(3)  # The engine's counts leave once a second.
         exposed = {
             listener.laddr.port
             for listener in psutil.net_connections("inet")
@@ -72,6 +77,7 @@ def observe(model, folder):
         report = {
             "replies": replies,
             "exposed": {port: answer_to_a_stranger(port) for port in exposed},
+            "metrics": stack.http.get("/metrics").text,
             "exit_status": stack.stop(),
             "left_behind": [process.name() for process in stack.processes()],
             "log": stack.log.read_text(),

@@ -45,6 +45,10 @@ async def fleet(server):
         await until(lambda gauge=gauge: model_metric(server, gauge) == 0)
 
 
+def vllm_metric(stack, name):
+    return stack.metric(f'vllm:{name}{{model_name="double"}}')
+
+
 def words(count, first="a"):
     return first + " word" * count
 
@@ -121,6 +125,7 @@ async def test_past_the_queue_is_a_429_while_health_answers_and_leaving_frees_ev
     cancelled = model_metric(fleet, "requests_total", outcome="cancelled")
     running = await fill(fleet)
     await until(lambda: model_metric(fleet, "engine_slots") == 2 * RUNNING)
+    await until(lambda: vllm_metric(fleet, "num_requests_running") == 2 * RUNNING)
     waiting = [Stream(fleet.url, **note("queued")) for _ in range(QUEUED)]
     await until(lambda: model_metric(fleet, "queued_requests") == QUEUED)
 
@@ -171,10 +176,12 @@ async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fle
     # A replica is in the metrics a moment before the controller says that it has started.
     await until(lambda: all(f"(PID: {replica.pid})" in fleet.logs() for replica in old))
     await asyncio.sleep(1)
+    prompts = vllm_metric(fleet, "prompt_tokens_total")
     poison = Stream(fleet.url, **note("a", KILLS_ENGINE))
     await until(lambda: fleet.http.get("/health").status_code == 503)
     poison.task.cancel()
     (waiting,) = await ended([Stream(fleet.url, **note("patient"))])
     assert calls_of(waiting.reply["choices"][0]) == [("note", {"text": "patient"})]
     assert fleet.http.get("/health").status_code == 200
+    assert vllm_metric(fleet, "prompt_tokens_total") >= prompts > 0
     assert not old & set(fleet.named(REPLICA))
