@@ -51,6 +51,12 @@ spec:
               env:
                 # It serves no request, and the sooner it ends the sooner it is replaced.
                 - {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "0"}
+                # HAProxy and the ingress together take far less CPU than with Ray's Python proxy.
+                - &haproxy {name: RAY_SERVE_ENABLE_HA_PROXY, value: "1"}
+                # It reloads when ingresses come or go, and would cut older replies after 120 s.
+                - &reload {name: RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S, value: "900"}
+                - &export {name: RAY_SERVE_METRICS_EXPORT_INTERVAL_MS, value: "5000"}
+                - &control {name: RAY_SERVE_CONTROL_LOOP_INTERVAL_S, value: "0.5"}
               ports:
                 - {name: gcs-server, containerPort: 6379}
                 - {name: dashboard, containerPort: 8265}
@@ -111,6 +117,10 @@ spec:
                 env:
                   # Time for a successor to start, and then for the longest request to end.
                   - &drain {name: RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S, value: "900"}
+                  - *haproxy
+                  - *reload
+                  - *export
+                  - *control
                   - name: HF_TOKEN
                     valueFrom:
                       secretKeyRef: {name: huggingface, key: token, optional: true}
@@ -161,6 +171,10 @@ spec:
                 securityContext: *unprivileged
                 env:
                   - *drain
+                  - *haproxy
+                  - *reload
+                  - *export
+                  - *control
                   - name: CALLSEAL_API_KEY
                     valueFrom:
                       secretKeyRef: {name: callseal, key: api-key}
@@ -179,7 +193,7 @@ spec:
                 volumeMounts: *mounts
                 startupProbe: *started
                 livenessProbe: *alive
-                # Ray's proxy, which fails this as soon as its node begins to drain.
+                # HAProxy, which fails this as soon as its node begins to drain.
                 readinessProbe:
                   httpGet: {path: /-/healthz, port: serve}
                   timeoutSeconds: 5

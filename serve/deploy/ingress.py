@@ -20,6 +20,7 @@ from serve.deploy.options import ONGOING
 from serve.deploy.outgoing import Outgoing
 from serve.deploy.relay import ask, relay
 from serve.deploy.router import Router
+from serve.deploy.tuning import collect_garbage_less_often
 from serve.errors import server_error
 from serve.events import Event, Failed, Warmed
 from serve.request import Request
@@ -98,6 +99,7 @@ class Fleet:
 class Ingress:
     def __init__(self, config: ServerConfig, handover: Path | None, *handles: Any) -> None:
         """With a `handover` it serves HTTP itself. Without, Ray Serve brings it the requests."""
+        collect_garbage_less_often()
         config = with_secrets(config)
         fleet = self._fleet = Fleet(config.models, handles)
         self._api = create_api(config, fleet, log_refusal)

@@ -56,6 +56,8 @@ def local_ray(verbose: bool) -> Iterator[Path]:
                 runtime_env={"env_vars": {"HOME": home}},
             )
             os.environ["HOME"] = home
+            if not verbose:  # It polls every log file, only to pass the lines on to us.
+                ray._private.worker._global_node.kill_log_monitor()
             yield Path(context.address_info["session_dir"], "logs")
         finally:
             ray.shutdown()

@@ -17,6 +17,7 @@ from serve.deploy.node import mark_warm, prepare_replica
 from serve.deploy.rpc.channel import Address
 from serve.deploy.rpc.messages import Method
 from serve.deploy.rpc.server import RpcServer
+from serve.deploy.tuning import collect_garbage_less_often
 from serve.errors import ApiError, StartupError
 from serve.events import Failed
 from serve.request import Message, Request, Sampling
@@ -39,6 +40,7 @@ _WARM_UP = Request(
 
 class Replica:
     async def __init__(self, config: ServerConfig, grammars: Any) -> None:  # type: ignore[misc]
+        collect_garbage_less_often()
         config = await prepare_replica(config)
         # These import torch, which must find the process prepared.
         from serve.decode.responder import Responder

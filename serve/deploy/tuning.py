@@ -1,6 +1,6 @@
-"""Ray Serve's own settings, where its defaults spend CPU that Callseal has no use for.
+"""Settings of Ray and of Python, where the defaults spend CPU that Callseal has no use for."""
 
-Its gRPC transport is cheaper still, but takes minutes to notice that a replica's node is gone."""
+import gc
 
 EVERY_PROCESS = {"RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000"}
 
@@ -10,5 +10,19 @@ DEPLOYMENTS = EVERY_PROCESS | {
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }
 
-# On one machine, an idle controller takes its time from the model.
-LOCAL = EVERY_PROCESS | {"RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5"}
+# An idle controller takes its time from the model, or from the head's other work.
+EVERY_NODE = EVERY_PROCESS | {"RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.5"}
+
+# With one node and no dashboard, nobody reads these reports.
+LOCAL = EVERY_NODE | {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_gcs_pull_resource_loads_period_milliseconds": "10000",
+    "REPORTER_UPDATE_INTERVAL_MS": "60000",
+}
+
+
+def collect_garbage_less_often() -> None:
+    """At the default of 700 objects, each request's are scanned and promoted while it runs."""
+    gc.set_threshold(20_000)

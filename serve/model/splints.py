@@ -30,14 +30,19 @@ class Splints:
         insides = _any_of(s[1:-1] for s in spellings if s[0] in _BRACKETS and s[1:-1])
         self._inside = re.compile(rf"(?:{insides})(?:[>\]]|\Z)")
         self._unbracketed = re.compile(_any_of(s for s in spellings if s[0] not in _BRACKETS))
+        self._risky = re.compile(rf"{_any_of(_BRACKETS)}|{self._unbracketed.pattern}")
 
     def insert(self, value: Any) -> Any:
+        if isinstance(value, str):  # Few of a schema's many short strings need one.
+            needs_one = self._risky.search(value) or self._inside.match(value)
+            return self._insert_in_text(value) if needs_one else value
         if isinstance(value, dict):
             return {self.insert(key): self.insert(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.insert(item) for item in value]
-        if not isinstance(value, str):
-            return value
+        return value
+
+    def _insert_in_text(self, value: str) -> str:
         text = self._unbracketed.sub(lambda found: self._after_first(found[0]), value)
         # Every bracket, because a template may cut text out or add some and so finish a token.
         for bracket in _BRACKETS:

@@ -11,8 +11,10 @@ from ray.serve._private.api import call_user_app_builder_with_args_if_necessary
 from ray.serve._private.build_app import build_app
 from ray.serve.schema import ServeDeploySchema
 
+from serve.deploy import tuning
 from serve.deploy.builder import read_args
 from serve.settings.secrets import VARIABLES
+from tests.support.double_stack import PROXIES
 
 GROUPS = {"Ingress": "front", "Grammars": "front", "Replica": "engine"}
 
@@ -86,6 +88,14 @@ def test_a_pod_outlasts_rays_drain_which_outlasts_any_request(overlay, applicati
         replica = deployment._deployment_config.graceful_shutdown_timeout_s
         node = float(pod.env["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"])
         assert longest < replica < node < pod.spec["terminationGracePeriodSeconds"]
+
+
+def test_every_node_has_the_tuning_and_a_haproxy_that_outlasts_any_request(overlay, application):
+    longest = read_args(application.args).longest_drain
+    for name in "head", *overlay.groups:
+        env = overlay.pods[name].env
+        assert (tuning.EVERY_NODE | PROXIES["haproxy"]).items() <= env.items()
+        assert float(env["RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S"]) > longest
 
 
 def test_the_front_pods_are_given_the_secrets_that_callseal_reads(overlay, application):

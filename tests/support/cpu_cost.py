@@ -1,4 +1,4 @@
-"""CPU time per streamed call, by process, beside that of a bare Ray Serve echo."""
+"""CPU time per streamed call, by process."""
 
 import asyncio
 import json
@@ -22,10 +22,10 @@ BODY = {
 }
 _ROLES = {
     "ProxyActor": "proxy",
+    "HAProxy": "proxy",
+    "bin/haproxy": "proxy",
     ":Ingress": "ingress",
-    ":Echo": "ingress",
     ":Replica": "replica",
-    ":Chunks": "replica",
 }
 
 

@@ -1,4 +1,5 @@
 http_options: {host: 0.0.0.0, port: 8000}
+logging_config: {enable_access_log: false}  # The ingress logs each request itself.
 applications:
   - name: callseal
     route_prefix: /

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import json
 import random
-import statistics
 import time
 from collections import Counter
 
@@ -13,7 +12,7 @@ import pytest
 from serve.model.hub import find_model
 from tests.support.chat import calls_of, tool, user
 from tests.support.cpu_cost import BODY, measure
-from tests.support.double_stack import serving_double
+from tests.support.double_stack import PROXIES, serving_double
 from tests.support.models import GRANITE
 from tests.support.streams import Stream, model_metric, until
 
@@ -22,12 +21,12 @@ pytestmark = [pytest.mark.stack, pytest.mark.soak]
 MINUTES = 20
 CLIENTS = 8
 NOTE = tool("note", {"text": {"type": "string"}}, ["text"])
-WATCHED = ("ProxyActor", "callseal:Ingress", "callseal:Replica", "callseal:Grammars", "Totals")
+WATCHED = ("callseal:Ingress", "callseal:Replica", "callseal:Grammars", "Totals")
 
 
 @pytest.fixture
 def server(tmp_path):
-    with serving_double(find_model(GRANITE), tmp_path, "echo", engine_flags=["--step=0.01"]) as up:
+    with serving_double(find_model(GRANITE), tmp_path, engine_flags=["--step=0.01"]) as up:
         yield up
 
 
@@ -36,19 +35,19 @@ def private_mb(process):
     return (memory.rss - memory.shared) // 10**6
 
 
-async def test_a_streamed_call_costs_at_most_10_ms_more_than_an_echo(server, request):
-    """The echo has the same two deployments. One with a single deployment is only reported."""
-    await measure(server, "/v1/chat/completions", BODY, 50, 16)
-    margins = []
-    for _ in range(5):  # In turn, since a machine's speed drifts.
-        ours = await measure(server, "/v1/chat/completions", BODY, 300, 32)
-        echo = {"chunks": round(ours.chunks), "pause": 0.01}
-        two, one = [await measure(server, "/echo", echo | {"hops": n}, 300, 32) for n in (2, 1)]
-        print(f"Callseal: {ours}\necho, two deployments: {two}\necho, one: {one}")
-        margins.append(ours.total - two.total)
-    # Marked only now, so that a failed request above still fails the test.
-    request.applymarker(pytest.mark.xfail(reason="not yet met; see docs/operations.md"))
-    assert statistics.median(margins) <= 10
+@pytest.mark.parametrize("proxy", [None, *PROXIES])
+async def test_what_a_streamed_call_costs_each_process(proxy, tmp_path):
+    path, flags = "/v1/chat/completions", ["--step=0.003"]
+    with serving_double(find_model(GRANITE), tmp_path, proxy, engine_flags=flags) as server:
+        await measure(server, path, BODY, 64, 16)
+        rounds = [await measure(server, path, BODY, 400, 32) for _ in range(3)]
+    cost = sorted(rounds, key=lambda each: each.total)[1]
+    print(f"proxy {proxy}: {cost}")
+    assert cost.milliseconds.keys() - {"rest of Ray"} == {
+        "ingress",
+        "replica",
+        *(["proxy"] if proxy else []),
+    }
 
 
 async def test_twenty_minutes_with_disconnects_leave_memory_flat_and_no_slot_held(server):

@@ -1,0 +1,49 @@
+"""On a cluster, requests come through one of Ray's two proxies. With the engine double."""
+
+import asyncio
+
+import pytest
+
+from serve.model.hub import find_model
+from tests.support.chat import user
+from tests.support.double_stack import PROXIES, serving_double
+from tests.support.listening import half_sent
+from tests.support.models import GRANITE
+from tests.support.streams import Stream, ended, model_metric, until
+
+pytestmark = pytest.mark.stack
+
+PATH = "/v1/chat/completions"
+
+
+@pytest.fixture(scope="module", params=PROXIES)
+def server(request, tmp_path_factory):
+    settings = {"engine_flags": ["--step=0.05"], "limits": {"body_seconds": 2}}
+    folder = tmp_path_factory.mktemp("proxied")
+    with serving_double(find_model(GRANITE), folder, proxy=request.param, **settings) as stack:
+        yield stack
+
+
+async def test_a_stream_arrives_whole_and_has_one_id(server):
+    (stream,) = await ended([Stream(server.url, messages=user("⟦Hello there⟧"))])
+    assert stream.reply["choices"][0]["message"]["content"] == "Hello there"
+    assert stream.headers.getall("x-request-id") == stream.headers.getall("request-id")
+
+
+async def test_bad_bodies_get_a_4xx_while_others_go_on(server):
+    async with half_sent(server.url, PATH, "Content-Length: 100", b"{") as slow:
+        async with half_sent(server.url, PATH, f"Content-Length: {2**30}", b"{") as oversized:
+            assert (await oversized.answer())[0] == 413
+        for body in (b"[" * 100_000, b'{"a": "\xff"}'):
+            assert server.http.post(PATH, content=body).status_code == 400
+        assert server.post(messages=user("⟦Hi⟧")).status_code == 200
+        assert (await slow.answer())[0] == 408
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+async def test_a_client_that_leaves_frees_its_slot(server, streamed):
+    stream = Stream(server.url, messages=user(f"⟦{'word ' * 20_000}⟧"), stream=streamed)
+    await until(lambda: model_metric(server, "engine_slots") == 1)
+    stream.task.cancel()
+    async with asyncio.timeout(60):
+        await until(lambda: model_metric(server, "engine_slots") == 0)
