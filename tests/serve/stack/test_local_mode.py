@@ -68,7 +68,7 @@ async def test_sigterm_turns_new_requests_away_and_finishes_the_rest(random_mode
         engine.suspend()
         try:
             body = {"tools": [WEATHER], "tool_choice": "required", "max_tokens": 8}
-            stream = Stream(stack.url, messages=user("Hi"), **body)
+            stream = Stream(stack.url, messages=user("Hi"), on_truncation="close", **body)
             await until(lambda: stream.status)
             stack.process.terminate()
             await until(lambda: stack.named("callseal:Stopping"))
