@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import lru_cache
 
 from cachetools import LRUCache
 
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 AskService = Callable[[str, str, Vocabulary | None], Awaitable[Entry | None]]
 
 CACHE_BYTES = 64 * 2**20
+_KEYS_KEPT = 1024
 
 
 class GrammarClient:
@@ -24,6 +26,8 @@ class GrammarClient:
         self._vocabulary = vocabulary
         self.meter = meter
         self._cache: LRUCache[str, Entry] = LRUCache(CACHE_BYTES, lambda e: len(e.payload))
+        # Hashing a long grammar takes longer than the rest of a lookup.
+        self._key = lru_cache(_KEYS_KEPT)(self._find_key)
         self._flights: Flights[Entry] = Flights()
 
     def cached(self, ebnf: str) -> Entry | None:
@@ -52,5 +56,5 @@ class GrammarClient:
         assert entry is not None
         return entry
 
-    def _key(self, ebnf: str) -> str:
+    def _find_key(self, ebnf: str) -> str:
         return automaton_key(ebnf, self._vocabulary.fingerprint)

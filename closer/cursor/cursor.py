@@ -10,6 +10,7 @@ from closer.cursor.frames import End, Frame, Place
 from closer.cursor.scans import Rope, bytes_in, unroll
 from closer.errors import WorkLimitError
 from closer.limits import MAX_BYTE_STEPS, MAX_CLOSING_STEPS
+from closer.strings.spelling import QUOTE
 
 
 class Cursor:
@@ -62,6 +63,11 @@ class Cursor:
         """In the "gap" before a value, inside a "value", or just "after" one."""
         return self._frame.place
 
+    @property
+    def quoted(self) -> bool:
+        """Is this inside a string or a key?"""
+        return self._frame.quoted()
+
     def legal_bytes(self) -> bytes:
         """Each byte that `feed` would take next, in ascending order."""
         return _spell_out(bounded(self._frame, MAX_BYTE_STEPS, self._frame.mask))
@@ -69,6 +75,13 @@ class Cursor:
     def forced(self) -> bytes:
         """The run of bytes from here that are each the only legal one."""
         return bounded(self._frame, MAX_CLOSING_STEPS, _forced, self._frame)
+
+    def feed_forced_text(self, most: int) -> bytes:
+        """Inside a string or a key, advance over up to `most` forced bytes, short of any quote."""
+        frame, run = bounded(self._frame, MAX_CLOSING_STEPS, _forced_text, self._frame, most)
+        if run:
+            self._frame, self._fed = frame, (self._fed, run)
+        return run
 
     def decision(self) -> Decision | None:
         """The decision among the schema's branches that the next byte begins, if there is one.
@@ -103,6 +116,14 @@ def _forced(frame: Frame | None) -> bytes:
         run.append(mask.bit_length() - 1)
         frame = frame.step(run[-1])
     return bytes(run)
+
+
+def _forced_text(frame: Frame, most: int) -> tuple[Frame, bytes]:
+    run = bytearray()
+    while len(run) < most and (mask := frame.mask()).bit_count() == 1 and mask != 1 << QUOTE:
+        run.append(mask.bit_length() - 1)
+        frame = frame.step(run[-1]) or frame
+    return frame, bytes(run)
 
 
 def _complete(frame: Frame) -> bool:

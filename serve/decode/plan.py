@@ -8,13 +8,13 @@ from typing import Literal
 import closer
 from grammar_service.ebnf import to_ebnf
 from serve.config import TruncationPolicy
-from serve.decode.alphabet import SPARE
-from serve.decode.tagged.syntax import TagSyntax
-from serve.model.dialects import INDEX, Dialect, Thinking
+from serve.matching.codec import around_arguments
+from serve.matching.tags import TagSyntax
+from serve.model.dialects import Dialect, Thinking
 from serve.request import OnTruncation, Request
 from serve.schemas import CheckedSchema, check_schemas
 
-Stage = Literal["before", "inside", "after"]
+ThinkingStage = Literal["before", "inside", "after"]
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,9 @@ class Plan:
     tools: tuple[Target, ...]
     answer: Target | None
     pack: Callable[[str], bytes] = str.encode
-    """Spells the dialect's own text in the reply's alphabet."""
+    """Spells the dialect's own text in the reply's codec."""
     thinking: Thinking | None = None
-    stage: Stage = "after"
+    stage: ThinkingStage = "after"
     """Where the prompt leaves the model's thinking."""
     reserve: int = 0
     """The tokens that thinking must leave for a document."""
@@ -89,6 +89,10 @@ class Plan:
     def finishes(self) -> bool:
         """Whether the allowance applies, whichever document the model goes on to write."""
         return all(target.finishes for target in (*self.tools, self.answer) if target)
+
+    @property
+    def may_finish(self) -> bool:
+        return any(target.finishes for target in (*self.tools, self.answer) if target)
 
     @property
     def needs_document(self) -> bool:
@@ -130,14 +134,8 @@ def plan_reply(
     pack: Callable[[str], bytes] = str.encode,
 ) -> Plan:
     schemas = check_schemas(request)
-    # No token spans a marker, and an automaton must not depend on the call's index.
-    lead = SPARE.split(pack(dialect.before_arguments.rpartition(INDEX)[2]))[-1].decode()
-    tail = SPARE.split(pack(dialect.after_arguments))[0].decode()
-    syntax = None
-    if tags := dialect.tags:
-        texts = (tags.before_key, tags.before_value, tags.after_value, dialect.ending)
-        before_key, before_value, after_value, ending = map(pack, texts)
-        syntax = TagSyntax(before_key, before_value, after_value, ending, tags.python_literals)
+    lead, tail = (text.decode() for text in around_arguments(dialect, pack))
+    syntax = TagSyntax.of(dialect, pack)
     tools = tuple(
         Target(
             tool.name,

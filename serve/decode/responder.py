@@ -11,19 +11,21 @@ import closer
 from grammar_service.client import GrammarClient
 from serve.calibration import Calibration
 from serve.config import ReasoningPolicy, TruncationPolicy
-from serve.decode.choices.records import Recorder
-from serve.decode.engine import Engine
-from serve.decode.forced import ForcedTokens
-from serve.decode.loop import ChoiceDecoder
-from serve.decode.masks import TokenIndex
+from serve.decode.automata import TargetAutomata
+from serve.decode.choice import ChoiceDecoder
+from serve.decode.context import DecodeContext
+from serve.decode.engine import Engine, Prompt
+from serve.decode.guidance import Guidance, guidance_for
 from serve.decode.plan import Plan, plan_reply
 from serve.decode.resume import Unsent
 from serve.decode.sampling import tolerates_late_masks
-from serve.decode.supply import AutomatonSupply
+from serve.decode.scoring.records import Recorder
+from serve.decode.session import Session
 from serve.decode.thinking import stage_of
-from serve.decode.toolkit import Toolkit
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started, Unenforced, Warmed
+from serve.matching.jump import JumpForward
+from serve.matching.trie import TokenTrie
 from serve.model.prompt import Prompter
 from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.model.tokenizer import Tokenizer
@@ -48,9 +50,9 @@ class Responder:
         self._truncation = truncation
         self._calibration = calibration or Calibration()
         self._reasoning = reasoning or ReasoningPolicy()
-        index = TokenIndex(tokenizer.vocabulary)
-        forced = ForcedTokens(tokenizer, index, prompter.dialect, prompter.thinking)
-        self._kit = Toolkit(tokenizer, index, forced, AutomatonSupply(grammars))
+        trie = TokenTrie(tokenizer.vocabulary)
+        jump = JumpForward(tokenizer, trie, prompter.dialect, prompter.thinking)
+        self._context = DecodeContext(tokenizer, trie, jump, TargetAutomata(grammars))
 
     async def respond(self, request: Request) -> AsyncGenerator[list[Event], None]:
         """Each batch is whatever happened since the last, so a slow reader gets fewer."""
@@ -81,7 +83,7 @@ class Responder:
             return [Failed(error)]
         for target in plan.targets:
             try:
-                entry = await self._kit.automata.fetch(target)
+                entry = await self._context.automata.fetch(target)
                 outcomes.append(Warmed(target.tool, len(entry.pack())))
             except ApiError as error:
                 outcomes.append(Failed(error))
@@ -89,14 +91,14 @@ class Responder:
 
     async def _work(self, request: Request, emit: Callable[[Event], None]) -> None:
         try:
-            plan, prompt = await asyncio.to_thread(self._prepare, request)
-            emit(Started(len(prompt), _unenforced(plan)))
+            plan, guidance, prompt = await asyncio.to_thread(self._prepare, request)
+            emit(Started(len(prompt.tokens), _unenforced(plan)))
             async with asyncio.TaskGroup() as tasks:
                 # A reply that can go ahead of its automaton orders only the one that it uses.
                 ahead = () if tolerates_late_masks(request.sampling) else plan.targets
-                warming = tasks.create_task(self._kit.automata.prefetch(ahead))
+                warming = tasks.create_task(self._context.automata.prefetch(ahead))
                 choices = [
-                    tasks.create_task(self._decode(plan, prompt, choice, emit))
+                    tasks.create_task(self._decode(plan, guidance, prompt, choice, emit))
                     for choice in range(request.choices)
                     if not request.sent_of(choice).finished
                 ]
@@ -110,8 +112,8 @@ class Responder:
             logger.exception("Request %s failed.", request.id)
             emit(Failed(server_error("the replica failed on this request; its log has the cause")))
 
-    def _prepare(self, request: Request) -> tuple[Plan, list[int]]:
-        size = len(self._kit.tokenizer.vocabulary.tokens)
+    def _prepare(self, request: Request) -> tuple[Plan, Guidance, Prompt]:
+        size = len(self._context.tokenizer.vocabulary.tokens)
         for token in request.sampling.logit_bias:
             if token >= size:
                 message = f"logit_bias: token {token} is outside this model's vocabulary of {size}"
@@ -121,10 +123,11 @@ class Responder:
         thinking, preamble = self._prompter.thinking, self._reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
-        stage = stage_of(prompt, thinking, self._kit.forced.alphabet)
-        return replace(
-            plan, thinking=thinking, stage=stage, reserve=self._reasoning.reserve, preamble=preamble
-        ), prompt
+        codec, reserve = self._context.jump.codec, self._reasoning.reserve
+        stage = stage_of(prompt, thinking, codec)
+        plan = replace(plan, thinking=thinking, stage=stage, reserve=reserve, preamble=preamble)
+        guidance = guidance_for(plan, codec, request.guesses and self._engine.guesses)
+        return plan, guidance, Prompt(prompt, request.cache_salt)
 
     def _check_options(self, request: Request) -> None:
         allowed = self._reasoning.template_options
@@ -137,27 +140,32 @@ class Responder:
                 )
 
     def _plan(self, request: Request) -> Plan:
-        pack = self._kit.forced.alphabet.pack
+        pack = self._context.jump.codec.pack
         return plan_reply(request, self._prompter.dialect, self._truncation, pack)
 
     async def _decode(
-        self, plan: Plan, prompt: list[int], choice: int, emit: Callable[[Event], None]
+        self,
+        plan: Plan,
+        guidance: Guidance,
+        prompt: Prompt,
+        choice: int,
+        emit: Callable[[Event], None],
     ) -> None:
-        request, room = plan.request, self._prompter.context - len(prompt)
-        open_session = partial(self._engine.open, prompt, request.cache_salt)
+        request, room = plan.request, self._prompter.context - len(prompt.tokens)
         if request.sent:
             emit = Unsent(plan, request.sent_of(choice), emit)
-        if not request.jumps:
-            open_session = partial(open_session, jumps=False)
         async with asyncio.TaskGroup() as tasks:
             recorder = None
             if request.records:
-                index, calibration = self._kit.index, self._calibration
-                recorder = Recorder(plan, index, open_session, room, calibration, emit)
+                trie, open_session = self._context.trie, partial(Session, self._engine, prompt)
+                recorder = Recorder(plan, trie, open_session, room, self._calibration, emit)
                 tasks.create_task(recorder.run())
-            session = open_session()
+            jumps = request.jumps and self._engine.jumps
+            session = Session(self._engine, prompt, guidance.exits, jumps)
             try:
-                await ChoiceDecoder(self._kit, plan, session, room, choice, emit, recorder).run()
+                await ChoiceDecoder(
+                    self._context, plan, guidance, session, room, choice, emit, recorder
+                ).run()
             except ApiError:
                 if recorder:  # What was written ahead of the error is still the client's.
                     await session.close()

@@ -4,48 +4,54 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
-from serve.decode.choices.passage import Passage
+from serve.decode.budget import TokenBudget
+from serve.decode.constrained import ConstrainedDecoder
 from serve.decode.engine import Sampled
-from serve.decode.forced import ForcedTokens
-from serve.decode.ledger import Ledger
 from serve.decode.plan import Plan
-from serve.decode.stepper import Stepper
-from serve.decode.transcript import Transcript
+from serve.decode.scoring.prefix import ScoringPrefix
+from serve.decode.streamer import ToolCallStreamer
 from serve.errors import ApiError, server_error
 from serve.events import Arguments, CallOpened, Event, Finished, Text
+from serve.matching.jump import JumpForward
 from serve.request import Sent
 
 _TOKEN_BYTES = 64
 
 
-def calls_as_written(plan: Plan, passage: Passage, calls: tuple[tuple[str, str], ...]) -> bytes:
-    passage = passage.through(())
+def calls_as_written(
+    plan: Plan, prefix: ScoringPrefix, calls: tuple[tuple[str, str], ...]
+) -> bytes:
+    prefix = prefix.through(())
     *whole, (name, arguments) = calls
     for each in whole:
-        passage = passage.after_call(plan.tool_named(each[0]), each[1].encode())
+        prefix = prefix.after_call(plan.tool_named(each[0]), each[1].encode())
     target = plan.tool_named(name)
-    passage = passage.before_document(target).plus(target.as_written(arguments.encode()))
+    prefix = prefix.before_document(target).plus(target.as_written(arguments.encode()))
     cursor = target.cursor()
     finished = cursor.feed(arguments.encode()) and cursor.complete
-    return passage.marker(plan.dialect.ending if finished else "").text
+    return prefix.marker(plan.dialect.ending if finished else "").text
 
 
 async def replay(
-    text: bytes, transcript: Transcript, forced: ForcedTokens, stepper: Stepper, ledger: Ledger
+    text: bytes,
+    streamer: ToolCallStreamer,
+    jump: JumpForward,
+    decoder: ConstrainedDecoder,
+    budget: TokenBudget,
 ) -> None:
     """Goes through `text` as if the model had sampled it, so that it is charged the same way."""
-    alphabet, read = forced.alphabet, 0
+    codec, read = jump.codec, 0
     while True:
-        await transcript.write_all_forced()
-        tokens = forced.take(transcript, 0)
-        ledger.add_forced(tokens)
-        read += sum(len(alphabet.spell(token)) for token in tokens)
-        if read + len(transcript.unread) >= len(text):
+        await streamer.write_all_forced()
+        tokens = jump.take(streamer)
+        budget.add_forced(tokens)
+        read += sum(len(codec.spell(token)) for token in tokens)
+        if read + len(streamer.unread) >= len(text):
             break
-        token = alphabet.encode(text[read : read + _TOKEN_BYTES])[0]
-        if not stepper.take(transcript, Sampled(token), alphabet.spell(token)):
+        token = codec.encode(text[read : read + _TOKEN_BYTES])[0]
+        if not decoder.take(streamer, Sampled(token), codec.spell(token)):
             raise _diverged()
-        read += len(alphabet.spell(token))
+        read += len(codec.spell(token))
         await asyncio.sleep(0)
 
 

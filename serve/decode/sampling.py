@@ -1,15 +1,13 @@
-"""Keeps sampling settings meaningful across the pauses of one reply."""
+"""Keeps sampling settings meaningful across the requests of one reply."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
 
 from serve.request import Sampling
 
 MAX_LOGIT_BIAS = 500
 _MOST_PENALISED = 500  # With the above, under the 1,024 biases that vLLM's GPU runner can hold.
-_BANNED = -1e4
 
 
 def reseed(sampling: Sampling, label: str) -> Sampling:
@@ -20,21 +18,21 @@ def reseed(sampling: Sampling, label: str) -> Sampling:
     return replace(sampling, seed=int.from_bytes(digest[:7]))
 
 
-def ban(sampling: Sampling, tokens: Iterable[int]) -> Sampling:
-    return replace(sampling, logit_bias={**sampling.logit_bias, **dict.fromkeys(tokens, _BANNED)})
-
-
 def is_penalised(sampling: Sampling) -> bool:
     return bool(sampling.presence_penalty or sampling.frequency_penalty)
 
 
+def repeats_by_seed(sampling: Sampling) -> bool:
+    return sampling.seed is not None and sampling.temperature != 0
+
+
 def tolerates_late_masks(sampling: Sampling) -> bool:
     """Logprobs, and the noise that a seed fixes, must not depend on what the caches held."""
-    return sampling.top_logprobs is None and (sampling.seed is None or sampling.temperature == 0)
+    return sampling.top_logprobs is None and not repeats_by_seed(sampling)
 
 
 def carry_penalties(sampling: Sampling, chosen: Counter[int]) -> Sampling:
-    """The penalties for the next token, as biases: vLLM forgets its counts at every pause."""
+    """The penalties for the next token, as biases: vLLM would count forced tokens too."""
     if not is_penalised(sampling):
         return sampling
     bias = dict(sampling.logit_bias)

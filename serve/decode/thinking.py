@@ -2,44 +2,46 @@
 
 from collections.abc import Callable, Sequence
 
-from serve.decode.alphabet import Alphabet
+from serve.decode.budget import TokenBudget
+from serve.decode.context import DecodeContext
 from serve.decode.engine import Sampled
-from serve.decode.free import FreeSampler
-from serve.decode.ledger import Ledger
-from serve.decode.plan import Plan, Stage
+from serve.decode.plan import Plan, ThinkingStage
 from serve.decode.prose import Prose
-from serve.decode.toolkit import Toolkit
+from serve.decode.text import TextSampler
+from serve.matching.codec import SpecialTokenCodec
 from serve.model.dialects import Thinking
 
 _TAIL_TOKENS = 8
 _MOST_PEEKED = 8  # Some models write a line break first.
 
 
-def stage_of(prompt: Sequence[int], thinking: Thinking | None, alphabet: Alphabet) -> Stage:
+def stage_of(
+    prompt: Sequence[int], thinking: Thinking | None, codec: SpecialTokenCodec
+) -> ThinkingStage:
     """A template may end the prompt with the opener, or with a closer to turn thinking off."""
     if thinking is None:
         return "after"
-    tail = b"".join(alphabet.spell(token) or b"\0" for token in prompt[-_TAIL_TOKENS:]).rstrip()
-    if tail.endswith(alphabet.pack(thinking.opener).rstrip()):
+    tail = b"".join(codec.spell(token) or b"\0" for token in prompt[-_TAIL_TOKENS:]).rstrip()
+    if tail.endswith(codec.pack(thinking.opener).rstrip()):
         return "inside"
-    return "after" if tail.endswith(alphabet.pack(thinking.closer).rstrip()) else "before"
+    return "after" if tail.endswith(codec.pack(thinking.closer).rstrip()) else "before"
 
 
 class Thinker:
     def __init__(
         self,
-        kit: Toolkit,
+        context: DecodeContext,
         plan: Plan,
         thinking: Thinking,
-        free: FreeSampler,
-        ledger: Ledger,
+        sampler: TextSampler,
+        budget: TokenBudget,
         say: Callable[[str], None],
     ) -> None:
-        self._kit = kit
+        self._context = context
         self._plan = plan
         self._thinking = thinking
-        self._free = free
-        self._ledger = ledger
+        self._sampler = sampler
+        self._budget = budget
         self._say = say
         self.stage = plan.stage
         self._begin_thought()
@@ -52,10 +54,10 @@ class Thinker:
 
     @property
     def tokens_left(self) -> int:
-        request, ledger = self._plan.request, self._ledger
-        left = ledger.tokens_left - (self._plan.reserve if self._plan.needs_document else 0)
-        budget = 0 if request.reasoning_effort == "none" else request.reasoning_budget
-        return left if budget is None else min(left, budget - ledger.usage.reasoning_tokens)
+        request, budget = self._plan.request, self._budget
+        left = budget.tokens_left - (self._plan.reserve if self._plan.needs_document else 0)
+        most = 0 if request.reasoning_effort == "none" else request.reasoning_budget
+        return left if most is None else min(left, most - budget.usage.reasoning_tokens)
 
     def recall(self, reasoning: str) -> None:
         """Takes up thinking that another replica began."""
@@ -64,7 +66,7 @@ class Thinker:
         if self.stage != "inside":
             self._force(self._thinking.opener)
         self.stage, self._thought.skips_space = "inside", False
-        for token in self._kit.tokenizer.encode_text(reasoning):
+        for token in self._context.tokenizer.encode_text(reasoning):
             self._count(Sampled(token))
 
     async def see_if_it_opens(self) -> None:
@@ -72,34 +74,33 @@ class Thinker:
         text, opener = b"", self._thinking.opener.strip().encode()
 
         def peek(sampled: Sampled) -> bool:
+            nonlocal text
             peeked.append(sampled)
-            return False
+            if self._sampler.ends_reply(sampled):
+                return True
+            text = (text + self._context.jump.spell(sampled.token)).lstrip()
+            return text == opener or not opener.startswith(text)
 
-        most = min(_MOST_PEEKED, self._ledger.tokens_left)
-        while opener.startswith(text) and text != opener and len(peeked) < most:
-            before = len(peeked)
-            await self._free.prose(peek, 1, peeked, self._thinking.opener)
-            if len(peeked) == before or self._free.ends_reply(peeked[-1]):
-                break
-            text = (text + self._kit.forced.spell(peeked[-1].token)).lstrip()
+        most = min(_MOST_PEEKED, self._budget.tokens_left)
+        await self._sampler.prose(peek, most, self._thinking.opener)
         if not text.startswith(opener):
-            self._free.put_back += peeked
+            self._sampler.put_back += peeked
             return
         self.stage = "inside"
         for sampled in peeked:  # With no room to think, the empty thought is ours.
-            self._ledger.add(sampled, chosen=self.tokens_left > 0)
+            self._budget.add(sampled, chosen=self.tokens_left > 0)
         self._say(self._thought.feed(text[len(opener) :]))
 
     def reopen(self) -> None:
         """The model has written the header of another thought."""
         self.stage = "inside"
-        self._gap = "\n\n" if self._ledger.usage.reasoning_tokens else ""
+        self._gap = "\n\n" if self._budget.usage.reasoning_tokens else ""
         self._begin_thought()
 
     async def think(self) -> None:
-        await self._free.until(self._thinking.closer, self._take, self.tokens_left)
+        await self._sampler.thinking(self._take, self.tokens_left)
         self._say(self._thought.flush(cut=True).rstrip())
-        if self._plan.needs_document or not self._ledger.limit_reached:
+        if self._plan.needs_document or not self._budget.limit_reached:
             self.end()
 
     def end(self) -> None:
@@ -111,10 +112,10 @@ class Thinker:
         self.stage = "after"
 
     def _take(self, sampled: Sampled) -> bool:
-        if self._free.ends_reply(sampled):  # It has yet to answer.
+        if self._sampler.ends_reply(sampled):  # It has yet to answer.
             return True
         self._count(sampled)
-        if text := self._thought.feed(self._kit.forced.spell(sampled.token)):
+        if text := self._thought.feed(self._context.jump.spell(sampled.token)):
             self._say(self._gap + text)
             self._gap = ""
         return self._thought.after_opener is not None
@@ -124,8 +125,8 @@ class Thinker:
         self._thought.skips_space = True
 
     def _count(self, sampled: Sampled) -> None:
-        self._ledger.add(sampled, chosen=True)
-        self._ledger.usage.reasoning_tokens += 1
+        self._budget.add(sampled, chosen=True)
+        self._budget.usage.reasoning_tokens += 1
 
     def _force(self, framing: str) -> None:
-        self._ledger.add_forced(self._kit.forced.alphabet.encode(self._plan.pack(framing)))
+        self._budget.add_forced(self._context.jump.codec.encode(self._plan.pack(framing)))

@@ -1,109 +1,97 @@
-"""Starts vLLM with the hook, and presents it to the decode loop as an `Engine`."""
+"""Starts vLLM, and presents it to the decoder as an `Engine`."""
 
-from collections.abc import Sequence
-from typing import Any, NoReturn
+import asyncio
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from vllm.engine.arg_utils import AsyncEngineArgs
-from vllm.usage.usage_lib import UsageContext
-from vllm.utils.argparse_utils import FlexibleArgumentParser
+import msgspec
+from cachetools import LRUCache
+from vllm.inputs import tokens_input
+from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.v1.engine.async_llm import AsyncLLM
+from vllm.v1.engine.exceptions import EngineDeadError
 
 from serve.config import ServerConfig
+from serve.decode.engine import MOST_SCORED, Prompt, Sampled, SampleRequest
+from serve.engine.config import engine_config
 from serve.engine.metrics import StatLogger, engine_metrics
-from serve.engine.platform import default_flags
-from serve.engine.session import VllmSession
+from serve.engine.scheduler import CONTINUES, GUIDE
+from serve.engine.speculation import Drafting
 from serve.engine.vocabulary import engine_vocabulary
-from serve.errors import StartupError
-from serve.model.hub import tokenizer_flags
+from serve.errors import server_error
+from serve.matching.guide import Guide
+from serve.request import Sampling
 
-# Flags that would take the place of the hook, or that it cannot work with.
-_REFUSED = {
-    "scheduler_cls": "Callseal's hook is the scheduler class",
-    "reasoning_parser": "it would switch the masks off while the model reasons",
-    "skip_tokenizer_init": "the masks need the tokenizer",
-}
-_EXTENSION = "serve.engine.worker.Extension"
-
-
-class _FlagParser(FlexibleArgumentParser):  # type: ignore[misc]
-    def error(self, message: str) -> NoReturn:
-        raise StartupError(f"vLLM engine flags: {message}")
-
-
-def engine_config(model: str, flags: Sequence[str]) -> Any:
-    parsed = AsyncEngineArgs.add_cli_args(_FlagParser()).parse_args(
-        [f"--model={model}", *default_flags(), *tokenizer_flags(model), *flags]
-    )
-    for name, reason in _REFUSED.items():
-        if getattr(parsed, name):
-            raise StartupError(f"--{name.replace('_', '-')} cannot be used: {reason}")
-    parsed.scheduler_cls = "serve.engine.hook.make_scheduler"
-    parsed.worker_extension_cls = parsed.worker_extension_cls or _EXTENSION
-    arguments = AsyncEngineArgs.from_cli_args(parsed)
-    # For this context vLLM picks the batch sizes that suit a server.
-    config = arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
-    if config.speculative_config:
-        raise StartupError("speculative decoding cannot be used: it decodes past a pause")
-    if _is_recurrent(config) and config.scheduler_config.async_scheduling:
-        # A step that ran ahead of a pause cannot be taken out of a recurrent state.
-        return engine_config(model, [*flags, "--no-async-scheduling"])
-    return config
-
-
-def _is_recurrent(config: Any) -> bool:
-    return bool(config.model_config.is_hybrid or config.model_config.is_attention_free)
-
-
-def _is_extended(config: Any) -> bool:
-    ours = config.parallel_config.worker_extension_cls == _EXTENSION
-    return ours and not config.use_v2_model_runner
-
-
-def _checks_guesses(config: Any) -> bool:
-    """A wrong guess must be taken back before the next step, and from an attention cache."""
-    return not (
-        config.scheduler_config.async_scheduling
-        or _is_recurrent(config)
-        or config.parallel_config.pipeline_parallel_size > 1
-        or config.cache_config.kv_sharing_fast_prefill
-        or config.lora_config
-    )
+_MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
+_SENT_AUTOMATA = 1024  # Fewer than an engine holds of the usual size.
 
 
 class VllmEngine:
     def __init__(self, config: ServerConfig) -> None:
         flags = [f"--tensor-parallel-size={config.tensor_parallel_size}", *config.engine_flags]
         vllm_config = engine_config(config.model, flags)
-        # vLLM's statistics fail on more drafts than its speculative config allows.
-        counted = vllm_config.speculative_config or config.guess == "off"
         self._llm = AsyncLLM.from_vllm_config(
-            vllm_config, disable_log_stats=True, stat_loggers=[StatLogger] if counted else None
+            vllm_config, disable_log_stats=True, stat_loggers=[StatLogger]
         )
-        model_config = self._llm.model_config
+        # All that this does there is refuse `logit_bias` and `min_p`, which work here.
+        self._llm.input_processor.speculative_config = None
+        model_config, drafting = self._llm.model_config, Drafting.apply(vllm_config)
         self._defaults = model_config.get_diff_sampling_param()
-        self._jumps = config.jump != "off"
-        self._wants_guesses, self._guesses = config.guess != "off", False
+        self._requests_by_rank = Counter(dict.fromkeys(range(self._ranks), 0))
+        self._sent: LRUCache[tuple[int, str], bool] = LRUCache(_SENT_AUTOMATA * self._ranks)
+        self.jumps = config.jump != "off"
+        self.guesses = config.guess != "off" and drafting.guesses and drafting.most > 0
+        self.gives_logprobs = "logprobs" in model_config.logprobs_mode
         self.hf_tokenizer = self._llm.get_tokenizer()
         self.vocabulary = engine_vocabulary(model_config, self.hf_tokenizer)
         self.context: int = model_config.max_model_len
         dtype = str(model_config.dtype).removeprefix("torch.")
         device = vllm_config.device_config.device_type
-        self.summary = f"{dtype} on {device}, context of {self.context:,} tokens"
+        self.summary = (
+            f"{dtype} on {device}, context of {self.context:,} tokens, {drafting.summary}"
+        )
 
     async def start(self) -> None:
-        """Guesses are checked only from here on."""
-        config = self._llm.vllm_config
-        if _is_extended(config):
-            await self._llm.collective_rpc("extend_for_callseal")
-            self._guesses = self._wants_guesses and _checks_guesses(config)
+        """Scores once on each rank, since that kernel would compile in the middle of a batch."""
+        request = SampleRequest(Sampling(temperature=0.0), 1, scored=(0,))
+        for rank in range(self._ranks):
+            await (await self.submit(Prompt([0, 0], None, rank), [], request)).step()
 
-    def open(self, prompt: list[int], cache_salt: str | None, jumps: bool = True) -> VllmSession:
-        jumps = jumps and self._jumps
-        return VllmSession(self._llm, self._defaults, jumps, prompt, cache_salt, self._guesses)
+    async def submit(
+        self, prompt: Prompt, reply: list[int], request: SampleRequest
+    ) -> "VllmGeneration":
+        """As `AsyncLLM.add_request` does, whose queue would merge the outputs of several steps."""
+        llm, loads = self._llm, self._requests_by_rank
+        if llm.errored:
+            raise EngineDeadError
+        rank = prompt.rank = (
+            min(loads, key=loads.__getitem__) if prompt.rank is None else prompt.rank
+        )
+        tokens = prompt.tokens + reply
+        processed = llm.input_processor.process_inputs(
+            uuid.uuid4().hex,
+            tokens_input(tokens, cache_salt=prompt.cache_salt),
+            self._params(request, rank, self.context - len(tokens)),
+            ("generate",),
+            data_parallel_rank=rank if len(loads) > 1 else None,
+        )
+        llm.input_processor.assign_request_id(processed)
+        loads[rank] += 1
+        generation = VllmGeneration(llm, processed.request_id, lambda: loads.subtract((rank,)))
+        llm._run_output_handler()
+        try:
+            await llm._add_request(processed, None, None, 0, generation)
+        except BaseException:
+            await generation.abort()
+            raise
+        return generation
 
     @property
     def held(self) -> int:
-        """Sequences that are decoding, paused or waiting."""
+        """Sequences that are decoding or waiting."""
         return int(self._llm.get_num_unfinished_requests())
 
     def metrics(self) -> list[Any]:
@@ -114,3 +102,86 @@ class VllmEngine:
 
     def shutdown(self) -> None:
         self._llm.shutdown()
+
+    @property
+    def _ranks(self) -> int:
+        return len(self._llm.engine_core.core_engines)
+
+    def _params(self, request: SampleRequest, rank: int, room: int) -> Any:
+        sampling = request.sampling
+        settings = {name: self._defaults.get(name) for name in _MODEL_DEFAULTS}
+        settings |= {n: v for n in _MODEL_DEFAULTS if (v := getattr(sampling, n)) is not None}
+        extra_args: dict[str, Any] = {CONTINUES: request.continues}
+        if request.guide:
+            extra_args[GUIDE] = msgspec.msgpack.encode(self._with_automata(request, rank))
+        # Always as many, or a kernel would be compiled for each number.
+        scored = (request.scored * MOST_SCORED)[:MOST_SCORED]
+        return SamplingParams(
+            **{name: value for name, value in settings.items() if value is not None},
+            presence_penalty=sampling.presence_penalty,
+            frequency_penalty=sampling.frequency_penalty,
+            logit_bias=dict(sampling.logit_bias) or None,
+            seed=sampling.seed,
+            logprobs=sampling.top_logprobs,
+            logprob_token_ids=list(scored) or None,
+            max_tokens=min(request.max_tokens, room),
+            extra_args=extra_args,
+            output_kind=RequestOutputKind.DELTA,
+            detokenize=False,
+            skip_clone=True,
+        )
+
+    def _with_automata(self, request: SampleRequest, rank: int) -> Guide:
+        """Each is sent once, and again to a request that cannot do without it."""
+        assert request.guide
+        payloads = {}
+        for entry in request.automata.values():
+            if request.guide.waits_for_automata or not self._sent.get((rank, entry.key)):
+                payloads[entry.key], self._sent[rank, entry.key] = entry.payload, True
+        keys = tuple((tool, entry.key) for tool, entry in request.automata.items())
+        return replace(request.guide, automata=keys, payloads=payloads)
+
+
+class VllmGeneration:
+    def __init__(self, llm: Any, request_id: str, on_end: Callable[[], None]) -> None:
+        self.cached_tokens: int | None = None
+        self._llm = llm
+        self._request_id = request_id
+        self._on_end = on_end
+        self._outputs: asyncio.Queue[Any] = asyncio.Queue()
+        self._ended = False
+
+    def put(self, output: Any) -> None:
+        """Called by vLLM with each step's output, or with the error that ended the engine."""
+        self._outputs.put_nowait(output)
+        if isinstance(output, Exception) or output.finished:
+            self._end()
+
+    async def step(self) -> list[Sampled]:
+        if self._ended and self._outputs.empty():
+            return []
+        output = await self._outputs.get()
+        if isinstance(output, Exception):
+            raise output
+        completion = output.outputs[0]
+        if completion.finish_reason in ("error", "abort"):
+            raise server_error("the engine dropped the request")
+        self.cached_tokens = output.num_cached_tokens
+        if not completion.logprobs:
+            return [Sampled(token) for token in completion.token_ids]
+        return list(map(_with_logprobs, completion.token_ids, completion.logprobs))
+
+    async def abort(self) -> None:
+        if not self._ended:
+            self._end()
+            await asyncio.shield(self._llm.abort(self._request_id, internal=True))
+
+    def _end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._on_end()
+
+
+def _with_logprobs(token: int, entries: dict[int, Any]) -> Sampled:
+    top = sorted(((id_, entry.logprob) for id_, entry in entries.items()), key=lambda e: -e[1])
+    return Sampled(token, entries[token].logprob, tuple(top))

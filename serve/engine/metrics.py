@@ -22,6 +22,6 @@ class StatLogger(PrometheusStatLogger):  # type: ignore[misc]
 
 
 def engine_metrics(llm: Any) -> list[Metric]:
-    """Empty unless the `AsyncLLM` was given a `StatLogger`."""
-    loggers = llm.logger_manager.stat_loggers if llm.logger_manager else ()
-    return next((each.families() for each in loggers if isinstance(each, StatLogger)), [])
+    """For an `AsyncLLM` that was given a `StatLogger`."""
+    (logger,) = (each for each in llm.logger_manager.stat_loggers if isinstance(each, StatLogger))
+    return logger.families()

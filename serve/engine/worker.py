@@ -1,93 +1,126 @@
-"""Runs inside vLLM's workers, where it adds to the V1 model runner. The V2 runner is left alone.
+"""Runs inside vLLM's workers, as their class. It lets the scheduler's drafts reach the model."""
 
-vLLM's own speculative decoding would switch off `logit_bias` and `min_p` for every request, and
-cannot check a guess in the step that reads forced text. So guesses are checked here instead.
-"""
-
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from vllm.platforms import current_platform
+from vllm.utils.torch_utils import async_tensor_h2d
+from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
+from vllm.v1.worker import gpu_worker
 
-from serve.engine.steering import GUESS
+from serve.engine.speculation import MOST_DRAFTED_A_STEP, Drafting, is_placeholder
 
-
-class Extension:
-    """vLLM mixes this into its worker class."""
-
-    model_runner: Any
-    vllm_config: Any
-
-    def extend_for_callseal(self) -> None:
-        _keep_top_logprobs(self.model_runner)
-        GuessChecker(self.model_runner)
-        if self.vllm_config.device_config.device_type == "cpu":
-            _rank_without_compiling()
+if current_platform.is_cpu():
+    from vllm.v1.worker.cpu_worker import CPUWorker as PlatformWorker
+else:
+    from vllm.v1.worker.gpu_worker import Worker as PlatformWorker
 
 
-class GuessChecker:
-    """A guess is read after the request's text. Its first token is sampled as any other is, mask
-    and all. If that is the guess's first, the positions after it are sampled here, unmasked."""
+class Worker(PlatformWorker):  # type: ignore[misc]
+    def __init__(self, vllm_config: Any, **arguments: Any) -> None:
+        self._drafting = Drafting.apply(vllm_config)
+        super().__init__(vllm_config=vllm_config, **arguments)
 
-    def __init__(self, runner: Any) -> None:
-        self._runner = runner
-        self._prepare_inputs, self._sample_tokens = runner._prepare_inputs, runner.sample_tokens
-        runner._prepare_inputs, runner.sample_tokens = self.prepare_inputs, self.sample_tokens
-        self._guesses: list[tuple[str, list[int], list[int]]] = []
-        """This step's: the request, the tokens, and the offsets at which the model is asked."""
+    def init_device(self) -> None:
+        super().init_device()
+        runner = self.model_runner
+        if not self.use_v2_model_runner:
+            _mend_v1_sampling(runner)
+        elif self._drafting.most:
+            runner.prepare_inputs = _with_scheduled_drafts(runner, runner.prepare_inputs)
+            if self._drafting.idle:
+                speculator = runner.speculator
+                speculator.propose = lambda batch, *_, **__: speculator.drafts[: batch.num_reqs]
 
-    def prepare_inputs(self, step: Any, token_counts: Any) -> tuple[Any, ...]:
-        """Asks for the logits at those offsets too, after the usual row for each request."""
-        rows, *rest = self._prepare_inputs(step, token_counts)
-        self._guesses, extra = [], []
-        for request_id, tokens in step.scheduled_spec_decode_tokens.items():
-            index = self._runner.input_batch.req_id_to_index[request_id]
-            guess = self._runner.requests[request_id].sampling_params.extra_args[GUESS]
-            asked = [
-                at for at in range(1, len(tokens) + 1) if at == len(tokens) or not guess[at][1]
-            ]
-            rows[index] -= len(tokens)
-            extra.append(rows[index] + rows.new_tensor(asked))
-            self._guesses.append((request_id, tokens, asked))
-        return (torch.cat([rows, *extra]) if extra else rows, *rest)
+    def initialize_from_config(self, kv_cache_config: Any) -> None:
+        Drafting.apply(self.vllm_config)  # Loading a model may have dropped the schedule again.
+        if not (self._drafting.idle and self.use_v2_model_runner):
+            super().initialize_from_config(kv_cache_config)
+            return
+        # Only plain decodes get full CUDA graphs, so a backend need support no other.
+        compiling = self.vllm_config.compilation_config
+        resolve = compiling.resolve_cudagraph_mode_and_sizes
 
-    def sample_tokens(self, grammar: Any) -> Any:
-        guesses, self._guesses = self._guesses, []
-        if not guesses:
-            return self._sample_tokens(grammar)
-        state = self._runner.execute_model_state
-        sizes = [self._runner.input_batch.num_reqs, *(len(asked) for *_, asked in guesses)]
-        usual, *extra = state.logits.split(sizes)
-        step = replace(state.scheduler_output, scheduled_spec_decode_tokens={})
-        self._runner.execute_model_state = state._replace(logits=usual, scheduler_output=step)
-        output = self._sample_tokens(grammar)
-        for (request_id, tokens, asked), logits in zip(guesses, extra, strict=True):
-            sampled = output.sampled_token_ids[output.req_id_to_index[request_id]]
-            params = self._runner.requests[request_id].sampling_params
-            rows = dict(zip(asked, logits, strict=True))
-            while len(sampled) <= len(tokens) and sampled == tokens[: len(sampled)]:
-                at = len(sampled)
-                sampled.append(sample(rows[at], params) if at in rows else tokens[at])
-        return output
+        def for_one_token(support: Any, backend: Any, _: int, *rest: Any, **options: Any) -> Any:
+            return resolve(support, backend, 1, *rest, **options)
+
+        with patch.object(compiling, "resolve_cudagraph_mode_and_sizes", for_one_token):
+            super().initialize_from_config(kv_cache_config)
+
+    def execute_dummy_batch(self) -> None:
+        """An idle data-parallel rank would take the others off their full CUDA graphs."""
+        if self._drafting.idle and self.use_v2_model_runner:
+            with patch.object(self.model_runner, "decode_query_len", 1):
+                super().execute_dummy_batch()
+        else:
+            super().execute_dummy_batch()
+
+    def compile_or_warm_up_model(self) -> Any:
+        """vLLM would verify a full batch of the longest drafts, for which it has set no memory
+        aside. No step has more than `MOST_DRAFTED_A_STEP` of ours."""
+        warm_up, scheduling = gpu_worker.warmup_kernels, self.scheduler_config
+        tokens = scheduling.max_num_batched_tokens
+        if self._drafting.schedule:
+            theirs = max(count for *_, count in self._drafting.schedule)
+            tokens = min(tokens, MOST_DRAFTED_A_STEP + scheduling.max_num_seqs * (1 + theirs))
+
+        def narrowly(*arguments: Any) -> None:
+            with patch.object(scheduling, "max_num_batched_tokens", tokens):
+                warm_up(*arguments)
+
+        with patch.object(gpu_worker, "warmup_kernels", narrowly):
+            return super().compile_or_warm_up_model()
 
 
-def sample(logits: torch.Tensor, params: Any) -> int:
-    """As vLLM's sampler does, for the settings under which guesses are made."""
-    from vllm.v1.sample.ops.topk_topp_sampler import apply_top_k_top_p_pytorch
+class IdleProposer:
+    """For the V1 model runner, which CPUs use. It reads drafts from the scheduler as it is."""
 
-    if params.temperature == 0:
-        return int(logits.argmax())
-    row = logits.float()[None] / params.temperature
-    top_k = torch.tensor([params.top_k], device=row.device)
-    top_p = torch.tensor([params.top_p], device=row.device)
-    row = apply_top_k_top_p_pytorch(
-        row, top_k if 0 < params.top_k < len(logits) else None, top_p if params.top_p < 1 else None
+    def __init__(self, vllm_config: Any) -> None:
+        pass
+
+    def load_model(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def propose(self, sampled: list[list[int]], *_: Any, **__: Any) -> list[list[int]]:
+        return [[] for _ in sampled]
+
+
+def _with_scheduled_drafts(runner: Any, prepare_inputs: Callable[..., Any]) -> Callable[..., Any]:
+    """The V2 runner takes only their number from the scheduler, and the tokens from a buffer."""
+    states = runner.req_states
+    width = states.draft_tokens.shape[1]
+
+    def prepare(step: Any, *arguments: Any, **options: Any) -> Any:
+        rows = [
+            [states.req_id_to_index[request_id], *draft, *[0] * (width - len(draft))]
+            for request_id, draft in step.scheduled_spec_decode_tokens.items()
+            if not is_placeholder(draft)
+        ]
+        if rows:
+            table = async_tensor_h2d(rows, dtype=torch.int64, device=runner.device)
+            states.draft_tokens[table[:, 0]] = table[:, 1:]
+        return prepare_inputs(step, *arguments, **options)
+
+    return prepare
+
+
+def _mend_v1_sampling(runner: Any) -> None:
+    """Where the V1 runner, which is gone in later versions of vLLM, differs from V2."""
+    batch, config = runner.input_batch, runner.vllm_config
+    # With speculation on, it would ignore `logit_bias` and `min_p` at every position.
+    if config.speculative_config:
+        processors = (make(config, runner.device, False) for make in BUILTIN_LOGITS_PROCESSORS)
+        batch.logitsprocs = LogitsProcessors(processors)
+
+    # Even with no drafts it would use the rejection sampler, which scores no named tokens.
+    sample = runner._sample
+    runner._sample = lambda logits, drafts: sample(
+        logits, drafts if drafts and drafts.max_spec_len else None
     )
-    return int(torch.multinomial(row.softmax(-1), 1))
 
-
-def _keep_top_logprobs(runner: Any) -> None:
-    """When one request names the tokens to score, vLLM gives the others no top logprobs."""
+    # When one request names the tokens to score, the others would get no top logprobs.
     gather = runner.sampler.gather_specific_token_logprobs
 
     def gather_for_all(logprobs: torch.Tensor, named: dict[int, list[int]], sampled: Any) -> Any:
@@ -98,9 +131,8 @@ def _keep_top_logprobs(runner: Any) -> None:
 
     runner.sampler.gather_specific_token_logprobs = gather_for_all
 
+    # On a CPU, compiling this one line would take 20 s.
+    if current_platform.is_cpu():
+        from vllm.v1.sample import sampler
 
-def _rank_without_compiling() -> None:
-    """vLLM compiles this one line in the first request for logprobs, which then takes 20 s."""
-    from vllm.v1.sample import sampler
-
-    sampler.batched_count_greater_than = lambda values, least: (values >= least).sum(-1)
+        sampler.batched_count_greater_than = lambda values, least: (values >= least).sum(-1)

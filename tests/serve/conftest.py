@@ -7,12 +7,12 @@ from serve.config import TruncationPolicy
 
 
 @contextmanager
-def running(random_model, tmp_path_factory, pytestconfig, executor):
+def running(random_model, tmp_path_factory, pytestconfig, *options):
     from tests.support.scripted_server import ScriptedServer
 
     # The engine's own process imports the scripted executor.
     os.environ["PYTHONPATH"] += os.pathsep + str(pytestconfig.rootpath)
-    server = ScriptedServer(random_model, tmp_path_factory.mktemp("grammars"), executor)
+    server = ScriptedServer(random_model, tmp_path_factory.mktemp("grammars"), *options)
     yield server
     server.engine.shutdown()
     server.grammar_service.close()
@@ -25,10 +25,17 @@ async def scripted_server(random_model, tmp_path_factory, pytestconfig):
 
 
 @pytest.fixture(scope="module")
-async def guessing(random_model, tmp_path_factory, pytestconfig):
-    """Under the scheduler that does not run ahead, which is the one that takes guesses."""
-    with running(random_model, tmp_path_factory, pytestconfig, "GuessingExecutor") as server:
-        server.engine._guesses = True  # The scripted executor checks them itself.
+async def roomy(random_model, tmp_path_factory, pytestconfig):
+    """With a context and a cache for long prompts."""
+    with running(random_model, tmp_path_factory, pytestconfig, "ScriptedExecutor", 2**15) as server:
+        yield server
+        await server.wait_until_idle()
+
+
+@pytest.fixture(scope="module")
+async def synchronous(random_model, tmp_path_factory, pytestconfig):
+    """Under the scheduler that does not run ahead, which CPUs use."""
+    with running(random_model, tmp_path_factory, pytestconfig, "SynchronousExecutor") as server:
         yield server
         await server.wait_until_idle()
 

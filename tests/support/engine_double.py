@@ -6,6 +6,7 @@ Its "model" writes what the prompt's last ⟦…⟧ holds, which must be legal: 
 
 import asyncio
 import json
+from collections import deque
 from functools import lru_cache
 from pathlib import Path
 
@@ -22,6 +23,7 @@ KILLS_ENGINE = "☠"
 class DoubleEngine:
     context = CONTEXT
     summary = "no model"
+    jumps = guesses = gives_logprobs = True
 
     def __init__(self, config):
         from transformers import AutoTokenizer
@@ -38,21 +40,21 @@ class DoubleEngine:
         flags = dict(flag.split("=") for flag in config.engine_flags)
         self.step_s = float(flags.get("--step", 0))
         self.continuation = lru_cache(32)(self._continuation)
-        self.sessions = set()
+        self.generations = set()
         self.seen = set()
         self.dead = False
         self.prompt_tokens = 0
 
     @property
     def held(self):
-        return len(self.sessions)
+        return len(self.generations)
 
     async def start(self):
         pass
 
-    def open(self, prompt, cache_salt, jumps=True):
-        self.prompt_tokens += len(prompt)
-        return DoubleSession(self, prompt)
+    async def submit(self, prompt, reply, request):
+        self.prompt_tokens += len(prompt.tokens)
+        return DoubleGeneration(self, prompt.tokens, reply, request)
 
     def metrics(self):
         return [
@@ -74,10 +76,8 @@ class DoubleEngine:
         return [*self.tokenizer.encode_markup(rest.decode()), self.hf_tokenizer.eos_token_id]
 
 
-class DoubleSession:
-    gives_logprobs = True
-
-    def __init__(self, engine, prompt):
+class DoubleGeneration:
+    def __init__(self, engine, prompt, reply, request):
         self._engine = engine
         text = engine.spell(prompt).decode(errors="ignore")
         engine.dead |= KILLS_ENGINE in text
@@ -89,32 +89,25 @@ class DoubleSession:
         self.cached_tokens = len(prompt) if opening in engine.seen else 0
         if len(engine.seen) < 1000:
             engine.seen.add(opening)
+        self._request = request
+        self._written = engine.spell(reply)
+        self._left = None
+        engine.generations.add(self)
 
-    def checks_guesses(self, sampling):
-        return False
+    async def step(self):
+        engine, scored = self._engine, self._request.scored
+        await asyncio.sleep(engine.step_s)
+        await engine.check_health()
+        if scored:
+            return [Sampled(scored[0], 0.0, tuple((token, -1.0) for token in scored))]
+        if self._left is None:
+            assert self._script.startswith(self._written), self._written
+            rest = engine.continuation(self._script[len(self._written) :])
+            self._left = deque(rest[: self._request.max_tokens])
+        return [Sampled(self._left.popleft())] if self._left else []
 
-    async def sample(self, reply, forced, stretch):
-        engine = self._engine
-        engine.sessions.add(self)
-        if stretch.scored:
-            yield Sampled(stretch.scored[0], 0.0, tuple((token, -1.0) for token in stretch.scored))
-            return
-        written = engine.spell(reply)
-        assert self._script.startswith(written), written
-        for index, token in enumerate(engine.continuation(self._script[len(written) :])):
-            await asyncio.sleep(engine.step_s)
-            await engine.check_health()
-            yield Sampled(token)
-            data = engine.spelling[token][0 if index else stretch.held_back :]
-            paused = token in stretch.pause_tokens or any(b in data for b in stretch.pause_bytes)
-            if paused or index + 1 == stretch.max_tokens:
-                return
-
-    async def prefill(self, reply):
-        pass
-
-    async def close(self):
-        self._engine.sessions.discard(self)
+    async def abort(self):
+        self._engine.generations.discard(self)
 
 
 class DoubleReplica(Replica):

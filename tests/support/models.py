@@ -66,6 +66,20 @@ def build_random_model(folder: Path) -> Path:
     return folder
 
 
+def build_small_model(folder: Path) -> Path:
+    """With granite's template and few of its tokens, since each costs an interpreted kernel."""
+    from loadtest.reciter.vocabulary import cut_down, load_tokenizer
+
+    tokenizer = load_tokenizer(str(find_model(GRANITE)))
+    tool = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
+    messages = [{"role": "user", "content": "Hello."}]
+    prompt = tokenizer.apply_chat_template(messages, [tool], tokenize=False)
+    small = cut_down(tokenizer, [prompt, '\n{"a": ["b", 12], "c": {"d": true, "e": "f"}}\n'])
+    small.save_pretrained(folder)
+    save_random_weights(folder, len(small), small.bos_token_id, small.eos_token_id)
+    return folder
+
+
 def build_toolless_model(folder: Path) -> Path:
     """A small vocabulary of its own that, like SmolLM2's, has no token for some bytes."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers

@@ -6,7 +6,7 @@ that the scheduler sent, so a wrong block or position derails the reply as it wo
 """
 
 import math
-import random
+import pickle
 import time
 from collections import Counter
 from concurrent.futures import Future
@@ -20,7 +20,6 @@ from vllm.v1.kv_cache_interface import FullAttentionSpec
 from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 
 from serve.decode.engine import MOST_SCORED
-from serve.engine.steering import GUESS
 from serve.engine.vocabulary import engine_vocabulary
 
 
@@ -45,10 +44,14 @@ class ScriptedModel:
         start = len(context) - context[::-1].index(self.end_of_role)
         prompt, reply = (self.spell(part) for part in (context[:start], context[start:]))
         script = prompt.decode(errors="ignore").rpartition("⟦")[2].partition("⟧")[0]
+        if script.startswith("0x"):  # A template would escape it, or a draft be copied from it.
+            script = bytes.fromhex(script[2:]).decode()
         for token in self.preferences(script, reply):
             if allowed[token]:
                 return token
-        return int(random.Random(hash(tuple(context))).choice(np.flatnonzero(allowed)))
+        # As at temperature 0, a narrower mask changes its choice only by ruling that one out.
+        liking = np.random.default_rng(abs(hash(tuple(context)))).random(len(allowed))
+        return int(np.argmax(liking * allowed))
 
     def logprobs(self, context, tokens):
         """Nine tenths for the token that it wants, and for others the less the higher their id."""
@@ -74,7 +77,7 @@ class ScriptedModel:
 
 
 class ScriptedExecutor(Executor):
-    checks_guesses = False
+    runs_ahead = True
 
     @classmethod
     def supports_async_scheduling(cls):
@@ -82,7 +85,8 @@ class ScriptedExecutor(Executor):
 
     def _init_executor(self):
         # The CPU platform has switched these off; a GPU would have them on.
-        self.scheduler_config.async_scheduling = not self.checks_guesses
+        self.scheduler_config.async_scheduling = self.runs_ahead
+        self.vllm_config.speculative_config.method = "ngram_gpu"
         type(self.vllm_config).use_v2_model_runner = True
         type(self.vllm_config)._validate_v2_model_runner = lambda _: None
         self.model = ScriptedModel(self.model_config)
@@ -91,6 +95,7 @@ class ScriptedExecutor(Executor):
         self.contexts = {}
         self.counts = Counter()
         self.step_s = 0.0
+        self.log = []
 
     def collective_rpc(self, method, timeout=None, args=(), kwargs=None, non_block=False):
         handler = getattr(self, f"rpc_{method}", lambda *_: None)
@@ -115,6 +120,11 @@ class ScriptedExecutor(Executor):
     def rpc_counts(self):
         return {**self.counts, "slots": len(self.slots)}
 
+    def rpc_take_log(self):
+        """Each step since the last call: its size as sent, and each request's tokens in it."""
+        log, self.log = self.log, []
+        return log
+
     def rpc_set_step_time(self, seconds):
         self.step_s = seconds
 
@@ -125,12 +135,15 @@ class ScriptedExecutor(Executor):
         pass
 
     def execute_model(self, step, non_block=False):
+        if step.num_scheduled_tokens or not step.finished_req_ids:
+            self.log.append((len(pickle.dumps(step)), dict(step.num_scheduled_tokens)))
         for request_id in (*step.finished_req_ids, *step.preempted_req_ids):
             self.slots.pop(request_id, None)
         self.counts["preemptions"] += len(step.preempted_req_ids)
         computed = {}
         for new in step.scheduled_new_reqs:
-            self.counts["appends" if new.req_id in self.slots else "admissions"] += 1
+            assert new.req_id not in self.slots
+            self.counts["admissions"] += 1
             blocks = list(new.block_ids[0])
             self.slots[new.req_id] = Slot(list(new.prefill_token_ids), blocks, new.sampling_params)
             computed[new.req_id] = new.num_computed_tokens
@@ -142,9 +155,9 @@ class ScriptedExecutor(Executor):
 
         self.counts["steps_ahead"] += step.pending_structured_output_tokens
         self.counts["steps"] += bool(computed)
-        self.guesses = step.scheduled_spec_decode_tokens
-        for request_id, guess in self.guesses.items():
-            self.slots[request_id].tokens += guess
+        self.drafts = step.scheduled_spec_decode_tokens
+        for request_id, draft in self.drafts.items():
+            self.slots[request_id].tokens += draft
         self.contexts = {
             request_id: self.forward(self.slots[request_id], computed[request_id], count)
             for request_id, count in step.num_scheduled_tokens.items()
@@ -164,13 +177,13 @@ class ScriptedExecutor(Executor):
         return context if len(context) == len(slot.tokens) else None
 
     def sample_tokens(self, grammar, non_block=False):
-        masks = {}
-        if grammar:
-            masks = dict(
-                zip(grammar.structured_output_request_ids, grammar.grammar_bitmask, strict=True)
-            )
+        rows = iter(grammar.grammar_bitmask if grammar else ())
+        masks = {
+            request_id: [next(rows) for _ in range(1 + len(self.drafts.get(request_id, ())))]
+            for request_id in (grammar.structured_output_request_ids if grammar else ())
+        }
         sampled = [
-            self.sample_and_check(request_id, context, masks.get(request_id)) if context else []
+            self.verify(request_id, context, masks.get(request_id, [None])) if context else []
             for request_id, context in self.contexts.items()
         ]
         order = {request_id: index for index, request_id in enumerate(self.contexts)}
@@ -178,26 +191,25 @@ class ScriptedExecutor(Executor):
         return resolved(output) if non_block else output
 
     def logprobs(self, sampled):
-        ids = np.zeros((len(sampled), 1 + MOST_SCORED), dtype=np.int32)
+        starts = np.cumsum([0, *map(len, sampled)]).tolist()
+        ids = np.zeros((starts[-1], 1 + MOST_SCORED), dtype=np.int32)
+        ids[:] = np.array([token for tokens in sampled for token in tokens]).reshape(-1, 1)
         logprobs = np.zeros(ids.shape, dtype=np.float32)
-        for row, (request_id, context) in enumerate(self.contexts.items()):
-            ids[row] = sampled[row][:1] or 0
+        for row, (request_id, context) in zip(starts, self.contexts.items(), strict=False):
             if context and (named := self.slots[request_id].params.logprob_token_ids):
-                ids[row] = sampled[row] + named
+                assert not self.drafts, "vLLM's rejection sampler would not score these"
+                ids[row, 1:] = named
                 logprobs[row] = self.model.logprobs(context, ids[row].tolist())
-        return LogprobsLists(ids, logprobs, np.ones(len(sampled), dtype=np.int32))
+        return LogprobsLists(ids, logprobs, np.ones(len(ids), dtype=np.int32), starts)
 
-    def sample_and_check(self, request_id, context, mask):
-        slot, guess = self.slots[request_id], self.guesses.get(request_id, [])
-        context = context[: len(context) - len(guess)]
+    def verify(self, request_id, context, masks):
+        """As a rejection sampler does at temperature 0."""
+        slot, draft = self.slots[request_id], self.drafts.get(request_id, [])
+        context = context[: len(context) - len(draft)]
         del slot.tokens[len(context) :]
-        sampled = self.sample(slot, context, mask)
-        while len(sampled) <= len(guess) and sampled == guess[: len(sampled)]:
-            at = len(sampled)
-            if at < len(guess) and slot.params.extra_args[GUESS][at][1]:
-                sampled.append(guess[at])
-            else:
-                sampled += self.sample(slot, context + sampled, None)
+        sampled = []
+        while len(sampled) <= len(draft) and sampled == draft[: len(sampled)]:
+            sampled += self.sample(slot, context + sampled, masks[len(sampled)])
         return sampled
 
     def sample(self, slot, context, mask):
@@ -210,10 +222,10 @@ class ScriptedExecutor(Executor):
         return slot.tokens[-1:]
 
 
-class GuessingExecutor(ScriptedExecutor):
+class SynchronousExecutor(ScriptedExecutor):
     """Under the plain scheduler, as on a CPU."""
 
-    checks_guesses = True
+    runs_ahead = False
 
 
 def resolved(value):

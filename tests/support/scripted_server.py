@@ -32,21 +32,21 @@ def script(text):
 
 
 class ScriptedServer:
-    def __init__(self, model, store_directory, executor="ScriptedExecutor"):
+    def __init__(self, model, store_directory, executor="ScriptedExecutor", context=CONTEXT):
         self.config = ServerConfig(
             model=str(model),
             served_names=("scripted",),
             store_directory=store_directory,
             engine_flags=(
                 f"--distributed-executor-backend=tests.support.scripted_executor.{executor}",
-                f"--max-model-len={CONTEXT}",
+                f"--max-model-len={context}",
                 f"--max-num-seqs={SLOTS}",
-                "--num-gpu-blocks-override=40",
+                f"--num-gpu-blocks-override={context // 32 + 8}",
             ),
         )
         self.engine = VllmEngine(self.config)
         self.tokenizer = Tokenizer(self.engine.hf_tokenizer, self.engine.vocabulary)
-        self.prompter = Prompter(self.engine.hf_tokenizer, self.tokenizer, CONTEXT)
+        self.prompter = Prompter(self.engine.hf_tokenizer, self.tokenizer, context)
         self.counts = Counts()
         self.grammar_service = GrammarService(EmbeddedStore(store_directory), self.counts, Caps())
         self.grammars = GrammarClient(
@@ -59,7 +59,7 @@ class ScriptedServer:
         other = copy.copy(self)
         other.config = self.config.model_copy(update=config)
         other.engine = copy.copy(self.engine)
-        other.engine._jumps = jumps
+        other.engine.jumps = jumps
         other.prompter = copy.copy(self.prompter)
         other.prompter.dialect = dialect or self.prompter.dialect
         other.grammars = grammars or self.grammars
@@ -128,6 +128,12 @@ class ScriptedServer:
         result = await work
         after = await self.worker("counts")
         return result, {name: count - before.get(name, 0) for name, count in after.items()}
+
+    async def logged(self, work):
+        """The result of `work`, and the steps that the workers were sent meanwhile."""
+        await self.worker("take_log")
+        result = await work
+        return result, await self.worker("take_log")
 
     async def wait_until_idle(self):
         async with asyncio.timeout(10):

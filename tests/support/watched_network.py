@@ -61,9 +61,7 @@ def observe(model, folder):
     socket.socket(type=socket.SOCK_DGRAM).sendto(b"is the capture working?", (GATEWAY, 9))
     os.environ.pop("HF_HUB_OFFLINE", None)
 
-    with serving(
-        model, folder, "--jump", "off", "--guess", "off", "--on-truncation", "close"
-    ) as stack:
+    with serving(model, folder, "--jump", "off", "--on-truncation", "close") as stack:
         body = {"messages": user("Weather?"), "tools": [WEATHER], "tool_choice": "required"}
         replies = [stack.buffered(**body, max_tokens=budget) for budget in (1, 3, 16)]
         stack.wait_until(lambda: "vllm:" in stack.http.get("/metrics").text)

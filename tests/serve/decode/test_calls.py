@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -199,13 +200,13 @@ async def test_several_choices(scripted):
 
 
 async def test_a_document_that_fails_validation_is_never_a_reply(closing, monkeypatch):
-    from serve.decode.draft import Draft
+    from serve.decode.document import PartialDocument
 
-    def faulty_close(draft):
-        draft.finish(b'"}')
+    def faulty_close(document):
+        document.finish(b'"}')
         return b"", []
 
-    monkeypatch.setattr(Draft, "close", faulty_close)
+    monkeypatch.setattr(PartialDocument, "close", faulty_close)
     body = {"messages": script(PARIS_CALL), "tools": [WEATHER], "max_tokens": 3}
     assert (await closing.post(**body)).status_code == 500
     chunks = await closing.chunks(**body)
@@ -215,20 +216,23 @@ async def test_a_document_that_fails_validation_is_never_a_reply(closing, monkey
 
 async def test_a_long_forced_run_lets_other_work_go_on():
     import closer
-    from serve.decode.positions import END, InDocument
-    from serve.decode.trail import Trail
+    from serve.decode.states import InDocument
+    from serve.matching.matcher import CallMatcher
+    from serve.matching.states import END
 
     shape = closer.compile(
         {"items": {"const": 7}, "type": "array", "minItems": 2000, "maxItems": 2000}
     )
-    trail = Trail(InDocument(None, shape.cursor(separators=(",", ":")), lambda: END))
-    trail.write_forced()
-    writing = asyncio.create_task(trail.write_all_forced())
+    matcher = CallMatcher(
+        InDocument(SimpleNamespace(tool=None), shape.cursor(separators=(",", ":")), lambda: END)
+    )
+    matcher.write_forced()
+    writing = asyncio.create_task(matcher.write_all_forced())
     seen = [0]
     while not writing.done():
-        seen.append(len(trail.unread))
+        seen.append(len(matcher.unread))
         await asyncio.sleep(0)
-    assert json.loads(trail.unread) == [7] * 2000
+    assert json.loads(matcher.unread) == [7] * 2000
     assert max(after - before for before, after in itertools.pairwise(seen)) <= 512
 
 

@@ -10,13 +10,14 @@ import math
 import pytest
 
 from serve.calibration import Calibration
-from serve.decode.choices import ending, records
+from serve.decode.scoring import ending, records
 from tests.support.chat import (
     DELETE,
     WEATHER,
     answer_format,
     assert_executable,
     calls_of,
+    chosen_tokens,
     essence,
     join_stream,
     named,
@@ -292,8 +293,8 @@ async def test_a_whole_call_is_streamed_ahead_of_the_error_for_a_cut_one(scripte
 
     monkeypatch.setattr(records, "score", slow_score)
     body = {"tools": [WEATHER, DELETE], "tool_choice": "required", "on_truncation": "error"}
-    counts = (await scripted.reply(OSLO, **body))["usage"]["completion_tokens_details"]
-    budget = counts["sampled_tokens"] + 3  # It ends inside the second call's path.
+    first = chosen_tokens(await scripted.reply(OSLO, **body))
+    budget = first + 3  # It ends inside the second call's path.
     body |= {"messages": script(f"{OSLO}\n{DRY_RUN}"), "max_tokens": budget, "stream": True}
     for wanted in (False, True):
         lines = (await scripted.post(**body, choice_logprobs=wanted)).text.split("\n\n")

@@ -150,7 +150,8 @@ async def test_a_deadline_interrupts_the_engine(speaking, tools):
     text = calling(HERMES, ("delete_files", {"path": words})) if tools else words
     await server.worker("set_step_time", 0.05)
     try:
-        events = await server.complete(asking(text, tools=tools, deadline=time.time() + 3))
+        request = asking(text, tools=tools, deadline=time.time() + 3, guesses=False)
+        events = await server.complete(request)
     finally:
         await server.worker("set_step_time", 0)
     assert isinstance(events[-1], Finished)

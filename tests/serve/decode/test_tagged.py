@@ -8,8 +8,8 @@ import pytest
 
 from serve.config import TruncationPolicy
 from serve.decode.plan import plan_reply
-from serve.decode.positions import call_start
-from serve.decode.transcript import Transcript
+from serve.decode.states import call_start
+from serve.decode.streamer import ToolCallStreamer
 from serve.events import Arguments, CallOpened
 from serve.model.dialects import GLM_4_5, GLM_4_7, QWEN3_CODER
 from serve.request import Message, Request, Tool
@@ -35,11 +35,11 @@ class Call:
         request = Request((Message("user", ""),), tools, "required", parallel_calls=False)
         self.plan = plan_reply(request, dialect, TruncationPolicy(default="close"), pack)
         self.events = []
-        start = call_start(self.plan, dialect.opener)
-        self.transcript = Transcript(start, 0, self.events.append, b"")
+        start = call_start(self.plan)
+        self.streamer = ToolCallStreamer(start, 0, self.events.append, b"")
 
     def takes(self, data):
-        return self.transcript.match(data)[0] == len(data)
+        return self.streamer.match(data)[0] == len(data)
 
     @property
     def name(self):
@@ -133,10 +133,10 @@ def test_a_cut_keeps_a_value_whose_type_is_still_open(dialect, schema, written, 
     )
     before = f"{dialect.opening(0)}f{dialect.before_arguments}{tags.before_key}v{tags.before_value}"
     assert call.takes(pack(before + written.replace("$", tags.after_value)))
-    call.transcript.cut("max_tokens")
-    call.transcript.close(b"")
+    call.streamer.cut("max_tokens")
+    call.streamer.close(b"")
     assert json.loads(call.text) == {"v": kept}
-    kinds = [repair.kind for repair in call.transcript.repairs if repair.pointer == "/v"]
+    kinds = [repair.kind for repair in call.streamer.repairs if repair.pointer == "/v"]
     assert kinds == ([] if written.endswith("$") else ["cut"])
 
 
@@ -170,19 +170,19 @@ def test_any_legal_text_cut_anywhere_closes_to_a_valid_call_that_keeps_what_was_
     validator, whole = jsonschema_rs.validator_for(WILD), 0
     for seed in range(150):
         chance, call = random.Random(seed), Call(dialect, WILD)
-        transcript = call.transcript
+        streamer = call.streamer
         for _ in range(chance.randrange(60)):
-            if transcript.ended:
+            if streamer.ended:
                 break
-            legal = transcript.position.legal()
-            assert all(transcript.position.step(byte) for byte in legal[:8])
+            legal = streamer.state.legal()
+            assert all(streamer.state.step(byte) for byte in legal[:8])
             byte = chance.choice(legal[:1] if chance.random() < 0.3 else legal)
-            assert call.takes(bytes(transcript.unread) + bytes((byte,)))
-            transcript.stream()
-        whole += transcript.ended
-        if not transcript.ended:
-            transcript.cut("max_tokens")
-            transcript.close(b"")
+            assert call.takes(bytes(streamer.unread) + bytes((byte,)))
+            streamer.stream()
+        whole += streamer.ended
+        if not streamer.ended:
+            streamer.cut("max_tokens")
+            streamer.close(b"")
         assert validator.is_valid(json.loads(call.text)), seed
     assert 10 < whole < 140
 

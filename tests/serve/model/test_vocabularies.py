@@ -54,7 +54,7 @@ def test_forced_text_is_spelled_exactly(model, text):
 def test_a_folder_laid_out_as_mistrals_is_read_with_its_chat_template(tmp_path):
     from vllm.tokenizers import cached_tokenizer_from_config
 
-    from serve.engine.adapter import engine_config
+    from serve.engine.config import engine_config
 
     build_sentencepiece_model(tmp_path)
     (tmp_path / "consolidated.safetensors").symlink_to("model.safetensors")

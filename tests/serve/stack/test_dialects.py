@@ -47,7 +47,7 @@ OWN_VOCABULARIES = {"mistral-v3": build_sentencepiece_model, "kimi-k2": build_ti
 
 @pytest.fixture(scope="module")
 async def engines(tmp_path_factory):
-    from tests.support.families.server import FamilyServer, watch_ledgers
+    from tests.support.families.server import FamilyServer, watch_budgets
 
     started = {}
 
@@ -59,7 +59,7 @@ async def engines(tmp_path_factory):
         return started[build]
 
     with pytest.MonkeyPatch.context() as patch:
-        watch_ledgers(patch)
+        watch_budgets(patch)
         patch.setenv("VLLM_CPU_KVCACHE_SPACE", "1")
         yield engine
     for server in started.values():

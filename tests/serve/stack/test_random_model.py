@@ -27,6 +27,7 @@ from tests.support.chat import (
     tool,
     user,
 )
+from tests.support.distributions import assert_drafts_keep_the_distribution
 from tests.support.ladder import check_rung, every_budget, required_and_named
 from tests.support.stack import CONTEXT
 
@@ -131,6 +132,10 @@ def test_penalties_last_across_jumps(random_stack, penalty):
         return set(json.loads(reply["choices"][0]["message"]["content"]))
 
     assert len(letters(2)) > len(letters(-2))
+
+
+def test_drafts_keep_the_distribution(random_stack):
+    assert_drafts_keep_the_distribution(random_stack, replies=25)
 
 
 def test_logprobs_cover_every_token_of_the_reply(random_stack):

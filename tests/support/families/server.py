@@ -8,26 +8,26 @@ from grammar_service.service import GrammarService
 from grammar_service.store import EmbeddedStore
 from grammar_service.workers import Caps
 from serve.config import ServerConfig, TruncationPolicy
-from serve.decode.ledger import Ledger
+from serve.decode.budget import TokenBudget
 from serve.engine.adapter import VllmEngine
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer
 from tests.support.counts import Counts
 from tests.support.scripted_server import ScriptedServer
 
-_ledgers = ContextVar("ledgers", default=None)
+_budgets = ContextVar("budgets", default=None)
 
 
-def watch_ledgers(patch):
-    """The engine never reads a reply's last forced tokens, so only its ledger has them all."""
-    begin = Ledger.__init__
+def watch_budgets(patch):
+    """The engine never reads a reply's last forced tokens, so only its budget has them all."""
+    begin = TokenBudget.__init__
 
-    def begin_watched(ledger, *arguments, **keywords):
-        begin(ledger, *arguments, **keywords)
-        if (ledgers := _ledgers.get()) is not None:
-            ledgers.append(ledger)
+    def begin_watched(budget, *arguments, **keywords):
+        begin(budget, *arguments, **keywords)
+        if (budgets := _budgets.get()) is not None:
+            budgets.append(budget)
 
-    patch.setattr(Ledger, "__init__", begin_watched)
+    patch.setattr(TokenBudget, "__init__", begin_watched)
 
 
 class FamilyServer(ScriptedServer):
@@ -56,10 +56,10 @@ class FamilyServer(ScriptedServer):
         return other
 
     async def with_tokens(self, **body):
-        """The reply, and its token ids. Needs `watch_ledgers`."""
-        _ledgers.set(ledgers := [])
+        """The reply, and its token ids. Needs `watch_budgets`."""
+        _budgets.set(budgets := [])
         reply = await self.buffered(**body)
-        return reply, ledgers[0].tokens
+        return reply, budgets[0].tokens
 
     def raw_text(self, tokens):
         return self.engine.hf_tokenizer.decode(tokens)

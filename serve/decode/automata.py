@@ -1,0 +1,56 @@
+"""Gets automata to the decoder, so that it waits for them as little as it can."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from grammar_service import metrics
+from grammar_service.client import GrammarClient
+from grammar_service.entry import Entry
+from grammar_service.flights import mark_seen
+from grammar_service.workers import CompileError
+from serve.decode.plan import Target
+from serve.schemas import blame
+
+
+class TargetAutomata:
+    def __init__(self, grammars: GrammarClient) -> None:
+        self._grammars = grammars
+
+    async def fetch(self, target: Target) -> Entry:
+        ebnf = target.known_ebnf or await asyncio.to_thread(target.write_ebnf)
+        try:
+            return await self._grammars.fetch(ebnf)
+        except CompileError as error:
+            problem = f"the schema's automaton could not be compiled: {error.reason}; simplify it"
+            raise blame(target.tool, problem, "grammar_compile_failed") from None
+
+    async def prefetch(self, targets: Iterable[Target]) -> None:
+        """One at a time, so that the tool that the model picks waits behind one at most."""
+        for target in targets:
+            with suppress(Exception):  # Whoever needs this automaton will meet the error again.
+                await self.fetch(target)
+
+    def order(self, target: Target) -> asyncio.Future[Entry]:
+        """Done already if this replica has the automaton."""
+        if entry := self._cached(target):
+            self._grammars.meter(metrics.REPLICA_HITS, 1)
+            cached: asyncio.Future[Entry] = asyncio.Future()
+            cached.set_result(entry)
+            return cached
+        fetching = asyncio.create_task(self.fetch(target))
+        fetching.add_done_callback(mark_seen)
+        return fetching
+
+    def cached(self, targets: Iterable[Target]) -> dict[str | None, Entry]:
+        """Those that this replica has, by tool."""
+        return {target.tool: entry for target in targets if (entry := self._cached(target))}
+
+    async def wait(self, order: asyncio.Future[Entry]) -> None:
+        started = time.monotonic()
+        await order
+        self._grammars.meter(metrics.WAIT_TIME, time.monotonic() - started)
+
+    def _cached(self, target: Target) -> Entry | None:
+        return self._grammars.cached(ebnf) if (ebnf := target.known_ebnf) else None

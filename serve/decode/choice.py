@@ -1,0 +1,332 @@
+"""Decodes one choice: its thinking, its prose, and then its calls or its formatted answer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import closer
+from serve.decode.budget import CLOSING_GRACE_S, Deadline, TokenBudget
+from serve.decode.call_detection import Intent, rest_of_opener, start_after, watch_for_calls
+from serve.decode.constrained import ConstrainedDecoder
+from serve.decode.context import DecodeContext
+from serve.decode.document import PartialDocument
+from serve.decode.engine import Sampled
+from serve.decode.guidance import Guidance
+from serve.decode.plan import Plan, Target
+from serve.decode.prose import Prose
+from serve.decode.resume import calls_as_written, replay
+from serve.decode.sampling import reseed
+from serve.decode.scoring.ending import Ending
+from serve.decode.scoring.prefix import ScoringPrefix
+from serve.decode.scoring.records import Recorder
+from serve.decode.session import Session
+from serve.decode.states import Start, after_opener, answer_start, call_start
+from serve.decode.streamer import ToolCallStreamer
+from serve.decode.text import TextSampler
+from serve.decode.thinking import Thinker
+from serve.events import (
+    Closure,
+    ClosureReason,
+    Event,
+    Finished,
+    FinishReason,
+    Logprob,
+    Reasoning,
+    Text,
+)
+from serve.matching.states import InFraming
+from serve.request import Sent
+from serve.schemas import blame
+
+
+class ChoiceDecoder:
+    def __init__(
+        self,
+        context: DecodeContext,
+        plan: Plan,
+        guidance: Guidance,
+        session: Session,
+        room: int,
+        choice: int,
+        emit: Callable[[Event], None],
+        recorder: Recorder | None = None,
+    ) -> None:
+        request = plan.request
+        self._context = context
+        self._plan = plan
+        self._session = session
+        self._choice = choice
+        self._recorder = recorder
+        self._ending = Ending(plan, context.trie, session, room)
+        self._prefix = ScoringPrefix(
+            context.tokenizer, context.jump, plan.dialect, past_calls=plan.past_calls
+        )
+        """The reply ahead of the call or the formatted answer in progress."""
+        self._emit = (lambda event: recorder.take(event, self._prefix)) if recorder else emit
+        sampling = reseed(request.sampling, f"choice {choice}") if choice else request.sampling
+        budget = self._budget = TokenBudget(
+            request.max_tokens,
+            plan.allowance * plan.may_finish,
+            room,
+            self._report_logprob,
+            request.deadline,
+        )
+        self._to_decide = plan.allowance if plan.finishes else 0
+        """Tokens beyond the budget in which the model may show which document it means to write."""
+        self._decoder = ConstrainedDecoder(context, plan, guidance, sampling, session, budget)
+        self._sampler = TextSampler(context, plan, guidance, sampling, session, budget)
+        self._thinker: Thinker | None = None
+        if plan.thinking:
+            say = partial(self._say, kind=Reasoning)
+            self._thinker = Thinker(context, plan, plan.thinking, self._sampler, budget, say)
+
+    async def run(self) -> None:
+        sent = self._plan.request.sent_of(self._choice)
+        self._budget.resumed = sent != Sent()
+        if self._thinker:
+            self._thinker.recall(sent.reasoning)
+        if sent.text or sent.calls:
+            await self._resume(sent)
+        elif self._plan.dialect.before_answer:
+            await self._reply_in_parts()
+        else:
+            await self._reply()
+
+    async def _reply(self) -> None:
+        plan = self._plan
+        if self._thinker and self._thinker.stage == "before":
+            await self._thinker.see_if_it_opens()
+        thought = await self._think()
+        if plan.must_call:
+            await self._constrained(self._begin(call_start(plan)))
+        elif plan.answer and plan.tools:
+            with self._budget.allowing(self._to_decide):
+                streamer = await self._call_or_answer(plan.answer)
+            await self._constrained(streamer)
+        else:
+            await self._answer(after_thought=thought)
+
+    async def _reply_in_parts(self) -> None:
+        plan, dialect, thinker = self._plan, self._plan.dialect, self._thinker
+        last = [dialect.opener] * bool(plan.tools) + [dialect.before_answer] * (not plan.must_call)
+        thoughts = [plan.thinking.opener] if plan.thinking and not await self._think() else []
+        thoughts += [dialect.before_aside] if dialect.before_aside and plan.tools else []
+        while True:
+            may_think = thinker and thinker.tokens_left > 1
+            header = await self._header([*thoughts, *last] if may_think else last)
+            if thinker is None or header in last:
+                break
+            del thoughts[: thoughts.index(header) + 1]
+            thinker.reopen()
+            await self._think()
+        if header == dialect.opener:
+            await self._constrained(self._begin(after_opener(plan)))
+        else:
+            self._prefix = self._prefix.through(self._budget.tokens)
+            await self._answer()
+
+    async def _resume(self, sent: Sent) -> None:
+        plan, budget, codec = self._plan, self._budget, self._context.jump.codec
+        if self._thinker and self._thinker.stage == "inside":
+            self._thinker.end()
+        if sent.text:
+            budget.add_forced(codec.encode(plan.pack(plan.dialect.before_answer)))
+        if plan.answer is None:
+            for token in self._context.tokenizer.encode_text(sent.text):
+                budget.add(Sampled(token), chosen=True)
+        self._prefix = self._prefix.after_thought(budget.tokens)
+        if sent.calls:
+            start = call_start(plan)
+            text = calls_as_written(plan, self._prefix, sent.calls)
+            last = plan.tool_named(sent.calls[-1][0])
+        elif plan.answer:
+            start, text, last = answer_start(plan.answer), sent.text.encode(), plan.answer
+        else:
+            await self._prose()
+            return
+        streamer = self._begin(start)
+        with budget.allowing(plan.allowance if last.finishes else 0):
+            await replay(text, streamer, self._context.jump, self._decoder, budget)
+        streamer.commit(sent.calls)
+        await self._constrained(streamer)
+
+    async def _think(self) -> bool:
+        if not (self._thinker and self._thinker.stage == "inside"):
+            return False
+        await self._thinker.think()
+        self._prefix = self._prefix.after_thought(self._budget.tokens)
+        return True
+
+    async def _header(self, headers: list[str]) -> str:
+        with self._budget.allowing(self._to_decide if self._plan.needs_document else 0):
+            return await self._decoder.choose_header(headers)
+
+    async def _answer(self, after_thought: bool = False) -> None:
+        if self._plan.answer:
+            await self._constrained(self._begin(answer_start(self._plan.answer)))
+        else:
+            await self._prose(skips_space=after_thought)
+
+    async def _prose(self, skips_space: bool = False) -> None:
+        """Samples freely, until the text ends or the model opens a call."""
+        prose = watch_for_calls(self._plan, self._plan.request.stop)
+        prose.skips_space = skips_space
+        if skips_space and self._thinker:
+            self._say(prose.feed(self._thinker.overrun))
+        spell = self._context.jump.spell if self._plan.tools else self._context.tokenizer.spell
+        last = None
+
+        def take(sampled: Sampled) -> bool:
+            nonlocal last
+            last = sampled
+            self._say(prose.feed(spell(sampled.token)))
+            if prose.after_opener is None:
+                self._budget.add(sampled, chosen=True)
+            return bool(prose.ending) or self._sampler.ends_reply(sampled)
+
+        await self._sampler.prose(take, self._budget.tokens_left)
+        if last and prose.after_opener is not None:
+            await self._constrained(self._open_call(prose, [last]))
+            return
+        ended = prose.stopped or (last is not None and self._sampler.ends_reply(last))
+        if not ended and (streamer := await self._open_cut_call(prose)):
+            await self._constrained(streamer)
+            return
+        self._say(prose.flush(cut=not ended))
+        if ended:
+            self._finish("stop", stop_string=prose.ending.decode() or None)
+        else:
+            self._finish("length", Closure(self._budget.limit_reached or "context"))
+
+    async def _open_cut_call(self, prose: Prose) -> ToolCallStreamer | None:
+        """An opener may take several tokens, and the budget may have ended among them."""
+        with self._budget.allowing(self._to_decide):
+            most = self._budget.tokens_left
+            if (
+                rest := await rest_of_opener(prose, self._context.jump, self._sampler, most)
+            ) is None:
+                return None
+            opened, text, tokens = rest
+            self._say(text)
+            return self._open_call(opened, tokens)
+
+    async def _call_or_answer(self, answer: Target) -> ToolCallStreamer:
+        intent = Intent(self._plan, self._context.jump, self._sampler)
+        await intent.find(self._budget.tokens_left)
+        if intent.prose.after_opener is not None:
+            return self._open_call(intent.prose, intent.tokens)
+        # What the format admits of the text is kept. The decision costs a token either way.
+        streamer = self._begin(answer_start(answer))
+        for count, sampled in enumerate(intent.tokens):
+            await streamer.write_all_forced()
+            data = self._context.jump.codec.spell(sampled.token)
+            if not self._decoder.take(streamer, sampled, data, chosen=not count):
+                break
+        return streamer
+
+    def _open_call(self, prose: Prose, tokens: list[Sampled]) -> ToolCallStreamer:
+        """`tokens` are yet to be counted, and the opener ended in the last of them."""
+        *before, last = tokens
+        for sampled in before:
+            self._budget.add(sampled, chosen=True)
+        rest = len(prose.after_opener or b"")
+        text = self._context.jump.spell(last.token)
+        self._prefix = self._prefix.before_opener(
+            self._budget.tokens, text[: len(text) - rest], prose.ending
+        )
+        data = self._context.jump.codec.spell(last.token)
+        streamer = self._begin(start_after(self._plan, prose), data[: len(data) - rest])
+        self._decoder.take(streamer, last, data, chosen=True)
+        return streamer
+
+    def _begin(self, start: Start, already_written: bytes = b"") -> ToolCallStreamer:
+        return ToolCallStreamer(
+            start,
+            self._choice,
+            self._emit,
+            already_written,
+            self._pass_call,
+            self._plan.call_id,
+            self._preview,
+            self._recorder.forward if self._recorder else None,
+        )
+
+    def _preview(self, event: Event) -> None:
+        if self._recorder:
+            self._recorder.preview(event, self._prefix)
+
+    def _pass_call(self, call: PartialDocument) -> None:
+        self._prefix = self._prefix.after_call(call.target, bytes(call.text))
+
+    async def _constrained(self, streamer: ToolCallStreamer) -> None:
+        try:
+            reason = await self._decoder.follow(streamer)
+            if reason == "max_tokens" and await self._may_finish(streamer):
+                streamer.may_open_calls = False
+                with self._budget.allowing(self._plan.allowance):
+                    reason = await self._decoder.follow(streamer)
+            if reason:
+                await self._close(streamer, reason)
+        except closer.WorkLimitError as error:
+            if streamer.document is None:
+                raise
+            raise blame(streamer.document.target.tool, str(error), "invalid_schema") from None
+        self._budget.add_forced(self._context.jump.take_all(streamer))
+        repairs, withheld = tuple(streamer.repairs), tuple(streamer.withheld)
+        closure = Closure(reason or "max_tokens", repairs, self._budget.overrun, withheld)
+        if reason or streamer.wanted_more:
+            self._finish("length", closure)
+        else:
+            ending: FinishReason = "tool_calls" if streamer.calls else "stop"
+            self._finish(ending, closure if closure.overrun_tokens else None)
+
+    async def _may_finish(self, streamer: ToolCallStreamer) -> bool:
+        """Whether the allowance applies to what the budget ended in."""
+        plan, state = self._plan, streamer.state
+        targets = streamer.open_targets(plan.tools, plan.after_name(streamer.calls))
+        finishing = sum(target.finishes for target in targets)
+        if finishing in (0, len(targets)):
+            return finishing > 0
+        if not (streamer.naming_first_call and isinstance(state, InFraming)):
+            return False
+        # For some of these tools the budget is a hard limit, so the name is weighed, not sampled.
+        likeliest = None
+        async with Deadline(plan.request.deadline, CLOSING_GRACE_S).bounding():
+            likeliest = await self._ending.likeliest_tool(self._prefix, state.written)
+        if likeliest is None or not likeliest[0].finishes:
+            return False
+        streamer.match(bytes(streamer.unread) + likeliest[1])
+        return True
+
+    async def _close(self, streamer: ToolCallStreamer, reason: ClosureReason) -> None:
+        plan, ending = self._plan, self._ending
+        streamer.cut(reason)
+        async with Deadline(plan.request.deadline, CLOSING_GRACE_S).bounding():
+            if streamer.naming_first_call and isinstance(streamer.state, InFraming):
+                likeliest = await ending.likeliest_tool(self._prefix, streamer.state.written)
+                streamer.match(bytes(streamer.unread) + (likeliest[1] if likeliest else b""))
+                await streamer.write_all_forced()
+            if document := streamer.will_close:
+                await ending.choose_values(self._prefix, document)
+        streamer.close(plan.pack(plan.dialect.ending + plan.dialect.after_calls))
+
+    def _report_logprob(self, sampled: Sampled) -> None:
+        if (wanted := self._plan.request.sampling.top_logprobs) is not None:
+            spell = self._context.jump.spell
+            top = tuple((spell(token), logprob) for token, logprob in sampled.top[:wanted])
+            self._emit(Logprob(self._choice, spell(sampled.token), sampled.logprob, top))
+
+    def _say(self, text: str, kind: type[Text | Reasoning] = Text) -> None:
+        if text:
+            self._emit(kind(self._choice, text))
+
+    def _finish(
+        self, reason: FinishReason, closure: Closure | None = None, stop_string: str | None = None
+    ) -> None:
+        usage = replace(
+            self._budget.usage,
+            sampled_tokens=self._session.steps,
+            cached_tokens=self._session.cached_tokens or 0,
+            scoring_passes=self._ending.passes,
+        )
+        self._emit(Finished(self._choice, reason, closure, usage, stop_string))

@@ -1,0 +1,166 @@
+"""One document as it is written: what is safe to stream, and how it ends if it is cut."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import closer
+from serve.decode.plan import Target
+from serve.events import RepairKind
+
+_LONGEST_LISTED_VALUE = 1024
+
+
+class ValueRepair(NamedTuple):
+    pointer: str
+    kind: RepairKind
+
+
+@dataclass(frozen=True)
+class Closing:
+    begun: bytes
+    closed: closer.Closed
+    repairs: list[ValueRepair]
+
+    @cached_property
+    def document(self) -> bytes:
+        return self.begun + self.closed.suffix
+
+    def inside_default(self, offset: int) -> bool:
+        """Whether the byte there belongs to an object or array that is a schema's default."""
+        return any(offset - len(self.begun) in span[1:] for span in self.closed.defaults)
+
+
+class PartialDocument:
+    """Remembers the last point to which the model has committed itself.
+
+    A comma, a key and the forced opening of its value commit to nothing. A cut goes back to
+    before them, so that the closer does not invent a value for an optional key."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.text = bytearray()
+        self.cursor = self._settled_cursor = target.cursor()
+        self._settled_length = 0
+        self._safe_length = 0
+        """What every closing keeps: the settled text, and the forced text right after it."""
+        self._value_start = self._settled_start = (self.cursor, 0)
+        """Where the latest value began or will begin, and where it did when last settled."""
+        self._closing: Closing | None = None
+        self._released_length = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")()
+
+    def append(self, byte: int, cursor: closer.Cursor, chosen: bool) -> None:
+        """`cursor` stands after the byte."""
+        if byte == ord(",") and cursor.place == "gap" and self.cursor.place == "value":
+            # Only the comma shows that a number has ended, and that the model meant it.
+            self._settled_cursor = self.cursor.after_number()
+            self._settled_start = (self.cursor, len(self.text))
+            self._settled_length = self._safe_length = len(self.text)
+        was_safe = self._safe_length == len(self.text)
+        opens = byte in b"{[" and self._value_start[1] == len(self.text)
+        opens_root = opens and not self.text
+        self.text.append(byte)
+        self.cursor = cursor
+        place = cursor.place
+        if opens or place != "value":
+            self._value_start = (cursor, len(self.text))
+        if opens_root or place == "after" or (chosen and place == "value"):
+            self._settled_cursor, self._settled_start = cursor, self._value_start
+            self._settled_length = self._safe_length = len(self.text)
+        elif was_safe and not chosen:
+            self._safe_length = len(self.text)
+
+    def append_text(self, text: bytes, cursor: closer.Cursor, chosen: bool) -> None:
+        """Within one string or key, where only the last byte can settle anything."""
+        self._safe_length += (len(text) - 1) * (self._safe_length == len(self.text) and not chosen)
+        self.text += text[:-1]
+        self.append(text[-1], cursor, chosen)
+
+    def extend(self, data: bytes, chosen: bool) -> None:
+        """Appends bytes that are known to be legal."""
+        for byte in data:
+            cursor = self.cursor.copy()
+            cursor.feed(bytes((byte,)))
+            self.append(byte, cursor, chosen)
+
+    def since_last_branch(self) -> tuple[closer.Cursor, bytes]:
+        """A cursor from before any decision that is still open, and the text since then."""
+        cursor, offset = self._settled_start
+        if self._settled_length - offset > _LONGEST_LISTED_VALUE:
+            cursor, offset = self._settled_cursor, self._settled_length
+        return cursor.copy(), bytes(self.text[offset:])
+
+    def finish(self, last_bytes: bytes = b"") -> None:
+        self.text += last_bytes
+        self._safe_length = len(self.text)
+
+    def cut(self) -> Closing:
+        """Goes back to the safe text, and says how the document would now be closed."""
+        if self._closing is None:
+            closed = self._settled_cursor.close(defaults=True)
+            settled = bytes(self.text[: self._settled_length])
+            self._closing = Closing(settled, closed, _repairs(closed))
+            del self.text[self._safe_length :]
+        return self._closing
+
+    def choose(self, text: bytes, cursor: closer.Cursor, pointer: str) -> Closing:
+        """Has the closing go through `text`, which ends in a value that the model prefers."""
+        closing, closed = self.cut(), cursor.close(defaults=True)
+        repairs = _with_choice(closing.repairs, pointer, _repairs(closed))
+        self._closing = Closing(text, closed, repairs)
+        return self._closing
+
+    def close(self) -> tuple[bytes, Sequence[ValueRepair]]:
+        """Ends the document legally. Returns the bytes that this added, and the repairs."""
+        closing = self.cut()
+        added = closing.document[len(self.text) :]
+        self.finish(added)
+        return added, closing.repairs
+
+    def release(self) -> str:
+        """The safe text that has not been released yet, in whole characters."""
+        fresh = self.text[self._released_length : self._safe_length]
+        self._released_length = self._safe_length
+        return self._decoder.decode(fresh)
+
+    def release_as_written(self) -> str:
+        """The same, with the text that a closing would take back. Nothing is released after it."""
+        fresh = self.text[self._released_length :]
+        self._released_length = len(self.text)
+        return self._decoder.decode(fresh)
+
+
+def _repairs(closed: closer.Closed) -> list[ValueRepair]:
+    return [ValueRepair(*repair) for repair in closed.repairs]
+
+
+def _with_choice(
+    planned: list[ValueRepair], pointer: str, onward: list[ValueRepair]
+) -> list[ValueRepair]:
+    """The repairs of a closing that went as `planned` up to a chosen value, and then `onward`.
+
+    Only the plan knows which of the containers around that value the model had begun."""
+    reached = (n for n, repair in enumerate(planned) if _within(pointer, repair.pointer))
+    at = next(reached, len(planned))
+    around = {r.pointer: r for r in planned[at:] if pointer.startswith(r.pointer + "/")}
+    filled = [outer for outer, repair in around.items() if repair.kind == "filled"]
+    repairs = [*planned[:at], ValueRepair(pointer, "chosen")]
+    for repair in onward:
+        if repair.pointer in around:
+            repairs.append(around.pop(repair.pointer))
+        elif not (
+            _within(pointer, repair.pointer)
+            or any(_within(repair.pointer, outer) for outer in filled)
+        ):
+            repairs.append(repair)
+    for outer in around.values():  # These had nothing left to write.
+        inside = (n for n, repair in enumerate(repairs) if _within(repair.pointer, outer.pointer))
+        repairs.insert(max(inside) + 1, outer)
+    return repairs
+
+
+def _within(pointer: str, outer: str) -> bool:
+    return f"{pointer}/".startswith(f"{outer}/")

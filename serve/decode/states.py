@@ -1,0 +1,105 @@
+"""The states inside a document, where the cursor decides, and where a constrained reply starts."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import closer
+from serve.decode.plan import Plan, Target
+from serve.matching.guide import Stage
+from serve.matching.states import CallFraming, State, Then, at_end
+from serve.matching.tagged import TaggedArguments
+
+
+@dataclass(frozen=True, slots=True)
+class InDocument:
+    target: Target
+    cursor: closer.Cursor
+    then: Then
+    can_end: bool = False
+    """A bare number is the one document that is whole and may still go on."""
+
+    def legal(self) -> bytes:
+        return self.cursor.legal_bytes()
+
+    def step(self, byte: int) -> State | None:
+        cursor = self.cursor.copy()
+        if not cursor.feed(bytes((byte,))):
+            return None
+        whole = (self.target.tool is None or byte == ord("}")) and cursor.complete
+        if whole and not cursor.legal_bytes():
+            return self.then()
+        return InDocument(self.target, cursor, self.then, whole)
+
+    def at(self, cursor: closer.Cursor) -> "InDocument":
+        """Further on in the same string."""
+        return InDocument(self.target, cursor, self.then)
+
+
+@dataclass(frozen=True, slots=True)
+class InTags:
+    """In tagged arguments, which run through the end of their call."""
+
+    target: Target
+    arguments: TaggedArguments
+    then: Then
+
+    @property
+    def can_end(self) -> bool:
+        return False
+
+    def legal(self) -> bytes:
+        return self.arguments.legal()
+
+    def step(self, byte: int) -> State | None:
+        arguments = self.arguments.step(byte)
+        if arguments is None:
+            return None
+        return self.then() if arguments.done else InTags(self.target, arguments, self.then)
+
+
+class Start(NamedTuple):
+    stage: Stage
+    state: State
+    written: bytes = b""
+    """What led up to the state, from the opener of the first call on."""
+
+
+def answer_start(answer: Target) -> Start:
+    return Start(Stage.ANSWER, InDocument(answer, answer.cursor(), at_end))
+
+
+def call_start(plan: Plan) -> Start:
+    return Start(Stage.CALLS, framing_of(plan).start(plan.dialect.opener))
+
+
+def after_opener(plan: Plan) -> Start:
+    return Start(Stage.CALLS, framing_of(plan).start(""), plan.pack(plan.dialect.opener))
+
+
+def after_name(plan: Plan, tool: str) -> Start:
+    """For a call that was recognised by its name, with no opener."""
+    name = tool.encode() + plan.after_name(0).rstrip()
+    state: State | None = framing_of(plan).name(0)
+    for byte in name:
+        state = state and state.step(byte)
+    assert state is not None
+    return Start(Stage.CALLS, state, plan.pack(plan.dialect.opening(0)) + name)
+
+
+def document_state(plan: Plan, target: Target, cursor: closer.Cursor, call: int = 0) -> State:
+    """In a JSON document. `call` counts the reply's earlier calls."""
+    then = partial(framing_of(plan).after_arguments, call) if target.tool else at_end
+    return InDocument(target, cursor, then)
+
+
+def framing_of(plan: Plan) -> CallFraming:
+    arguments = {f"{target.tool}": partial(_arguments, target) for target in plan.tools}
+    return CallFraming(plan.dialect, plan.pack, arguments, plan.many_calls, plan.past_calls)
+
+
+def _arguments(target: Target, then: Then) -> State:
+    if target.tags is None:
+        return InDocument(target, target.cursor(), then)
+    arguments = TaggedArguments.begin(target.tags, target.separators, target.cursor())
+    return InTags(target, arguments, then)

@@ -1,0 +1,271 @@
+"""The constrained part of a reply: delivers its calls as they are written, and closes them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from serve.decode.document import PartialDocument
+from serve.decode.plan import Target
+from serve.decode.states import InDocument, InTags, Start
+from serve.errors import ApiError
+from serve.events import (
+    Arguments,
+    CallOpened,
+    ClosureReason,
+    Event,
+    Repair,
+    RepairKind,
+    Text,
+    Withheld,
+)
+from serve.matching.matcher import CallMatcher
+from serve.matching.states import END, InFraming, State
+
+_REMEDIES: dict[ClosureReason, str] = {
+    "max_tokens": "raise max_tokens",
+    "context": "shorten the prompt",
+    "deadline": "try again, or ask for less",
+}
+
+
+class ToolCallStreamer(CallMatcher):
+    def __init__(
+        self,
+        start: Start,
+        choice: int,
+        emit: Callable[[Event], None],
+        already_written: bytes = b"",
+        on_call: Callable[[PartialDocument], None] = lambda _: None,
+        call_id: Callable[[str, int], str | None] = lambda *_: None,
+        preview: Callable[[Event], None] = lambda _: None,
+        emit_previewed: Callable[[Event], None] | None = None,
+    ) -> None:
+        """A call that may yet be withheld goes to `preview` as it is written, and to
+        `emit_previewed`, or else `emit`, once it is whole."""
+        super().__init__(start.state, start.written)
+        self.stage = start.stage
+        self._choice = choice
+        self._emit = emit
+        self._preview = preview
+        self._emit_previewed = emit_previewed or emit
+        self._on_call = on_call
+        self._call_id = call_id
+        self.document: PartialDocument | None = None
+        self.documents = 0
+        self.calls = 0
+        self.repairs: list[Repair] = []
+        self.withheld: list[Withheld] = []
+        self.may_open_calls = True
+        self.wanted_more = False
+        """The reply ended because the model began a call that it may not open."""
+        self._last_target: Target | None = None
+        self._opened: CallOpened | None = None
+        self._speculative = False
+        """A further call, of which the model has so far chosen only that it begins."""
+        self._cut: ClosureReason | None = None
+        self._name_repair: RepairKind | None = None
+        self.unread += already_written
+        self._enter(start.state)
+        self.write_forced()
+
+    @property
+    def naming_first_call(self) -> bool:
+        return self.documents == 0
+
+    @property
+    def will_close(self) -> PartialDocument | None:
+        """The open document, if a cut now would have it closed."""
+        closes = self.document and self.document.target.on_truncation in ("close", "finish")
+        return self.document if closes and not self._speculative else None
+
+    def open_targets(self, tools: Sequence[Target], after_name: bytes) -> list[Target]:
+        """What the model is in the middle of: a document, or any tool whose name it may be writing.
+
+        After a whole call it is that call, until the model has said whether its turn ends."""
+        state = self.state
+        if isinstance(state, InFraming) and state.between_calls and self._last_target:
+            return [self._last_target]
+        if self._speculative:
+            return []
+        if not isinstance(state, InFraming):
+            return [self.document.target] if self.document else []
+        names = {text for text, _ in state.branches}
+        return [tool for tool in tools if f"{tool.tool}".encode() + after_name in names]
+
+    def end(self) -> None:
+        """The model ended the reply where it was allowed to."""
+        if self.document:
+            self.document.finish()
+            self._deliver(self.document)
+        self.state = END
+
+    def stream(self) -> None:
+        """Sends what is safe of the open document, unless a cut could still take it away."""
+        whole_or_nothing = self.document and self.document.target.on_truncation in ("drop", "error")
+        if self.document and not (whole_or_nothing or self._speculative or self._cut):
+            self._send(self.document)
+
+    def commit(self, seen: Sequence[tuple[str, str]]) -> None:
+        """The client has seen these calls, so nothing may take any of them back."""
+        self._speculative = False
+        if self.document and self.calls < len(seen) and isinstance(self.state, InTags):
+            owed = seen[self.calls][1].encode()[len(self.document.text) :]
+            arguments = self.state.arguments.beginning(owed)
+            self.state = replace(self.state, arguments=arguments)
+            self.document.extend(arguments.released, chosen=True)
+            self.write_forced()
+
+    def cut(self, reason: ClosureReason) -> None:
+        """From here on, whatever is written is the closer's doing."""
+        self._cut = reason
+        if self.naming_first_call:
+            self._name_repair = "chosen"
+        if self.document and isinstance(self.state, InTags):
+            self.document.extend(self.state.arguments.likeliest_held, chosen=True)
+        answer = self.document if self.document and self.document.target.tool is None else None
+        if answer and answer.target.withheld_if_cut and (text := answer.release_as_written()):
+            self._emit(Text(self._choice, text))
+
+    def close(self, tail: str | bytes) -> None:
+        """Finishes the open call or answer. `tail` is the framing that ends a last call."""
+        while self.naming_first_call:
+            self._name_repair = "filled"
+            self._choose(self.state.legal()[0])
+        document = self.document
+        if document is None or self._speculative:
+            return
+        if document.target.withheld_if_cut:
+            self.repairs += [
+                self._repair(document.target, *repair) for repair in document.close()[1]
+            ]
+        elif self.will_close:
+            added, repairs = document.close()
+            self.repairs += [self._repair(document.target, *repair) for repair in repairs]
+            whole, written = bytes(document.text), document.target.as_written
+            self.unread += written(whole)[len(written(whole.removesuffix(added))) :]
+            if document.target.tool:
+                self.unread += tail.encode() if isinstance(tail, str) else tail
+        self._deliver(document)
+
+    def admits(self, data: bytes) -> bool:
+        state, rest = self.state, data[len(self.unread) :]
+        if isinstance(state, InDocument) and rest and b"}" not in rest:  # So it stays inside.
+            return data.startswith(self.unread) and state.cursor.copy().feed(rest)
+        return super().admits(data)
+
+    def match(self, data: bytes) -> tuple[int, bool]:
+        """Takes text inside a string or a key in one piece, which is several times as quick."""
+        state, text = self.state, data[len(self.unread) :]
+        inside = isinstance(state, InDocument) and state.cursor.quoted and b'"' not in text
+        if inside and text and self.document and data.startswith(self.unread):
+            assert isinstance(state, InDocument)
+            if (cursor := state.cursor.copy()).feed(text):
+                self._advance(text, state.at(cursor))
+                self.document.append_text(text, cursor, chosen=True)
+                self._speculative = False
+                self.write_forced()
+                return len(data), True
+        return super().match(data)
+
+    def _skip_forced(self, most: int) -> bool:
+        state = self.state
+        if not (isinstance(state, InDocument) and self.document and state.cursor.quoted):
+            return super()._skip_forced(most)
+        if text := (cursor := state.cursor.copy()).feed_forced_text(most):
+            self._advance(text, state.at(cursor))
+            self.document.append_text(text, cursor, chosen=False)
+        return bool(text)
+
+    def _write(self, byte: int, chosen: bool) -> bool:
+        before = self.state
+        if not super()._write(byte, chosen):
+            return False
+        after = self.state
+        if not self.may_open_calls and _opens_another_call(before, after):
+            self.state, self.wanted_more = END, True
+            return True
+        if chosen:
+            self._speculative = isinstance(before, InFraming) and before.between_calls
+        if isinstance(before, InFraming) and (passed := before.left_by(byte)):
+            self._enter(before := passed)
+        if self.document is None:
+            self._enter(after)
+        elif isinstance(after, InTags):
+            # What the readings disagreed on was the model's, whichever byte settles it.
+            disputed = isinstance(before, InTags) and len(before.arguments.readings) > 1
+            self.document.extend(after.arguments.released, chosen or disputed)
+        elif isinstance(before, InTags):
+            last = before.arguments.step(byte)
+            self.document.finish(last.released if last else b"")
+            self._deliver(self.document)
+        elif isinstance(after, InDocument):
+            self.document.append(byte, after.cursor, chosen)
+        else:
+            self.document.finish(bytes((byte,)))
+            self._deliver(self.document)
+        return True
+
+    def _enter(self, state: State) -> None:
+        if not isinstance(state, InDocument | InTags):
+            return
+        self.document = PartialDocument(state.target)
+        self.documents += 1
+        self._opened = None
+        if isinstance(state, InTags):
+            self.document.extend(state.arguments.released, chosen=False)
+
+    def _deliver(self, document: PartialDocument) -> None:
+        self.document = None
+        target = self._last_target = document.target
+        if self._cut and target.on_truncation == "error":
+            raise _cut_off(target, self._cut, 'on_truncation is "error"', "on_truncation")
+        if self._cut and target.withheld_if_cut and target.eager:
+            raise _cut_off(target, self._cut, "must not be run", "eager_input_streaming")
+        if self._cut and target.on_truncation == "drop":
+            self.repairs.append(Repair(None, None, "dropped", target.tool))
+            return
+        target.schema.verify(document.text.decode())
+        if self._name_repair:
+            self.repairs.insert(0, self._repair(target, None, self._name_repair))
+        if self._cut and target.withheld_if_cut:
+            self.withheld.append(Withheld(target.tool, document.text.decode()))
+            return
+        self._send(document)
+        if self._opened and _is_held(target):
+            self._emit_previewed(self._opened)
+            self._emit_previewed(Arguments(self._choice, self.calls, document.text.decode()))
+        if target.tool:
+            self.calls += 1
+            self.written.clear()
+            self._on_call(document)
+
+    def _repair(self, target: Target, pointer: str | None, kind: RepairKind) -> Repair:
+        if target.tool is None or target.withheld_if_cut:
+            return Repair(None, pointer, kind, target.tool)
+        return Repair(self.calls, pointer, kind)
+
+    def _send(self, document: PartialDocument) -> None:
+        tool = document.target.tool
+        emit = self._preview if _is_held(document.target) else self._emit
+        if tool and not self._opened:
+            call_id = self._call_id(tool, self.calls)
+            self._opened = CallOpened(self._choice, self.calls, tool, call_id)
+            emit(self._opened)
+        if text := document.release():
+            emit(Arguments(self._choice, self.calls, text) if tool else Text(self._choice, text))
+
+
+def _is_held(target: Target) -> bool:
+    return target.tool is not None and target.withheld_if_cut and not target.eager
+
+
+def _opens_another_call(before: State, after: State) -> bool:
+    def between_calls(state: State) -> bool:
+        return isinstance(state, InFraming) and state.between_calls
+
+    return between_calls(before) and not (between_calls(after) or after is END)
+
+
+def _cut_off(target: Target, reason: ClosureReason, why: str, param: str) -> ApiError:
+    what = f'the call to "{target.tool}"' if target.tool else "the formatted answer"
+    message = f"{what} was cut off ({reason}) and {why}; {_REMEDIES[reason]}"
+    return ApiError(message, param, "truncated", status=422)

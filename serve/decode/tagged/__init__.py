@@ -1,1 +1,0 @@
-"""Arguments that a model writes between tags, and that the cursor and the client see as JSON."""

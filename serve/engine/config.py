@@ -1,0 +1,56 @@
+"""Builds vLLM's config from the operator's flags, with Callseal's scheduler and worker in it."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from vllm.engine.arg_utils import AsyncEngineArgs
+from vllm.usage.usage_lib import UsageContext
+from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+from serve.engine.platform import default_flags
+from serve.engine.speculation import WORKER, plan_drafting
+from serve.errors import StartupError
+from serve.model.hub import tokenizer_flags
+
+_REFUSED = {
+    "scheduler_cls": "Callseal's scheduler makes the masks and the drafts",
+    "reasoning_parser": "Callseal tells thinking from the answer by itself",
+    "skip_tokenizer_init": "the masks need the tokenizer",
+}
+_DEFAULTS = (
+    "--language-model-only",
+    # Or a sliding window or a recurrent state is cached only at the prompt's end, and a request
+    # that replaces another would read the whole reply again.
+    "--prefix-cache-retention-interval=None",
+)
+
+
+class _FlagParser(FlexibleArgumentParser):  # type: ignore[misc]
+    def error(self, message: str) -> NoReturn:
+        raise StartupError(f"vLLM engine flags: {message}")
+
+
+def engine_config(model: str, flags: Sequence[str]) -> Any:
+    parsed = AsyncEngineArgs.add_cli_args(_FlagParser()).parse_args(
+        [f"--model={model}", *_DEFAULTS, *default_flags(), *tokenizer_flags(model), *flags]
+    )
+    for name, reason in _REFUSED.items():
+        if getattr(parsed, name):
+            raise StartupError(f"--{name.replace('_', '-')} cannot be used: {reason}")
+    parsed.scheduler_cls = "serve.engine.scheduler.make_scheduler"
+    parsed.worker_cls = WORKER if parsed.worker_cls == "auto" else parsed.worker_cls
+    parsed.stream_interval = 1  # The replica checks each step, and paces streams by itself.
+    config = _create(parsed)
+    drafting, speculation = plan_drafting(config, parsed.speculative_config)
+    if drafting.schedule:
+        parsed.speculative_config, parsed.spec_tokens = speculation, None
+        config = _create(parsed)
+    drafting.store(config)
+    return config
+
+
+def _create(parsed: Any) -> Any:
+    # For this context vLLM picks the batch sizes that suit a server.
+    arguments = AsyncEngineArgs.from_cli_args(copy.deepcopy(parsed))
+    return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)

@@ -1,0 +1,92 @@
+"""Follows a reply byte by byte, and writes whatever is forced along the way."""
+
+import asyncio
+
+from serve.matching.states import END, InFraming, State
+
+_FORCED_AT_ONCE = 512
+"""More than any token's bytes, and few enough to leave the event loop free."""
+
+
+class CallMatcher:
+    def __init__(self, state: State, written: bytes = b"") -> None:
+        self.state = state
+        self.written = bytearray(written)
+        self.unread = bytearray()
+        """The end of what has been written, which is not yet among the reply's tokens."""
+        self.more_is_forced = False
+        """Until `write_all_forced` has cleared this, nothing may be matched."""
+
+    @property
+    def ended(self) -> bool:
+        return self.state is END
+
+    def admits(self, data: bytes) -> bool:
+        """Whether `match` would take all of it. Changes nothing."""
+        if not data or not self.unread.startswith(data[: len(self.unread)]):
+            return False
+        state: State | None = self.state
+        for byte in data[len(self.unread) :]:
+            state = state and state.step(byte)
+        return state is not None
+
+    def match(self, data: bytes) -> tuple[int, bool]:
+        """Follows a token through the unread text and beyond, for as long as it is legal.
+
+        Returns how many of its bytes that was, and whether any of them was a choice."""
+        chosen = False
+        for offset, byte in enumerate(data):
+            if offset < len(self.unread):
+                if byte != self.unread[offset]:
+                    return offset, chosen
+            elif self._choose(byte):
+                chosen = True
+            else:
+                return offset, chosen
+        return len(data), chosen
+
+    def mark_read(self, length: int) -> None:
+        del self.unread[:length]
+
+    def write_forced(self) -> None:
+        self.more_is_forced = False
+        enough = len(self.unread) + _FORCED_AT_ONCE
+        while len(self.unread) < enough:
+            if self.state.can_end or len(legal := self.state.legal()) != 1:
+                return
+            if not self._skip_forced(enough - len(self.unread)):
+                self._write(legal[0], chosen=False)
+        self.more_is_forced = True
+
+    async def write_all_forced(self) -> None:
+        while self.more_is_forced:
+            await asyncio.sleep(0)
+            self.write_forced()
+
+    def _skip_forced(self, most: int) -> bool:
+        """Over forced bytes that need no attention one by one. True if there were any."""
+        if not isinstance(self.state, InFraming):
+            return False
+        text, state = self.state.skip()
+        self._advance(text, state)
+        return bool(text)
+
+    def _advance(self, text: bytes, state: State) -> None:
+        self.written += text
+        self.unread += text
+        self.state = state
+
+    def _choose(self, byte: int) -> bool:
+        if not self._write(byte, chosen=True):
+            return False
+        self.write_forced()
+        return True
+
+    def _write(self, byte: int, chosen: bool) -> bool:
+        after = self.state.step(byte)
+        if after is None:
+            return False
+        self.written.append(byte)
+        self.unread.append(byte)
+        self.state = after
+        return True

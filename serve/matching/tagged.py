@@ -1,0 +1,72 @@
+"""Follows one call's tagged arguments, and releases the JSON that all their readings share."""
+
+import os
+from dataclasses import dataclass
+
+import closer
+from serve.matching.readings import Done, Json, Reading, Readings, String, Tag, Value
+from serve.matching.tags import TagSyntax
+
+
+@dataclass(frozen=True, slots=True)
+class TaggedArguments:
+    readings: tuple[Reading, ...]
+    released: bytes
+    """The JSON that the last byte made certain."""
+
+    @classmethod
+    def begin(
+        cls, syntax: TagSyntax, separators: tuple[str, str], cursor: closer.Cursor
+    ) -> "TaggedArguments":
+        return cls._agreed(Readings(syntax, separators).at_start(cursor))
+
+    @property
+    def done(self) -> bool:
+        return isinstance(self.readings[0], Done)
+
+    @property
+    def likeliest_held(self) -> bytes:
+        """What a cut keeps of the text still in dispute. It leaves a string open."""
+        return self.readings[0].json.held.removesuffix(b'"')
+
+    def beginning(self, held: bytes) -> "TaggedArguments":
+        """With only the readings that go on with this JSON, if there are any."""
+        agreeing = [reading for reading in self.readings if reading.json.held.startswith(held)]
+        return self._agreed(agreeing or list(self.readings))
+
+    def legal(self) -> bytes:
+        return bytes(dict.fromkeys(b"".join(reading.legal() for reading in self.readings)))
+
+    def step(self, byte: int) -> "TaggedArguments | None":
+        onward: list[Reading] = []
+        for reading in self.readings:
+            if isinstance(reading, Tag) and reading.decisive and reading.text == bytes((byte,)):
+                return self._agreed(reading.step(byte))
+            onward += reading.step(byte)
+        return self._agreed(onward) if onward else None
+
+    def free_until(self) -> bytes:
+        """In text that the model may write at length, the bytes that can end it."""
+        ends = b""
+        for reading in self.readings:
+            if isinstance(reading, String):
+                tag = reading.terminator.strip()
+                ends += tag[:1] if tag[0] > 0x7F else tag[-1:]  # A marker ends it at once.
+            elif isinstance(reading, Value) and reading.quoted:
+                ends += b'"'
+        return ends
+
+    @classmethod
+    def _agreed(cls, readings: list[Reading]) -> "TaggedArguments":
+        live = [reading for reading in readings if not _is_spent(reading)]
+        shared = os.path.commonprefix([reading.json.held for reading in live])  # noqa: RUF071
+        if shared:
+            live = [r._replace(json=Json(r.json.cursor, r.json.held[len(shared) :])) for r in live]
+        return cls(tuple(live), shared or b"")
+
+
+def _is_spent(reading: Reading) -> bool:
+    """It can take no byte, and would only keep the others from agreeing."""
+    if isinstance(reading, String):
+        return reading.json.cursor.legal_bytes() == b'"'
+    return isinstance(reading, Value) and not reading.legal()

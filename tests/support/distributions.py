@@ -1,0 +1,31 @@
+"""Checks that drafts leave the distribution of replies as it is, on a server's real sampler."""
+
+import math
+
+from tests.support.chat import answer_format, user
+
+LETTER = {"enum": list("abcd")}
+EITHER = [{"type": "object", "properties": {key: LETTER}, "required": [key]} for key in "pq"]
+# The model chooses a key. Its value is then drafted as "c", since the conversation names that.
+REQUEST = {"messages": user("c"), "response_format": answer_format({"anyOf": EITHER})}
+ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
+STANDARD_ERRORS = 4.4  # Passed by chance once in 100,000.
+
+
+def assert_drafts_keep_the_distribution(stack, replies):
+    """A draft that was favoured would come more often than its probability says.
+
+    The engine's own seed fixes the noise. A request's would switch guesses off."""
+    excess = variance = kept = 0
+    before = stack.total(ACCEPTED)
+    for _ in range(replies):
+        reply = stack.post(**REQUEST, temperature=1, n=16, logprobs=True, top_logprobs=20).json()
+        for entry in (e for choice in reply["choices"] for e in choice["logprobs"]["content"]):
+            offered = {top["token"]: math.exp(top["logprob"]) for top in entry["top_logprobs"]}
+            probability = offered.get("c", 0.0)
+            kept += entry["token"] == "c"
+            excess += (entry["token"] == "c") - probability
+            variance += probability * (1 - probability)
+    assert variance > replies, "too few draws were in doubt to show anything"
+    assert kept and abs(excess) < STANDARD_ERRORS * math.sqrt(variance), (excess, variance)
+    assert stack.has_grown(ACCEPTED, before + 16 * replies), "too little was drafted"
