@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar, TypeVarTuple
 
 import jsonschema_rs
 from cachetools import LRUCache, cached
+from cachetools.keys import hashkey
 
 import closer
 from serve.errors import ApiError, server_error
@@ -18,6 +19,9 @@ _NO_PARAMETERS = {"type": "object", "additionalProperties": False}
 _CACHED_SCHEMA_BYTES = 4 * 2**20
 _LEAST_SCHEMA_BYTES = 2048  # A shape takes tens of kB, however short its schema.
 _LARGE_SCHEMA_BYTES = 8192
+_COMPILED: "LRUCache[Hashable, CheckedSchema]" = LRUCache(
+    _CACHED_SCHEMA_BYTES, lambda checked: checked.source_bytes
+)
 
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
@@ -53,19 +57,32 @@ class CheckedSchema:
 
 def check_schemas(request: Request) -> dict[str | None, CheckedSchema]:
     """Every schema that the reply may use, by tool name. None is the answer's format."""
-    schemas: dict[str | None, Schema] = {
-        tool.name: _NO_PARAMETERS if tool.parameters in (None, {}) else tool.parameters
-        for tool in request.callable_tools
-    }
-    if request.answer_schema is not None:
-        schemas[None] = request.answer_schema
-    return {tool: _check(tool, schema, request.on_unsupported) for tool, schema in schemas.items()}
+    schemas = _schemas_of(request).items()
+    return {tool: _check(tool, schema, request.on_unsupported) for tool, schema in schemas}
+
+
+def are_compiled(request: Request) -> bool:
+    """Whether `check_schemas` would find them all in its cache."""
+    return all(
+        hashkey(json.dumps(schema), tool is not None, request.on_unsupported) in _COMPILED
+        for tool, schema in _schemas_of(request).items()
+    )
 
 
 def blame(tool: str | None, problem: str, code: str) -> ApiError:
     if tool is None:
         return ApiError(f"response_format, {problem}", "response_format", code)
     return ApiError(f'tool "{tool}", {problem}', "tools", code)
+
+
+def _schemas_of(request: Request) -> dict[str | None, Schema]:
+    schemas: dict[str | None, Schema] = {
+        tool.name: _NO_PARAMETERS if tool.parameters in (None, {}) else tool.parameters
+        for tool in request.callable_tools
+    }
+    if request.answer_schema is not None:
+        schemas[None] = request.answer_schema
+    return schemas
 
 
 def _check(tool: str | None, schema: Schema, on_unsupported: OnUnsupported) -> CheckedSchema:
@@ -75,7 +92,7 @@ def _check(tool: str | None, schema: Schema, on_unsupported: OnUnsupported) -> C
         raise blame(tool, str(error), "invalid_schema") from None
 
 
-@cached(LRUCache(_CACHED_SCHEMA_BYTES, lambda checked: checked.source_bytes), lock=threading.Lock())
+@cached(_COMPILED, lock=threading.Lock())
 def _compile(source: str, is_tool: bool, on_unsupported: OnUnsupported) -> CheckedSchema:
     shape = closer.compile(
         json.loads(source),

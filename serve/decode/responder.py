@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import pickle
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import replace
 from functools import partial
@@ -30,8 +31,11 @@ from serve.model.prompt import Prompter
 from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.model.tokenizer import Tokenizer
 from serve.request import Request
+from serve.schemas import are_compiled
 
 logger = logging.getLogger(__name__)
+
+_LIGHT_PARTS, _LIGHT_BYTES = 8, 4096
 
 
 class Responder:
@@ -91,7 +95,10 @@ class Responder:
 
     async def _work(self, request: Request, emit: Callable[[Event], None]) -> None:
         try:
-            plan, guidance, prompt = await asyncio.to_thread(self._prepare, request)
+            if _is_light(request):
+                plan, guidance, prompt = self._prepare(request)
+            else:
+                plan, guidance, prompt = await asyncio.to_thread(self._prepare, request)
             emit(Started(len(prompt.tokens), _unenforced(plan)))
             async with asyncio.TaskGroup() as tasks:
                 # A reply that can go ahead of its automaton orders only the one that it uses.
@@ -173,6 +180,14 @@ class Responder:
                 raise
             finally:  # Before the recorder is awaited, which may need this slot.
                 await session.close()
+
+
+def _is_light(request: Request) -> bool:
+    """Whether it is prepared in about the time that the hop to a thread and back would take."""
+    if len(request.messages) + len(request.tools) > _LIGHT_PARTS:
+        return False
+    parts = (request.messages, request.tools, request.answer_schema)
+    return len(pickle.dumps(parts)) <= _LIGHT_BYTES and are_compiled(request)
 
 
 def _unenforced(plan: Plan) -> tuple[Unenforced, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import closer
 from serve.decode.document import PartialDocument
 from serve.decode.plan import Target
 from serve.decode.states import InDocument, InTags, Start
@@ -63,6 +64,7 @@ class ToolCallStreamer(CallMatcher):
         """A further call, of which the model has so far chosen only that it begins."""
         self._cut: ClosureReason | None = None
         self._name_repair: RepairKind | None = None
+        self._fed: tuple[InDocument, bytes, closer.Cursor | None] | None = None
         self.unread += already_written
         self._enter(start.state)
         self.write_forced()
@@ -149,22 +151,28 @@ class ToolCallStreamer(CallMatcher):
     def admits(self, data: bytes) -> bool:
         state, rest = self.state, data[len(self.unread) :]
         if isinstance(state, InDocument) and rest and b"}" not in rest:  # So it stays inside.
-            return data.startswith(self.unread) and state.cursor.copy().feed(rest)
+            return data.startswith(self.unread) and self._after(state, rest) is not None
         return super().admits(data)
 
     def match(self, data: bytes) -> tuple[int, bool]:
         """Takes text inside a string or a key in one piece, which is several times as quick."""
         state, text = self.state, data[len(self.unread) :]
-        inside = isinstance(state, InDocument) and state.cursor.quoted and b'"' not in text
-        if inside and text and self.document and data.startswith(self.unread):
-            assert isinstance(state, InDocument)
-            if (cursor := state.cursor.copy()).feed(text):
+        if isinstance(state, InDocument) and self.document and state.cursor.quoted:
+            inside = text and b'"' not in text and data.startswith(self.unread)
+            if inside and (cursor := self._after(state, text)):
                 self._advance(text, state.at(cursor))
                 self.document.append_text(text, cursor, chosen=True)
                 self._speculative = False
                 self.write_forced()
                 return len(data), True
         return super().match(data)
+
+    def _after(self, state: InDocument, text: bytes) -> closer.Cursor | None:
+        """Remembers its last answer, since a token is first admitted and then matched."""
+        if self._fed is None or self._fed[0] is not state or self._fed[1] != text:
+            cursor = state.cursor.copy()
+            self._fed = (state, text, cursor if cursor.feed(text) else None)
+        return self._fed[2]
 
     def _skip_forced(self, most: int) -> bool:
         state = self.state

@@ -104,7 +104,8 @@ class Replica:
                         await self._stall_if_dead()
                     yield batch
             self._meter.count_cpu(REPLICA_CPU)
-            self._meter.send_soon()
+            if not self._engine.held:  # Under load, the heartbeat will do.
+                self._meter.send_soon()
 
     async def _count_tokens(self, request: Request) -> int | Failed:
         try:

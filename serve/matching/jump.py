@@ -1,5 +1,7 @@
 """Turns forced text into the tokens that the model would have used for it."""
 
+from functools import lru_cache
+
 from serve.matching.codec import SpecialTokenCodec
 from serve.matching.matcher import CallMatcher
 from serve.matching.trie import TokenTrie
@@ -7,6 +9,8 @@ from serve.model.dialects import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
 
 _MOST_HELD_BACK = 3
+_RUNS_KEPT = 2**14
+_SHORT_RUN_BYTES = 128
 
 
 class JumpForward:
@@ -21,6 +25,8 @@ class JumpForward:
         self._trie = trie
         around_thinking = (thinking.opener, thinking.closer, thinking.after) if thinking else ()
         self.codec = SpecialTokenCodec(tokenizer, (*dialect.texts, *around_thinking))
+        # Keys and framing come again in every call.
+        self._encode_short = lru_cache(_RUNS_KEPT)(self.codec.encode)
         self._marker_texts = {token: text.encode() for text, token in self.codec.markers.items()}
 
     def spell(self, token: int) -> bytes:
@@ -32,7 +38,7 @@ class JumpForward:
         return self._trie.mask(bytes(matcher.unread), matcher.state, markers)
 
     def take_all(self, matcher: CallMatcher) -> list[int]:
-        tokens = self.codec.encode(bytes(matcher.unread))
+        tokens = self._encode(bytes(matcher.unread))
         matcher.mark_read(len(matcher.unread))
         return tokens
 
@@ -42,7 +48,7 @@ class JumpForward:
         This is token healing: appending ` "` would deny the model its usual ` "/` or ` "$`, and it
         writes worse after a split that it never saw in training. The first `at_least` bytes are
         always taken."""
-        tokens = self.codec.encode(bytes(matcher.unread))
+        tokens = self._encode(bytes(matcher.unread))
         keep, held_back, tail = len(tokens), 0, b""
         for count, token in enumerate(reversed(tokens[-_MOST_HELD_BACK:]), start=1):
             spelling = self._tokenizer.vocabulary.tokens[token]
@@ -53,3 +59,7 @@ class JumpForward:
                 keep, held_back = len(tokens) - count, len(tail)
         matcher.mark_read(len(matcher.unread) - held_back)
         return tokens[:keep]
+
+    def _encode(self, run: bytes) -> list[int]:
+        short = len(run) <= _SHORT_RUN_BYTES
+        return list(self._encode_short(run)) if short else self.codec.encode(run)
