@@ -16,7 +16,8 @@ from serve.matching.guide import Exit, Guide, ReplyGrammar, Stage
 from serve.matching.jump import JumpForward
 from serve.matching.matcher import CallMatcher
 from serve.matching.outline import Outline
-from serve.matching.outline_states import LOST, Opening, OutlineStates, feed, in_document
+from serve.matching.outline_builder import OutlineBuilder
+from serve.matching.outline_states import LOST, Opening, feed, in_document
 from serve.matching.states import END, CallFraming, State, Then, at_end, through
 from serve.matching.tags import TagSyntax
 from serve.matching.trie import TokenTrie
@@ -206,7 +207,7 @@ class Graph:
 
     def _document(self, tool: str | None, encoded: bytes, then: Then) -> State:
         dialect = self.grammar.dialect
-        states = OutlineStates(msgspec.msgpack.decode(encoded, type=Outline), dialect.separators)
+        states = OutlineBuilder(msgspec.msgpack.decode(encoded, type=Outline), dialect.separators)
         if tool is not None and (tags := TagSyntax.of(dialect, self.codec.pack)):
             return states.tagged(tags, then)
         return states.json(tool, then)

@@ -1,18 +1,13 @@
-"""The states of a document that is followed by its outline.
-
-Each is built once for its place, so that paths which meet again share their states.
-"""
+"""The states of a document that is followed by its outline."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial
 
-from closer.strings.spelling import BACKSLASH, QUOTE, unspell
+from closer.strings.spelling import BACKSLASH, QUOTE
 from serve.matching.codec import SPARE_BYTES
-from serve.matching.outline import ANY, ROOT, Member, Object, Outline, Value
-from serve.matching.states import Branches, InFraming, State, Then
-from serve.matching.tags import PYTHON_LITERALS, TagSyntax
+from serve.matching.outline import Member, Value
+from serve.matching.states import InFraming, State, Then
 
 _MOST_ALTERNATIVES = 32
 
@@ -97,7 +92,7 @@ class InRawString:
         tag = self.terminator.strip()
         recent = tag[: self.matched] + bytes((byte,))
         if recent == tag:
-            return _fixed(self.terminator.partition(tag)[2], self.then)
+            return fixed(self.terminator.partition(tag)[2], self.then)
         while not tag.startswith(recent):
             recent = recent[1:]
         return self if len(recent) == self.matched else replace(self, matched=len(recent))
@@ -138,7 +133,7 @@ class AnyOf:
 
     def step(self, byte: int) -> State | None:
         onward = [after for state in self.alternatives if (after := state.step(byte))]
-        return _any_of(onward) if onward else None
+        return any_of(onward) if onward else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,112 +188,11 @@ def feed(state: State, text: bytes) -> tuple[State | None, tuple[str | None, int
     return after, opened
 
 
-class OutlineStates:
-    def __init__(self, outline: Outline, separators: tuple[str, str]) -> None:
-        self._outline = outline
-        self._comma, self._colon = (separator.encode() for separator in separators)
-
-    def json(self, tool: str | None, then: Then) -> State:
-        return Opening(tool, self._value(ROOT, b"", cache(then)))
-
-    def tagged(self, tags: TagSyntax, then: Then) -> State:
-        then = cache(then)
-
-        def key(member: Member, first: bool) -> bytes:
-            return tags.before_key + unspell(member.key).encode() + tags.before_value
-
-        def other(first: bool, after: Then) -> Branches:
-            value = cache(partial(self._tagged_value, tags, ANY, b"", after))
-            name = InRawString(value, b"", tags.before_key, tags.before_value)
-            return ((tags.before_key, lambda: name),)
-
-        value, end = partial(self._tagged_value, tags), (tags.ending, then)
-        objects = self._outline[ROOT].objects
-        return _any_of(self._members(each, key, value, other, end) for each in objects)
-
-    def _value(self, index: int, key: bytes, then: Then) -> State:
-        value = self._outline[index]
-        words = [(word, ToWord(word, then)) for word in value.words]
-        string = [(b'"', cache(partial(InString, then, key)))] * value.string
-        return self._one_of(value, key, then, (*string, *words))
-
-    def _tagged_value(self, tags: TagSyntax, index: int, key: bytes, then: Then) -> State:
-        value, terminator = self._outline[index], tags.after_value
-        # Only the cursor can tell whether a tag in a listed string ends it.
-        if value.string or any(terminator.strip()[:1] in word for word in value.words):
-            return InRawString(then, key, tags.before_value, terminator)
-        spellings = [(word, word) for word in value.words]
-        if tags.python_literals:
-            spellings += [(w, PYTHON_LITERALS[w]) for w in value.words if w in PYTHON_LITERALS]
-        words = tuple(
-            (
-                (unspell(text).encode() if text[0] == QUOTE else text) + terminator,
-                ToWord(word, then),
-            )
-            for word, text in spellings
-        )
-        return self._one_of(value, key, cache(partial(_fixed, terminator, then)), words)
-
-    def _one_of(self, value: Value, key: bytes, then: Then, listed: Branches) -> State:
-        ways: list[State] = [InNumber(then, key)] * value.number
-        ways += [_fixed(b"{", cache(partial(self._object, each, then))) for each in value.objects]
-        if value.items is not None:
-            ways.append(_fixed(b"[", cache(partial(self._array, value.items, key, then))))
-        # A string is likelier than the other types, and null less likely.
-        ways.insert(0 if value.string else len(ways), Listed(listed))
-        return _any_of(ways if listed else ways[:-1])
-
-    def _array(self, items: int, key: bytes, then: Then) -> State:
-        item = ToItem(self._outline[items], cache(lambda: self._value(items, key, after)))
-        after = cache(lambda: Listed(((self._comma, item), (b"]", then))))
-        return Listed(((b"", item), (b"]", then)))
-
-    def _object(self, outline: Object, then: Then) -> State:
-        def key(member: Member, first: bool) -> bytes:
-            return (b"" if first else self._comma) + member.key + self._colon
-
-        def other(first: bool, after: Then) -> Branches:
-            value = cache(partial(self._value, ANY, b"", after))
-            name = InString(cache(partial(_fixed, self._colon, value)), b"")
-            return (((b"" if first else self._comma) + b'"', lambda: name),)
-
-        return self._members(outline, key, self._value, other, (b"}", then))
-
-    def _members(
-        self,
-        outline: Object,
-        key: Callable[[Member, bool], bytes],
-        value: Callable[[int, bytes, Then], State],
-        other: Callable[[bool, Then], Branches],
-        end: tuple[bytes, Then],
-    ) -> State:
-        """An open object does not track its keys, or each would double the alternatives."""
-
-        @cache
-        def after(seen: frozenset[bytes]) -> Then:
-            return cache(partial(choose, seen, False))
-
-        def to(member: Member, seen: frozenset[bytes]) -> ToMember:
-            onward = after(seen | {member.key} if outline.closed else seen)
-            state = cache(partial(value, member.value, member.key, onward))
-            return ToMember(member, self._outline[member.value], state)
-
-        def choose(seen: frozenset[bytes], first: bool) -> State:
-            left = [member for member in outline.members if member.key not in seen]
-            branches = tuple((key(member, first), to(member, seen)) for member in left)
-            if not outline.closed:
-                return AnyOf((Listed((*branches, end)), Listed(other(first, after(seen)))))
-            lacks_one = any(member.required for member in left)
-            return Listed(branches if lacks_one else (*branches, end))
-
-        return choose(frozenset(), True)
-
-
-def _fixed(text: bytes, then: Then) -> State:
+def fixed(text: bytes, then: Then) -> State:
     return Listed(((text, then),)) if text else then()
 
 
-def _any_of(states: Iterable[State]) -> State:
+def any_of(states: Iterable[State]) -> State:
     nested = (state.alternatives if isinstance(state, AnyOf) else (state,) for state in states)
     distinct = tuple(dict.fromkeys(state for group in nested for state in group))
     if len(distinct) > _MOST_ALTERNATIVES or LOST in distinct:

@@ -15,7 +15,8 @@ from serve.decode.states import answer_start, call_start
 from serve.errors import ApiError
 from serve.matching.matcher import CallMatcher
 from serve.matching.outline import outline_of
-from serve.matching.outline_states import LOST, OutlineStates, feed
+from serve.matching.outline_builder import OutlineBuilder
+from serve.matching.outline_states import LOST, feed
 from serve.matching.states import END, CallFraming, at_end
 from serve.matching.tags import TagSyntax
 from serve.model.dialects import GLM_4_5, GLM_4_7, HARMONY, HERMES, MISTRAL, QWEN3_CODER
@@ -49,7 +50,7 @@ def plan_for(dialect, tool=None, answer=None):
 def outlined(plan):
     def document(target, then):
         outline = outline_of(target.schema.shape, target.separators)
-        states = OutlineStates(outline, target.separators)
+        states = OutlineBuilder(outline, target.separators)
         if target.tool and (tags := TagSyntax.of(plan.dialect, pack)):
             return states.tagged(tags, then)
         return states.json(target.tool, then)
