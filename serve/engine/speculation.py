@@ -10,7 +10,7 @@ WORKER = "serve.engine.worker.Worker"
 
 _KEY = "callseal_drafting"
 _ANY_BATCH = 2**20
-_IDLE_ON_V1 = {"method": "custom_class", "model": "serve.engine.worker.IdleProposer"}
+_IDLE_ON_V1 = {"method": "custom_class", "model": "serve.engine.v1_runner.IdleProposer"}
 _IDLE_ON_V2 = {"method": "ngram_gpu", "prompt_lookup_max": 1}
 
 Schedule = Sequence[Sequence[int]]

@@ -7,10 +7,10 @@ from unittest.mock import patch
 import torch
 from vllm.platforms import current_platform
 from vllm.utils.torch_utils import async_tensor_h2d
-from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
 from vllm.v1.worker import gpu_worker
 
 from serve.engine.speculation import MOST_DRAFTED_A_STEP, Drafting, is_placeholder
+from serve.engine.v1_runner import sample_as_v2_does
 
 if current_platform.is_cpu():
     from vllm.v1.worker.cpu_worker import CPUWorker as PlatformWorker
@@ -27,7 +27,7 @@ class Worker(PlatformWorker):  # type: ignore[misc]
         super().init_device()
         runner = self.model_runner
         if not self.use_v2_model_runner:
-            _mend_v1_sampling(runner)
+            sample_as_v2_does(runner, self._drafting.idle)
         elif self._drafting.most:
             runner.prepare_inputs = _with_scheduled_drafts(runner, runner.prepare_inputs)
             if self._drafting.idle:
@@ -74,19 +74,6 @@ class Worker(PlatformWorker):  # type: ignore[misc]
             return super().compile_or_warm_up_model()
 
 
-class IdleProposer:
-    """For the V1 model runner, which CPUs use. It reads drafts from the scheduler as it is."""
-
-    def __init__(self, vllm_config: Any) -> None:
-        pass
-
-    def load_model(self, *_: Any, **__: Any) -> None:
-        pass
-
-    def propose(self, sampled: list[list[int]], *_: Any, **__: Any) -> list[list[int]]:
-        return [[] for _ in sampled]
-
-
 def _with_scheduled_drafts(runner: Any, prepare_inputs: Callable[..., Any]) -> Callable[..., Any]:
     """The V2 runner takes only their number from the scheduler, and the tokens from a buffer."""
     states = runner.req_states
@@ -104,35 +91,3 @@ def _with_scheduled_drafts(runner: Any, prepare_inputs: Callable[..., Any]) -> C
         return prepare_inputs(step, *arguments, **options)
 
     return prepare
-
-
-def _mend_v1_sampling(runner: Any) -> None:
-    """Where the V1 runner, which is gone in later versions of vLLM, differs from V2."""
-    batch, config = runner.input_batch, runner.vllm_config
-    # With speculation on, it would ignore `logit_bias` and `min_p` at every position.
-    if config.speculative_config:
-        processors = (make(config, runner.device, False) for make in BUILTIN_LOGITS_PROCESSORS)
-        batch.logitsprocs = LogitsProcessors(processors)
-
-    # Even with no drafts it would use the rejection sampler, which scores no named tokens.
-    sample = runner._sample
-    runner._sample = lambda logits, drafts: sample(
-        logits, drafts if drafts and drafts.max_spec_len else None
-    )
-
-    # When one request names the tokens to score, the others would get no top logprobs.
-    gather = runner.sampler.gather_specific_token_logprobs
-
-    def gather_for_all(logprobs: torch.Tensor, named: dict[int, list[int]], sampled: Any) -> Any:
-        batch = runner.input_batch
-        rows = {batch.req_id_to_index[name]: count for name, count in batch.num_logprobs.items()}
-        top = {row: logprobs[row].topk(count).indices.tolist() for row, count in rows.items()}
-        return gather(logprobs, top | named, sampled)
-
-    runner.sampler.gather_specific_token_logprobs = gather_for_all
-
-    # On a CPU, compiling this one line would take 20 s.
-    if current_platform.is_cpu():
-        from vllm.v1.sample import sampler
-
-        sampler.batched_count_greater_than = lambda values, least: (values >= least).sum(-1)

@@ -115,6 +115,12 @@ def test_a_seed_repeats_a_reply_and_its_choices_differ(random_stack):
     assert first[0][0] != first[0][1]
 
 
+def test_a_seed_repeats_a_reply_to_a_prompt_that_takes_several_steps(random_stack):
+    body = {"messages": user("word " * 1500), "max_tokens": 8, "seed": 1, "temperature": 1}
+    in_chunks = random_stack.buffered(**body)
+    assert essence(random_stack.buffered(**body)) == essence(in_chunks)
+
+
 def test_a_seed_does_not_repeat_its_noise_after_each_jump(random_stack):
     schema = {"type": "array", "items": {"enum": list("abcdefgh")}, "minItems": 16, "maxItems": 16}
     reply = random_stack.buffered(
