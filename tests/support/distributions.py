@@ -8,6 +8,7 @@ LETTER = {"enum": list("abcd")}
 EITHER = [{"type": "object", "properties": {key: LETTER}, "required": [key]} for key in "pq"]
 # The model chooses a key. Its value is then drafted as "c", since the conversation names that.
 REQUEST = {"messages": user("c"), "response_format": answer_format({"anyOf": EITHER})}
+TEMPERATURE = 4  # So that a random model is in doubt.
 ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
 STANDARD_ERRORS = 4.4  # Passed by chance once in 100,000.
 
@@ -19,13 +20,18 @@ def assert_drafts_keep_the_distribution(stack, replies):
     excess = variance = kept = 0
     before = stack.total(ACCEPTED)
     for _ in range(replies):
-        reply = stack.post(**REQUEST, temperature=1, n=16, logprobs=True, top_logprobs=20).json()
+        reply = stack.post(
+            **REQUEST, temperature=TEMPERATURE, n=16, logprobs=True, top_logprobs=20
+        ).json()
         for entry in (e for choice in reply["choices"] for e in choice["logprobs"]["content"]):
-            offered = {top["token"]: math.exp(top["logprob"]) for top in entry["top_logprobs"]}
-            probability = offered.get("c", 0.0)
+            # Where "c" is legal, fewer than 20 tokens are.
+            tops = entry["top_logprobs"]
+            weights = {top["token"]: math.exp(top["logprob"] / TEMPERATURE) for top in tops}
+            probability = weights.get("c", 0.0) / sum(weights.values())
             kept += entry["token"] == "c"
             excess += (entry["token"] == "c") - probability
             variance += probability * (1 - probability)
+    print(f"drafted token: {kept} times, {excess:+.1f} from expected, ±{math.sqrt(variance):.1f}")
     assert variance > replies, "too few draws were in doubt to show anything"
     assert kept and abs(excess) < STANDARD_ERRORS * math.sqrt(variance), (excess, variance)
     assert stack.has_grown(ACCEPTED, before + 16 * replies), "too little was drafted"
