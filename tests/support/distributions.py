@@ -4,11 +4,12 @@ import math
 
 from tests.support.chat import answer_format, user
 
-LETTER = {"enum": list("abcd")}
+LETTER = {"enum": ["c", "d"]}
 EITHER = [{"type": "object", "properties": {key: LETTER}, "required": [key]} for key in "pq"]
 # The model chooses a key. Its value is then drafted as "c", since the conversation names that.
 REQUEST = {"messages": user("c"), "response_format": answer_format({"anyOf": EITHER})}
-TEMPERATURE = 4  # So that a random model is in doubt.
+DRAFTED = ("c", '"c')
+TEMPERATURE = 2  # So that a random model is in doubt.
 ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
 STANDARD_ERRORS = 4.4  # Passed by chance once in 100,000.
 
@@ -27,9 +28,9 @@ def assert_drafts_keep_the_distribution(stack, replies):
             # Where "c" is legal, fewer than 20 tokens are.
             tops = entry["top_logprobs"]
             weights = {top["token"]: math.exp(top["logprob"] / TEMPERATURE) for top in tops}
-            probability = weights.get("c", 0.0) / sum(weights.values())
-            kept += entry["token"] == "c"
-            excess += (entry["token"] == "c") - probability
+            probability = sum(weights.get(token, 0.0) for token in DRAFTED) / sum(weights.values())
+            kept += entry["token"] in DRAFTED
+            excess += (entry["token"] in DRAFTED) - probability
             variance += probability * (1 - probability)
     print(f"drafted token: {kept} times, {excess:+.1f} from expected, ±{math.sqrt(variance):.1f}")
     assert variance > replies, "too few draws were in doubt to show anything"
