@@ -10,6 +10,7 @@ EITHER = [{"type": "object", "properties": {key: LETTER}, "required": [key]} for
 REQUEST = {"messages": user("c"), "response_format": answer_format({"anyOf": EITHER})}
 DRAFTED = ("c", '"c')
 TEMPERATURE = 2  # So that a random model is in doubt.
+PROPOSED = "vllm:spec_decode_num_draft_tokens_total"
 ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"
 STANDARD_ERRORS = 4.4  # Passed by chance once in 100,000.
 
@@ -19,7 +20,7 @@ def assert_drafts_keep_the_distribution(stack, replies):
 
     The engine's own seed fixes the noise. A request's would switch guesses off."""
     excess = variance = kept = 0
-    before = stack.total(ACCEPTED)
+    proposed, accepted = stack.total(PROPOSED), stack.total(ACCEPTED)
     for _ in range(replies):
         reply = stack.post(
             **REQUEST, temperature=TEMPERATURE, n=16, logprobs=True, top_logprobs=20
@@ -35,4 +36,5 @@ def assert_drafts_keep_the_distribution(stack, replies):
     print(f"drafted token: {kept} times, {excess:+.1f} from expected, ±{math.sqrt(variance):.1f}")
     assert variance > replies, "too few draws were in doubt to show anything"
     assert kept and abs(excess) < STANDARD_ERRORS * math.sqrt(variance), (excess, variance)
-    assert stack.has_grown(ACCEPTED, before + 16 * replies), "too little was drafted"
+    assert stack.has_grown(PROPOSED, proposed + 16 * replies), "too little was drafted"
+    assert stack.has_grown(ACCEPTED, accepted), "no draft was accepted"
