@@ -3,6 +3,7 @@
 It takes drafts from the scheduler as it is. Its sampler has gaps that the V2 runner's lacks.
 """
 
+from itertools import accumulate, islice
 from typing import Any
 
 import torch
@@ -39,6 +40,8 @@ def sample_as_v2_does(runner: Any, idle: bool) -> None:
     _keep_top_logprobs(runner)
     if current_platform.is_cpu():
         _leave_generators_alone(runner)
+        if idle:
+            _skip_pinned_logits(runner)
         # Compiling this one line would take 20 s.
         sampler.batched_count_greater_than = lambda values, least: (values >= least).sum(-1)
 
@@ -65,6 +68,51 @@ def _leave_generators_alone(runner: Any) -> None:
             batch.generators = generators
 
     runner._bookkeeping_sync = without_generators
+
+
+def _skip_pinned_logits(runner: Any) -> None:
+    """On a CPU, a row of logits can cost a third of a token. One that is masked to a single token
+    needs no values, so in a step with drafts the rows are computed once the masks are known."""
+    execute_model, sample_tokens = runner.execute_model, runner.sample_tokens
+
+    def execute(step: Any, *arguments: Any, **options: Any) -> Any:
+        if not step.scheduled_spec_decode_tokens:
+            return execute_model(step, *arguments, **options)
+        runner.model.compute_logits = lambda _: None
+        try:
+            return execute_model(step, *arguments, **options)
+        finally:
+            del runner.model.compute_logits
+
+    def sample(grammar: Any) -> Any:
+        state = runner.execute_model_state
+        if state is not None and state.logits is None:
+            drafts, hidden = (
+                state.scheduler_output.scheduled_spec_decode_tokens,
+                state.sample_hidden_states,
+            )
+            rows = _unpinned_rows(runner.input_batch.req_ids, drafts, grammar)
+            computed = runner.model.compute_logits(hidden[rows])
+            logits = computed.new_zeros(len(hidden), computed.shape[1])
+            logits[rows] = computed
+            runner.execute_model_state = state._replace(logits=logits)
+        return sample_tokens(grammar)
+
+    runner.execute_model, runner.sample_tokens = execute, sample
+
+
+def _unpinned_rows(batch: list[str], drafts: dict[str, list[int]], grammar: Any) -> list[int]:
+    """Each request's last row is among them."""
+    sizes = {request: 1 + len(drafts.get(request, ())) for request in batch}
+    starts = dict(zip(batch, accumulate(sizes.values(), initial=0), strict=False))
+    rows = set(range(sum(sizes.values())))
+    masks = iter(grammar.grammar_bitmask if grammar else ())
+    for request in grammar.structured_output_request_ids if grammar else ():
+        for offset, mask in enumerate(islice(masks, sizes[request])):
+            words = mask[mask != 0].view("uint32")
+            if len(words) == 1 and int(words[0]).bit_count() == 1 and offset + 1 < sizes[request]:
+                rows.remove(starts[request] + offset)
+    return sorted(rows)
 
 
 def _keep_top_logprobs(runner: Any) -> None:
