@@ -4,6 +4,7 @@ from closer.compiler import compile
 from closer.cursor.closing import Closed, Repair
 from closer.cursor.cursor import Cursor
 from closer.cursor.decisions import Decision, Option
+from closer.cursor.frames import Path
 from closer.errors import SchemaError, Unenforced, WorkLimitError
 from closer.shape import Shape
 
@@ -12,6 +13,7 @@ __all__ = [
     "Cursor",
     "Decision",
     "Option",
+    "Path",
     "Repair",
     "SchemaError",
     "Shape",

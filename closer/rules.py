@@ -109,3 +109,26 @@ def children(rule: Rule) -> list[Node]:
     else:
         return []
     return [option.node for options in groups for option in options]
+
+
+def restricts(rule: Rule) -> bool:
+    """Whether it has a list, a bound, a step, a length, a pattern, a format or a count."""
+    match rule:
+        case WordRule():
+            words = rule.words
+            return words[0].startswith(b'"') or (b"true" in words) != (b"false" in words)
+        case StringRule():
+            return bool(rule.excluded) or _restricts_text(rule.language)
+        case NumberRule():
+            return rule.range != Range()
+        case ListedNumberRule():
+            return True
+        case ArrayRule():
+            return bool(rule.least or rule.counts or rule.unique) or rule.most is not None
+        case ObjectRule():
+            counted = rule.least > len(rule.required) or rule.most is not None
+            return counted or bool(rule.others and all(_restricts_text(k) for k, _ in rule.others))
+
+
+def _restricts_text(language: Language) -> bool:
+    return not language.free or bool(language.least) or language.bounded

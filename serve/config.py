@@ -20,7 +20,7 @@ from pydantic import (
 
 from serve.calibration import Calibration
 from serve.model.dialects import Dialect
-from serve.request import OnTruncation, OnUnsupported, Request
+from serve.request import OnOverride, OnTruncation, OnUnsupported, Request, Tool
 
 _CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
 
@@ -48,11 +48,13 @@ class TruncationPolicy(_Section):
 
     def holds_calls(self, request: Request) -> bool:
         """Whether a call of this request may be kept from its stream while it is written."""
-        return any(
-            self.resolve(tool.name, tool.on_truncation or request.on_truncation) == "finish"
-            and not (tool.eager or self.always_closes(tool.name))
-            for tool in request.callable_tools
-        )
+
+        def is_held(tool: Tool) -> bool:
+            finishes = self.resolve(tool.name, tool.on_truncation or request.on_truncation)
+            withholds = finishes == "finish" and not self.always_closes(tool.name)
+            return withholds or (tool.on_override or request.on_override) != "force"
+
+        return any(is_held(tool) and not tool.eager for tool in request.callable_tools)
 
 
 def _matches(tool: str | None, globs: tuple[str, ...]) -> bool:
@@ -171,8 +173,9 @@ class SharedConfig(_Section):
     """What all the models have in common."""
 
     truncation: TruncationPolicy = TruncationPolicy()
+    on_override: OnOverride = "retry"
     on_unsupported: OnUnsupported = "error"
-    """For a request that does not say."""
+    """Both are for a request that does not say."""
     limits: Limits = Limits()
     reasoning: ReasoningPolicy = ReasoningPolicy()
     dialects: tuple[Dialect, ...] = ()

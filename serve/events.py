@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from serve.errors import ApiError
-from serve.request import DecisionKind
+from serve.request import DecisionKind, Rejection
 
 ClosureReason = Literal["max_tokens", "context", "deadline"]
 FinishReason = Literal["stop", "tool_calls", "length"]
+OverrideOutcome = Literal["retried", "refused", "delivered", "withheld"]
 RepairKind = Literal["cut", "filled", "chosen", "dropped"]
 
 LEAST_LOGPROB = -9999.0  # JSON has no infinity.
@@ -111,6 +112,27 @@ class Closure:
     withheld: tuple[Withheld, ...] = ()
 
 
+@dataclass(frozen=True)
+class Override:
+    """A value that the model wanted, and the keyword that forbids it."""
+
+    tool: str | None
+    pointer: str
+    keyword: str
+    wanted: str
+
+
+@dataclass(frozen=True)
+class Overridden:
+    """The overrides of one call or formatted answer, and what became of it."""
+
+    choice: int
+    overrides: tuple[Override, ...]
+    outcome: OverrideOutcome
+    rejection: Rejection | None = None
+    """Set if it is retried, so that another replica could take up the next attempt."""
+
+
 @dataclass
 class Usage:
     chosen_tokens: int = 0
@@ -147,4 +169,15 @@ class Warmed:
     stored_bytes: int
 
 
-Event = Started | Reasoning | Text | CallOpened | Arguments | Logprob | Decided | Finished | Failed
+Event = (
+    Started
+    | Reasoning
+    | Text
+    | CallOpened
+    | Arguments
+    | Logprob
+    | Decided
+    | Overridden
+    | Finished
+    | Failed
+)

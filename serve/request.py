@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 OnTruncation = Literal["finish", "close", "drop", "error"]
+OnOverride = Literal["retry", "force", "error"]
 OnUnsupported = Literal["error", "report"]
 DecisionKind = Literal["call", "tool", "enum", "boolean", "union", "key"]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -37,6 +38,7 @@ class Tool:
     on_truncation: OnTruncation | None = None
     eager: bool = False
     """Its arguments are streamed as they come, even if the call may yet be withheld."""
+    on_override: OnOverride | None = None
 
 
 @dataclass(frozen=True)
@@ -71,15 +73,24 @@ class Records:
         return bool(self.pointers or self.kinds - {"call", "tool"})
 
 
+class Rejection(NamedTuple):
+    """A call or a formatted answer with an overridden value, as the next attempt is shown it."""
+
+    tool: str | None
+    document: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Sent:
-    """What a client has of one choice, from a replica that then failed."""
+    """What a client has of one choice, from a replica that then failed or an earlier attempt."""
 
     reasoning: str = ""
     text: str = ""
     calls: tuple[tuple[str, str], ...] = ()
     """Names and arguments. The last call's may be unfinished."""
     finished: bool = False
+    rejections: tuple[Rejection, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,7 @@ class Request:
     sampling: Sampling = field(default_factory=Sampling)
     cache_salt: str | None = None
     on_truncation: OnTruncation | None = None
+    on_override: OnOverride = "retry"
     on_unsupported: OnUnsupported = "error"
     records: Records | None = None
     jumps: bool = True

@@ -34,8 +34,8 @@ class CheckedSchema:
     source_bytes: int
     ebnf: dict[Hashable, str] = field(default_factory=dict)
     """The shape's grammar in each argument syntax that has been asked for."""
-    outlines: dict[tuple[str, str], bytes] = field(default_factory=dict)
-    """Likewise its outline for the engine, by separators."""
+    outlines: dict[Hashable, bytes] = field(default_factory=dict)
+    """Likewise its outlines for the engine."""
 
     @property
     def is_large(self) -> bool:

@@ -6,7 +6,8 @@ from closer import work
 from closer.cursor.bounds import bounded, schema_pointer
 from closer.cursor.closing import Closed, completion
 from closer.cursor.decisions import Decision, decision_at, may_decide
-from closer.cursor.frames import End, Frame, Place
+from closer.cursor.frames import End, Frame, Path, Place
+from closer.cursor.restrictions import restricted_path
 from closer.cursor.scans import Rope, bytes_in, unroll
 from closer.errors import WorkLimitError
 from closer.limits import MAX_BYTE_STEPS, MAX_CLOSING_STEPS
@@ -67,6 +68,12 @@ class Cursor:
     def quoted(self) -> bool:
         """Is this inside a string or a key?"""
         return self._frame.quoted()
+
+    @property
+    def restricted(self) -> Path | None:
+        """The keys and indexes that lead to the value which the next byte belongs to, if the schema
+        asks more of it than its type. Between members, that value is their container."""
+        return bounded(self._frame, MAX_BYTE_STEPS, restricted_path, self._frame)
 
     def legal_bytes(self) -> bytes:
         """Each byte that `feed` would take next, in ascending order."""

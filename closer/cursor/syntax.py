@@ -1,11 +1,12 @@
 """One way of writing a shape's documents, and each rule's smallest value when written so."""
 
 from collections.abc import Callable, Container, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from closer import work
 from closer.cursor.scans import Scan
-from closer.rules import ArrayRule, Node, ObjectRule, Rule
+from closer.rules import ArrayRule, Node, ObjectRule, Rule, restricts
 from closer.strings.language import PLENTY
 
 WHITESPACE = b" \t\n\r"
@@ -51,6 +52,21 @@ class Syntax:
         self._fitting.clear()
         self._keys.clear()
         self._varieties.clear()
+
+    @cached_property
+    def restricted(self) -> frozenset[Rule]:
+        """The rules that ask more than a type, or have a key or an item that no value fits."""
+
+        def has_unusable_member(rule: Rule) -> bool:
+            members = (
+                rule.named.values() if isinstance(rule, ObjectRule) else getattr(rule, "items", ())
+            )
+            return not all(
+                any(member in self.smallest for _, node in options for member in node.rules)
+                for options in members
+            )
+
+        return frozenset(r for r in self.smallest if restricts(r) or has_unusable_member(r))
 
     def fitting(self, node: Node, room: int) -> tuple[Rule, ...]:
         """The node's rules that are on offer, smallest value first."""

@@ -84,6 +84,14 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Over 2% of the replies from {{ $labels.model }} withhold a call."}
 
+      - alert: CallsealValuesOverridden
+        expr: |
+          sum by (service, model) (rate(callseal_overridden_calls_total[15m]))
+          / sum by (service, model) (rate(callseal_requests_total[15m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Schemas forbid what {{ $labels.model }} means in over 5% of replies."}
+
       - alert: CallsealCursorRejecting
         expr: |
           sum by (service, model) (rate(callseal_cursor_rejections_total[15m]))

@@ -12,7 +12,7 @@ from serve.engine.flags import read_flags
 from serve.engine.platform import uses_gpu
 from serve.model.dialects import DIALECTS
 from serve.model.hub import find_model
-from serve.request import OnTruncation
+from serve.request import OnOverride, OnTruncation
 from serve.settings.command_line import read_command_line
 from serve.settings.environment import read_environment, unread_variables
 from serve.settings.file import read_file
@@ -59,6 +59,10 @@ def serve(
     on_truncation: Annotated[
         OnTruncation | None,
         _option("What becomes of a cut call, unless the request says.", "finish"),
+    ] = None,
+    on_override: Annotated[
+        OnOverride | None,
+        _option("What becomes of a call with a bent value, unless the request says.", "retry"),
     ] = None,
     never_close: Annotated[
         list[str] | None,
@@ -124,6 +128,7 @@ def serve(
         "api_key": ("--api-key", api_key or None),
         "dialect": ("--dialect", dialect),
         "truncation.default": ("--on-truncation", on_truncation),
+        "on_override": ("--on-override", on_override),
         "truncation.never_close": ("--never-close", never_close),
         "truncation.always_close": ("--always-close", always_close),
         "jump": ("--jump", jump),

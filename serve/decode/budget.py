@@ -46,7 +46,7 @@ class TokenBudget:
     ) -> None:
         """`allowance` is the most that `allowing` will be given, and `room` is the number of tokens
         that the context window has left after the prompt."""
-        self._max_tokens = self._limit = max_tokens
+        self._max_tokens = self._limit = self._usual = max_tokens
         self._allowance = allowance
         self.room = room
         self.deadline = Deadline(deadline)
@@ -84,14 +84,24 @@ class TokenBudget:
             0 if self._max_tokens is None else max(0, self.usage.chosen_tokens - self._max_tokens)
         )
 
+    def go_on_from(self, usage: Usage, at_least: int) -> None:
+        """Counts on from an earlier attempt, with `at_least` tokens in which to open a call."""
+        self.usage, self.resumed = usage, False
+        if self._max_tokens is not None:
+            most = self._max_tokens + self._allowance
+            self._limit = self._usual = min(
+                most, max(self._max_tokens, usage.chosen_tokens + at_least)
+            )
+
     @contextmanager
     def allowing(self, allowance: int) -> Iterator[None]:
         """Within the block, this many tokens may be chosen beyond the budget."""
-        self._limit = None if self._max_tokens is None else self._max_tokens + allowance
+        if self._max_tokens is not None and self._usual is not None:
+            self._limit = max(self._usual, self._max_tokens + allowance)
         try:
             yield
         finally:
-            self._limit = self._max_tokens
+            self._limit = self._usual
 
     @property
     def limit_reached(self) -> ClosureReason | None:

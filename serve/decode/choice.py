@@ -11,8 +11,9 @@ from serve.decode.constrained import ConstrainedDecoder
 from serve.decode.context import DecodeContext
 from serve.decode.document import PartialDocument
 from serve.decode.engine import Sampled
-from serve.decode.guidance import Guidance
-from serve.decode.plan import Plan, Target
+from serve.decode.overrides.retry import OverriddenError
+from serve.decode.plan import Target
+from serve.decode.prepare import Prepared
 from serve.decode.prose import Prose
 from serve.decode.resume import calls_as_written, replay
 from serve.decode.sampling import reseed
@@ -33,6 +34,7 @@ from serve.events import (
     Logprob,
     Reasoning,
     Text,
+    Usage,
 )
 from serve.matching.states import InFraming
 from serve.request import Sent
@@ -43,15 +45,15 @@ class ChoiceDecoder:
     def __init__(
         self,
         context: DecodeContext,
-        plan: Plan,
-        guidance: Guidance,
+        prepared: Prepared,
         session: Session,
-        room: int,
         choice: int,
         emit: Callable[[Event], None],
         recorder: Recorder | None = None,
     ) -> None:
+        plan, guidance, room = prepared.plan, prepared.guidance, prepared.room
         request = plan.request
+        self._answer_prompt = prepared.answer_prompt
         self._context = context
         self._plan = plan
         self._session = session
@@ -71,6 +73,8 @@ class ChoiceDecoder:
             self._report_logprob,
             request.deadline,
         )
+        self._top_logprobs: int | None = None
+        """None until it is past what was sent."""
         self._to_decide = plan.allowance if plan.finishes else 0
         """Tokens beyond the budget in which the model may show which document it means to write."""
         self._decoder = ConstrainedDecoder(context, plan, guidance, sampling, session, budget)
@@ -80,17 +84,30 @@ class ChoiceDecoder:
             say = partial(self._say, kind=Reasoning)
             self._thinker = Thinker(context, plan, plan.thinking, self._sampler, budget, say)
 
-    async def run(self) -> None:
-        sent = self._plan.request.sent_of(self._choice)
+    async def run(self, sent: Sent, spent: Usage | None) -> None:
+        """`spent` is the usage of earlier attempts."""
+        resumes = bool(sent.text or sent.calls)
         self._budget.resumed = sent != Sent()
-        if self._thinker:
+        if self._thinker and (resumes or not sent.rejections):
             self._thinker.recall(sent.reasoning)
-        if sent.text or sent.calls:
-            await self._resume(sent)
-        elif self._plan.dialect.before_answer:
-            await self._reply_in_parts()
-        else:
-            await self._reply()
+        elif self._thinker:
+            self._thinker.follow(sent.reasoning)
+        streamer = await self._take_up(sent) if resumes else None
+        self._top_logprobs = self._plan.request.sampling.top_logprobs
+        if spent:
+            self._budget.go_on_from(spent, at_least=self._plan.finishes)
+        try:
+            if streamer:
+                await self._constrained(streamer)
+            elif resumes:
+                await self._prose()
+            elif self._plan.dialect.before_answer:
+                await self._reply_in_parts()
+            else:
+                await self._reply()
+        except OverriddenError as error:
+            error.spent = self._usage()
+            raise
 
     async def _reply(self) -> None:
         plan = self._plan
@@ -125,7 +142,8 @@ class ChoiceDecoder:
             self._prefix = self._prefix.through(self._budget.tokens)
             await self._answer()
 
-    async def _resume(self, sent: Sent) -> None:
+    async def _take_up(self, sent: Sent) -> ToolCallStreamer | None:
+        """Goes through what was sent. Returns the streamer of a document, if it ends in one."""
         plan, budget, codec = self._plan, self._budget, self._context.jump.codec
         if self._thinker and self._thinker.stage == "inside":
             self._thinker.end()
@@ -140,15 +158,14 @@ class ChoiceDecoder:
             text = calls_as_written(plan, self._prefix, sent.calls)
             last = plan.tool_named(sent.calls[-1][0])
         elif plan.answer:
-            start, text, last = answer_start(plan.answer), sent.text.encode(), plan.answer
+            start, text, last = self._answer_start(plan.answer), sent.text.encode(), plan.answer
         else:
-            await self._prose()
-            return
+            return None
         streamer = self._begin(start)
         with budget.allowing(plan.allowance if last.finishes else 0):
             await replay(text, streamer, self._context.jump, self._decoder, budget)
         streamer.commit(sent.calls)
-        await self._constrained(streamer)
+        return streamer
 
     async def _think(self) -> bool:
         if not (self._thinker and self._thinker.stage == "inside"):
@@ -163,7 +180,7 @@ class ChoiceDecoder:
 
     async def _answer(self, after_thought: bool = False) -> None:
         if self._plan.answer:
-            await self._constrained(self._begin(answer_start(self._plan.answer)))
+            await self._constrained(self._begin(self._answer_start(self._plan.answer)))
         else:
             await self._prose(skips_space=after_thought)
 
@@ -215,14 +232,13 @@ class ChoiceDecoder:
         await intent.find(self._budget.tokens_left)
         if intent.prose.after_opener is not None:
             return self._open_call(intent.prose, intent.tokens)
-        # What the format admits of the text is kept. The decision costs a token either way.
-        streamer = self._begin(answer_start(answer))
-        for count, sampled in enumerate(intent.tokens):
-            await streamer.write_all_forced()
-            data = self._context.jump.codec.spell(sampled.token)
-            if not self._decoder.take(streamer, sampled, data, chosen=not count):
-                break
-        return streamer
+        if intent.tokens:  # They were written before the format was shown. The decision costs one.
+            self._budget.add_trimmed(intent.tokens[0], 0)
+        return self._begin(self._answer_start(answer))
+
+    def _answer_start(self, answer: Target) -> Start:
+        self._session.use(self._answer_prompt)
+        return answer_start(answer)
 
     def _open_call(self, prose: Prose, tokens: list[Sampled]) -> ToolCallStreamer:
         """`tokens` are yet to be counted, and the opener ended in the last of them."""
@@ -265,6 +281,8 @@ class ChoiceDecoder:
                 streamer.may_open_calls = False
                 with self._budget.allowing(self._plan.allowance):
                     reason = await self._decoder.follow(streamer)
+            if reason and (document := streamer.document) and not document.target.withheld_if_cut:
+                reason = await self._decoder.force_the_rest(streamer)
             if reason:
                 await self._close(streamer, reason)
         except closer.WorkLimitError as error:
@@ -311,7 +329,7 @@ class ChoiceDecoder:
         streamer.close(plan.pack(plan.dialect.ending + plan.dialect.after_calls))
 
     def _report_logprob(self, sampled: Sampled) -> None:
-        if (wanted := self._plan.request.sampling.top_logprobs) is not None:
+        if (wanted := self._top_logprobs) is not None:
             spell = self._context.jump.spell
             top = tuple((spell(token), logprob) for token, logprob in sampled.top[:wanted])
             self._emit(Logprob(self._choice, spell(sampled.token), sampled.logprob, top))
@@ -323,10 +341,16 @@ class ChoiceDecoder:
     def _finish(
         self, reason: FinishReason, closure: Closure | None = None, stop_string: str | None = None
     ) -> None:
-        usage = replace(
-            self._budget.usage,
-            sampled_tokens=self._session.steps,
-            cached_tokens=self._session.cached_tokens or 0,
-            scoring_passes=self._ending.passes,
+        self._emit(Finished(self._choice, reason, closure, self._usage(), stop_string))
+
+    def _usage(self) -> Usage:
+        usage, session = self._budget.usage, self._session
+        return replace(
+            usage,
+            sampled_tokens=usage.sampled_tokens + session.all_steps,
+            # It is of the request's own prompt, which only the first attempt has.
+            cached_tokens=usage.cached_tokens
+            if usage.sampled_tokens
+            else session.cached_tokens or 0,
+            scoring_passes=usage.scoring_passes + self._ending.passes,
         )
-        self._emit(Finished(self._choice, reason, closure, usage, stop_string))

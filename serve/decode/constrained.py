@@ -9,8 +9,9 @@ from serve.decode.context import DecodeContext
 from serve.decode.document import PartialDocument
 from serve.decode.engine import Sampled, SampleRequest
 from serve.decode.guidance import Guidance
+from serve.decode.overrides.wishes import WishFinder
 from serve.decode.plan import Plan
-from serve.decode.sampling import carry_penalties, is_penalised, tolerates_late_masks
+from serve.decode.sampling import carry_penalties, is_penalised, masks_values, tolerates_late_masks
 from serve.decode.session import Session
 from serve.decode.states import Start
 from serve.decode.streamer import ToolCallStreamer
@@ -42,6 +43,7 @@ class ConstrainedDecoder:
         self._sampling = sampling
         self._session = session
         self._budget = budget
+        self._wishes = WishFinder(context, session, budget, masks_values(sampling))
         self._ordered: tuple[PartialDocument, asyncio.Future[Entry]] | None = None
         self._forced = 0
         """The tokens that were appended since the last sampled one."""
@@ -55,6 +57,12 @@ class ConstrainedDecoder:
         if budget.deadline.passed:
             await self._jump_forward(streamer)
         return None if streamer.ended else budget.limit_reached
+
+    async def force_the_rest(self, streamer: ToolCallStreamer) -> ClosureReason | None:
+        """Past a hard limit, the model is no longer asked about text that is forced."""
+        streamer.stop_asking()
+        await self._jump_forward(streamer)
+        return None if streamer.ended else self._budget.limit_reached
 
     async def choose_header(self, headers: Sequence[str]) -> str:
         """In a dialect where every part of a reply has one. With no budget left, it is the last."""
@@ -74,8 +82,9 @@ class ConstrainedDecoder:
     ) -> bool:
         """Checks a token against the cursor and keeps its legal prefix. True if that is all."""
         if self._ends(streamer, sampled):
+            could_go_on = bool(streamer.state.legal())
             streamer.end()
-            self._budget.add(sampled, chosen=True)
+            self._budget.add(sampled, chosen=could_go_on)
             return True
         legal, made_choice = streamer.match(data)
         chosen = chosen or made_choice
@@ -109,7 +118,9 @@ class ConstrainedDecoder:
             sampled = await self._start(streamer, order, exact=False)
         self._forced = 0
         data = spell(sampled.token)
-        if not (streamer.admits(data) or self._ends(streamer, sampled)):
+        legal = streamer.admits(data) or self._ends(streamer, sampled)
+        await self._wishes.check(streamer, sampled, legal)
+        if not legal:
             budget.usage.rejected_tokens += 1
             sampled = await self._start(streamer, order, exact=True)
             data = spell(sampled.token)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import closer
+from serve.decode.overrides.reading import Wish
 from serve.decode.plan import Target
 from serve.events import RepairKind
 
@@ -42,6 +43,9 @@ class PartialDocument:
     def __init__(self, target: Target) -> None:
         self.target = target
         self.text = bytearray()
+        self.wishes: list[Wish] = []
+        self.asked: set[closer.Path] = set()
+        """The restricted values of which the model has shown what it wants."""
         self.cursor = self._settled_cursor = target.cursor()
         self._settled_length = 0
         self._safe_length = 0

@@ -9,6 +9,8 @@ from serve.matching.guide import Guide
 from serve.request import Sampling
 
 MOST_SCORED = 128
+LIKELIEST = 8
+"""How many of the unmasked model's likeliest tokens show what it wants."""
 
 
 @dataclass

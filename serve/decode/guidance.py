@@ -10,7 +10,7 @@ import msgspec
 
 from closer.strings.spelling import spell
 from serve.decode.plan import Plan, Target
-from serve.decode.sampling import is_penalised, repeats_by_seed
+from serve.decode.sampling import is_penalised, masks_values, repeats_by_seed
 from serve.matching.codec import SpecialTokenCodec
 from serve.matching.guide import DraftSources, Exit, ReplyGrammar, Stage
 from serve.matching.outline import outline_of
@@ -44,14 +44,16 @@ def guidance_for(plan: Plan, codec: SpecialTokenCodec, guesses: bool) -> Guidanc
     sampling = plan.request.sampling
     # Penalties start afresh at each stage, which takes a request of its own.
     exits = () if is_penalised(sampling) else tuple(_exits(plan, codec))
+    lenient = not masks_values(sampling)
     grammar = ReplyGrammar(
         plan.dialect,
         plan.thinking,
         exits,
-        tuple((f"{target.tool}", _outline(target)) for target in plan.tools),
-        _outline(plan.answer) if plan.answer else None,
+        tuple((f"{target.tool}", _outline(target, lenient)) for target in plan.tools),
+        _outline(plan.answer, lenient) if plan.answer else None,
         plan.many_calls,
         plan.past_calls if INDEX in plan.dialect.before_arguments else 0,
+        tuple(t.tool for t in (*plan.tools, plan.answer) if t and lenient and t.restricted),
     )
     sources = None
     # What a seed draws would depend on the length of drafts, and so on the load.
@@ -115,8 +117,8 @@ def _exits(plan: Plan, codec: SpecialTokenCodec) -> Iterator[Exit]:
             yield Exit(stage, codec.markers[tag], onward, lead)
 
 
-def _outline(target: Target) -> bytes:
-    outlines, separators = target.schema.outlines, target.separators
-    if separators not in outlines:
-        outlines[separators] = msgspec.msgpack.encode(outline_of(target.schema.shape, separators))
-    return outlines[separators]
+def _outline(target: Target, lenient: bool) -> bytes:
+    outlines, key = target.schema.outlines, (target.separators, lenient)
+    if key not in outlines:
+        outlines[key] = msgspec.msgpack.encode(outline_of(target.schema.shape, *key))
+    return outlines[key]

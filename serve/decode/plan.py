@@ -11,7 +11,7 @@ from serve.config import TruncationPolicy
 from serve.matching.codec import around_arguments
 from serve.matching.tags import TagSyntax
 from serve.model.dialects import Dialect, Thinking
-from serve.request import OnTruncation, Request
+from serve.request import OnOverride, OnTruncation, Request
 from serve.schemas import CheckedSchema, check_schemas
 
 ThinkingStage = Literal["before", "inside", "after"]
@@ -34,6 +34,16 @@ class Target:
     """Whether a token may span the tail and the start of another call."""
     always_close: bool = False
     eager: bool = False
+    on_override: OnOverride = "force"
+
+    @cached_property
+    def restricted(self) -> bool:
+        """Whether it has a value that the mask could bend."""
+        return bool(self.schema.shape.syntax(self.separators).restricted)
+
+    @property
+    def may_be_rejected(self) -> bool:
+        return self.on_override != "force" and self.restricted
 
     @property
     def finishes(self) -> bool:
@@ -95,6 +105,10 @@ class Plan:
         return any(target.finishes for target in (*self.tools, self.answer) if target)
 
     @property
+    def may_reject(self) -> bool:
+        return any(target.may_be_rejected for target in (*self.tools, self.answer) if target)
+
+    @property
     def needs_document(self) -> bool:
         return self.must_call or self.answer is not None
 
@@ -148,13 +162,16 @@ def plan_reply(
             runs_on=not dialect.closer and bool(dialect.between_calls),
             always_close=policy.always_closes(tool.name),
             eager=tool.eager,
+            on_override=tool.on_override or request.on_override,
         )
         for tool in request.callable_tools
     )
     answer = None
     if None in schemas:
         on_truncation = policy.resolve(None, request.on_truncation)
-        answer = Target(None, schemas[None], on_truncation, dialect.separators)
+        answer = Target(
+            None, schemas[None], on_truncation, dialect.separators, on_override=request.on_override
+        )
     for target in filter(None, (*tools, answer)):
         if target.schema.is_large:
             target.cursor()  # The first one works out each smallest value. We are off the loop.

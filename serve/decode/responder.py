@@ -4,31 +4,24 @@ import asyncio
 import logging
 import pickle
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import replace
-from functools import partial
 from typing import cast
 
 import closer
 from grammar_service.client import GrammarClient
 from serve.calibration import Calibration
 from serve.config import ReasoningPolicy, TruncationPolicy
+from serve.decode.attempts import Attempts
 from serve.decode.automata import TargetAutomata
-from serve.decode.choice import ChoiceDecoder
 from serve.decode.context import DecodeContext
-from serve.decode.engine import Engine, Prompt
-from serve.decode.guidance import Guidance, guidance_for
-from serve.decode.plan import Plan, plan_reply
-from serve.decode.resume import Unsent
+from serve.decode.engine import Engine
+from serve.decode.plan import Plan
+from serve.decode.prepare import Preparer
 from serve.decode.sampling import tolerates_late_masks
-from serve.decode.scoring.records import Recorder
-from serve.decode.session import Session
-from serve.decode.thinking import stage_of
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started, Unenforced, Warmed
 from serve.matching.jump import JumpForward
 from serve.matching.trie import TokenTrie
 from serve.model.prompt import Prompter
-from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.model.tokenizer import Tokenizer
 from serve.request import Request
 from serve.schemas import are_compiled
@@ -49,14 +42,13 @@ class Responder:
         calibration: Calibration | None = None,
         reasoning: ReasoningPolicy | None = None,
     ) -> None:
-        self._engine = engine
         self._prompter = prompter
-        self._truncation = truncation
-        self._calibration = calibration or Calibration()
-        self._reasoning = reasoning or ReasoningPolicy()
         trie = TokenTrie(tokenizer.vocabulary)
         jump = JumpForward(tokenizer, trie, prompter.dialect, prompter.thinking)
-        self._context = DecodeContext(tokenizer, trie, jump, TargetAutomata(grammars))
+        context = self._context = DecodeContext(tokenizer, trie, jump, TargetAutomata(grammars))
+        reasoning = reasoning or ReasoningPolicy()
+        self._preparer = Preparer(context, prompter, truncation, reasoning, engine.guesses)
+        self._attempts = Attempts(engine, context, self._preparer, calibration or Calibration())
 
     async def respond(self, request: Request) -> AsyncGenerator[list[Event], None]:
         """Each batch is whatever happened since the last, so a slow reader gets fewer."""
@@ -75,14 +67,14 @@ class Responder:
 
     async def count_tokens(self, request: Request) -> int:
         """The prompt's length, even if the context could not hold it."""
-        self._check_options(request)
+        self._preparer.check_options(request)
         return await asyncio.to_thread(self._prompter.count, request)
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         """Has the request's automata compiled and stored, without running the model."""
         outcomes: list[Warmed | Failed] = []
         try:
-            plan = await asyncio.to_thread(self._plan, request)
+            plan = await asyncio.to_thread(self._preparer.plan, request)
         except ApiError as error:
             return [Failed(error)]
         for target in plan.targets:
@@ -96,16 +88,17 @@ class Responder:
     async def _work(self, request: Request, emit: Callable[[Event], None]) -> None:
         try:
             if _is_light(request):
-                plan, guidance, prompt = self._prepare(request)
+                prepared = self._preparer.prepare(request)
             else:
-                plan, guidance, prompt = await asyncio.to_thread(self._prepare, request)
-            emit(Started(len(prompt.tokens), _unenforced(plan)))
+                prepared = await asyncio.to_thread(self._preparer.prepare, request)
+            plan = prepared.plan
+            emit(Started(len(prepared.prompt.tokens), _unenforced(plan)))
             async with asyncio.TaskGroup() as tasks:
                 # A reply that can go ahead of its automaton orders only the one that it uses.
                 ahead = () if tolerates_late_masks(request.sampling) else plan.targets
                 warming = tasks.create_task(self._context.automata.prefetch(ahead))
                 choices = [
-                    tasks.create_task(self._decode(plan, guidance, prompt, choice, emit))
+                    tasks.create_task(self._attempts.run(prepared, choice, emit))
                     for choice in range(request.choices)
                     if not request.sent_of(choice).finished
                 ]
@@ -118,68 +111,6 @@ class Responder:
         except* Exception:
             logger.exception("Request %s failed.", request.id)
             emit(Failed(server_error("the replica failed on this request; its log has the cause")))
-
-    def _prepare(self, request: Request) -> tuple[Plan, Guidance, Prompt]:
-        size = len(self._context.tokenizer.vocabulary.tokens)
-        for token in request.sampling.logit_bias:
-            if token >= size:
-                message = f"logit_bias: token {token} is outside this model's vocabulary of {size}"
-                raise ApiError(message, "logit_bias")
-        self._check_options(request)
-        plan, prompt = self._plan(request), self._prompter.encode(request)
-        thinking, preamble = self._prompter.thinking, self._reasoning.preamble
-        if preamble is None:  # Models that can think are recent, and announce their calls.
-            preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
-        codec, reserve = self._context.jump.codec, self._reasoning.reserve
-        stage = stage_of(prompt, thinking, codec)
-        plan = replace(plan, thinking=thinking, stage=stage, reserve=reserve, preamble=preamble)
-        guidance = guidance_for(plan, codec, request.guesses and self._engine.guesses)
-        return plan, guidance, Prompt(prompt, request.cache_salt)
-
-    def _check_options(self, request: Request) -> None:
-        allowed = self._reasoning.template_options
-        for name in request.template_options:
-            if name not in allowed:
-                raise ApiError(
-                    f"chat_template_kwargs: this server does not take {name[:64]!r}; "
-                    f"it takes {', '.join(allowed) or 'none'}",
-                    "chat_template_kwargs",
-                )
-
-    def _plan(self, request: Request) -> Plan:
-        pack = self._context.jump.codec.pack
-        return plan_reply(request, self._prompter.dialect, self._truncation, pack)
-
-    async def _decode(
-        self,
-        plan: Plan,
-        guidance: Guidance,
-        prompt: Prompt,
-        choice: int,
-        emit: Callable[[Event], None],
-    ) -> None:
-        request, room = plan.request, self._prompter.context - len(prompt.tokens)
-        if request.sent:
-            emit = Unsent(plan, request.sent_of(choice), emit)
-        async with asyncio.TaskGroup() as tasks:
-            recorder = None
-            if request.records:
-                trie, open_session = self._context.trie, partial(Session, self._engine, prompt)
-                recorder = Recorder(plan, trie, open_session, room, self._calibration, emit)
-                tasks.create_task(recorder.run())
-            jumps = request.jumps and self._engine.jumps
-            session = Session(self._engine, prompt, guidance.exits, jumps)
-            try:
-                await ChoiceDecoder(
-                    self._context, plan, guidance, session, room, choice, emit, recorder
-                ).run()
-            except ApiError:
-                if recorder:  # What was written ahead of the error is still the client's.
-                    await session.close()
-                    await recorder.drain()
-                raise
-            finally:  # Before the recorder is awaited, which may need this slot.
-                await session.close()
 
 
 def _is_light(request: Request) -> bool:

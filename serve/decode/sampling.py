@@ -31,6 +31,11 @@ def tolerates_late_masks(sampling: Sampling) -> bool:
     return sampling.top_logprobs is None and not repeats_by_seed(sampling)
 
 
+def masks_values(sampling: Sampling) -> bool:
+    """Logprobs are taken after the exact mask. Otherwise restricted values are left unmasked."""
+    return sampling.top_logprobs is not None
+
+
 def carry_penalties(sampling: Sampling, chosen: Counter[int]) -> Sampling:
     """The penalties for the next token, as biases: vLLM would count forced tokens too."""
     if not is_penalised(sampling):

@@ -48,8 +48,26 @@ class Session:
         self._generation: Generation | None = None
         self._live: _Live | None = None
         self._starts = 0
+        self._beside: Session | None = None
         self._agreed: tuple[Sequence[int], int, Stage] = ((), 0, Stage.TEXT)
         """A reply, how much of it the live request is known to have, and its stage there."""
+
+    @property
+    def all_steps(self) -> int:
+        return self.steps + (self._beside.steps if self._beside else 0)
+
+    def beside(self) -> "Session":
+        """A second session on the same prompt, which is closed with this one."""
+        self._beside = Session(self._engine, self._prompt)
+        self._beside.cached_tokens = 0  # So that its requests do not queue behind new replies.
+        return self._beside
+
+    def use(self, prompt: Prompt) -> None:
+        """From here on, the reply follows that prompt."""
+        if prompt is not self._prompt:
+            prompt.rank, self._prompt, self._live = self._prompt.rank, prompt, None
+            if self._beside:
+                self._beside.use(prompt)
 
     async def next(self, reply: list[int], stage: Stage) -> Sampled | None:
         """The live request's token after `reply`, if it has one from that stage.
@@ -111,6 +129,8 @@ class Session:
         generation, self._generation, self._live = self._generation, None, None
         if generation:
             await generation.abort()
+        if self._beside:
+            await self._beside.close()
 
     async def _replace(self, reply: list[int], request: SampleRequest) -> Generation:
         if self.cached_tokens is not None:

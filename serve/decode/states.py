@@ -10,6 +10,8 @@ from serve.matching.guide import Stage
 from serve.matching.states import CallFraming, State, Then, at_end
 from serve.matching.tagged import TaggedArguments
 
+_AFTER_VALUE = b",]} \t\r\n"
+
 
 @dataclass(frozen=True, slots=True)
 class InDocument:
@@ -27,9 +29,15 @@ class InDocument:
         if not cursor.feed(bytes((byte,))):
             return None
         whole = (self.target.tool is None or byte == ord("}")) and cursor.complete
-        if whole and not cursor.legal_bytes():
+        # Only the next token shows whether the model meant a bare number to end here.
+        if whole and not cursor.legal_bytes() and not chr(byte).isdigit():
             return self.then()
         return InDocument(self.target, cursor, self.then, whole)
+
+    def restricted_at(self, byte: int | None = None) -> closer.Path | None:
+        """The restricted value that has a say in whether this byte comes next."""
+        ends_number = byte is not None and byte in _AFTER_VALUE and not self.cursor.quoted
+        return (self.cursor.after_number() if ends_number else self.cursor).restricted
 
     def at(self, cursor: closer.Cursor) -> "InDocument":
         """Further on in the same string."""
@@ -56,6 +64,17 @@ class InTags:
         if arguments is None:
             return None
         return self.then() if arguments.done else InTags(self.target, arguments, self.then)
+
+    @property
+    def in_string(self) -> bool:
+        return any(cursor.quoted for cursor in self.arguments.cursors)
+
+    def restricted_at(self, byte: int | None = None) -> closer.Path | None:
+        if not (cursors := self.arguments.cursors):  # Between two arguments.
+            cursors = [self.target.cursor()]
+            cursors[0].feed(b"{")
+        states = (InDocument(self.target, cursor, self.then) for cursor in cursors)
+        return next((path for s in states if (path := s.restricted_at(byte)) is not None), None)
 
 
 class Start(NamedTuple):

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import closer
 from serve.decode.document import PartialDocument
+from serve.decode.overrides.retry import OverriddenError, vetoes
+from serve.decode.overrides.verdict import judge
 from serve.decode.plan import Target
 from serve.decode.states import InDocument, InTags, Start
 from serve.errors import ApiError
@@ -13,6 +15,7 @@ from serve.events import (
     CallOpened,
     ClosureReason,
     Event,
+    Overridden,
     Repair,
     RepairKind,
     Text,
@@ -63,6 +66,7 @@ class ToolCallStreamer(CallMatcher):
         self._speculative = False
         """A further call, of which the model has so far chosen only that it begins."""
         self._cut: ClosureReason | None = None
+        self._asks = True
         self._name_repair: RepairKind | None = None
         self._fed: tuple[InDocument, bytes, closer.Cursor | None] | None = None
         self.unread += already_written
@@ -78,6 +82,21 @@ class ToolCallStreamer(CallMatcher):
         """The open document, if a cut now would have it closed."""
         closes = self.document and self.document.target.on_truncation in ("close", "finish")
         return self.document if closes and not self._speculative else None
+
+    @property
+    def leaves_to_model(self) -> bool:
+        document, state = self.document, self.state
+        if not (self._asks and document and document.target.restricted):
+            return False
+        path = state.restricted_at() if isinstance(state, InDocument | InTags) else None
+        return path is not None and path not in document.asked
+
+    def stop_asking(self) -> None:
+        """From here on, forced text is written in restricted values too."""
+        self._asks = False
+        self.write_forced()
+        if self.document and self.state.can_end and not self.state.legal():
+            self.end()
 
     def open_targets(self, tools: Sequence[Target], after_name: bytes) -> list[Target]:
         """What the model is in the middle of: a document, or any tool whose name it may be writing.
@@ -102,9 +121,11 @@ class ToolCallStreamer(CallMatcher):
 
     def stream(self) -> None:
         """Sends what is safe of the open document, unless a cut could still take it away."""
-        whole_or_nothing = self.document and self.document.target.on_truncation in ("drop", "error")
-        if self.document and not (whole_or_nothing or self._speculative or self._cut):
-            self._send(self.document)
+        document = self.document
+        if document is None or document.target.on_truncation in ("drop", "error"):
+            return
+        if not (self._speculative or self._cut or _may_be_bent(document)):
+            self._send(document)
 
     def commit(self, seen: Sequence[tuple[str, str]]) -> None:
         """The client has seen these calls, so nothing may take any of them back."""
@@ -118,7 +139,7 @@ class ToolCallStreamer(CallMatcher):
 
     def cut(self, reason: ClosureReason) -> None:
         """From here on, whatever is written is the closer's doing."""
-        self._cut = reason
+        self._cut, self._asks = reason, False
         if self.naming_first_call:
             self._name_repair = "chosen"
         if self.document and isinstance(self.state, InTags):
@@ -159,7 +180,7 @@ class ToolCallStreamer(CallMatcher):
         state, text = self.state, data[len(self.unread) :]
         if isinstance(state, InDocument) and self.document and state.cursor.quoted:
             inside = text and b'"' not in text and data.startswith(self.unread)
-            if inside and (cursor := self._after(state, text)):
+            if inside and not self._awaits_forced and (cursor := self._after(state, text)):
                 self._advance(text, state.at(cursor))
                 self.document.append_text(text, cursor, chosen=True)
                 self._speculative = False
@@ -232,6 +253,8 @@ class ToolCallStreamer(CallMatcher):
             self.repairs.append(Repair(None, None, "dropped", target.tool))
             return
         target.schema.verify(document.text.decode())
+        if document.wishes:
+            self._judge(document)
         if self._name_repair:
             self.repairs.insert(0, self._repair(target, None, self._name_repair))
         if self._cut and target.withheld_if_cut:
@@ -245,6 +268,18 @@ class ToolCallStreamer(CallMatcher):
             self.calls += 1
             self.written.clear()
             self._on_call(document)
+
+    def _judge(self, document: PartialDocument) -> None:
+        target = document.target
+        if (verdict := judge(target, document.text.decode(), document.wishes)) is None:
+            return
+        withheld = bool(self._cut and target.withheld_if_cut)
+        # A cut leaves nothing to try again with, and whoever has it closed wants a call regardless.
+        rejects = not self._cut or (target.on_override == "error" and not withheld)
+        if rejects and vetoes(target, verdict):
+            raise OverriddenError(target, verdict)
+        overrides = tuple(breach.override for breach in verdict.breaches)
+        self._emit(Overridden(self._choice, overrides, "withheld" if withheld else "delivered"))
 
     def _repair(self, target: Target, pointer: str | None, kind: RepairKind) -> Repair:
         if target.tool is None or target.withheld_if_cut:
@@ -263,7 +298,17 @@ class ToolCallStreamer(CallMatcher):
 
 
 def _is_held(target: Target) -> bool:
-    return target.tool is not None and target.withheld_if_cut and not target.eager
+    may_be_kept_back = target.withheld_if_cut or target.may_be_rejected
+    return target.tool is not None and may_be_kept_back and not target.eager
+
+
+def _may_be_bent(document: PartialDocument) -> bool:
+    """Whether it has, or is in the middle of, a value for which it could yet be rejected."""
+    if not document.target.may_be_rejected:
+        return False
+    cursor = document.cursor
+    in_value = cursor.place == "value" and cursor.open_ended and cursor.restricted is not None
+    return in_value or bool(document.wishes)
 
 
 def _opens_another_call(before: State, after: State) -> bool:

@@ -69,6 +69,10 @@ class Thinker:
         for token in self._context.tokenizer.encode_text(reasoning):
             self._count(Sampled(token))
 
+    def follow(self, reasoning: str) -> None:
+        """Sets this attempt's thinking apart from that of an earlier one."""
+        self._gap = "\n\n" if reasoning else ""
+
     async def see_if_it_opens(self) -> None:
         peeked: list[Sampled] = []
         text, opener = b"", self._thinking.opener.strip().encode()

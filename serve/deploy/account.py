@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from grammar_service.metrics import Meter
 from serve.deploy.catalog import ModelMetrics, Outcome
 from serve.errors import ApiError
-from serve.events import Event, Failed, Finished, Started
+from serve.events import Event, Failed, Finished, Overridden, Started
 from serve.request import Request
 
 logger = logging.getLogger("ray.serve")  # Ray gives this one the replica's file and format.
@@ -35,6 +35,7 @@ class Account:
         self._ttft_s: float | None = None
         self._prompt_tokens = 0
         self._retries = 0
+        self._overridden = 0
         self._finished: dict[int, Finished] = {}
         self._error: ApiError | None = None
         books.queued.add(self)
@@ -51,6 +52,9 @@ class Account:
                 if self._queue_s is None:
                     self._queue_s = self._age
                     books.meter(books.metrics.queue_time, self._queue_s)
+            elif isinstance(event, Overridden):
+                self._overridden += 1
+                books.meter(books.metrics.overridden[event.outcome], 1)
             elif self._ttft_s is None:
                 self._ttft_s = self._age
                 books.meter(books.metrics.ttft, self._ttft_s)
@@ -119,6 +123,7 @@ class Account:
             "outcome": outcome,
             **({"status": self._error.status, "code": self._error.code} if self._error else {}),
             "retries": self._retries,
+            **({"overridden": self._overridden} if self._overridden else {}),
             **{name: round(1000 * taken) for name, taken in times.items() if taken is not None},
             **tokens,
         }

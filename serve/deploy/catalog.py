@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from grammar_service import metrics as grammar
 from grammar_service.metrics import Metric
+from serve.events import OverrideOutcome
 
 Outcome = Literal[
     "whole", "finished", "closed", "withheld", "dropped", "refused", "failed", "cancelled"
@@ -65,6 +66,12 @@ class ModelMetrics:
             "callseal_retries",
             "Requests that went to another replica because theirs was lost.",
             *("kind", "retry", "resume"),
+            model=model,
+        )
+        self.overridden = _by(
+            "callseal_overridden_calls",
+            "Calls and formatted answers whose schema forbade a value that the model wanted.",
+            *("outcome", *get_args(OverrideOutcome)),
             model=model,
         )
         self.rejections = Metric(

@@ -7,10 +7,10 @@ from contextlib import aclosing
 from typing import Any, Protocol
 
 from serve.deploy.account import Account
-from serve.deploy.progress import Progress
 from serve.deploy.rpc.messages import Method
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started
+from serve.progress import Progress
 from serve.request import Request
 
 ATTEMPTS = 3  # Few, because the request itself may be what kills the engines.

@@ -35,6 +35,7 @@ _WARM_UP = Request(
     sampling=Sampling(seed=0, temperature=1.0),  # So that it waits for its automaton.
     max_tokens=2,
     on_truncation="close",
+    on_override="force",
 )
 
 

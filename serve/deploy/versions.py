@@ -22,7 +22,10 @@ _RAYS_OWN = {
     *("grammar_replicas", "grammar_autoscaling", "grammar_placement"),
 }
 _ENGINES_OWN = {"engine_flags", "tensor_parallel_size", "device", "warm_file"}
-_INGRESS_OWN = {"max_running", "max_queued", "limits", "on_unsupported", "allow_unauthenticated"}
+_INGRESS_OWN = {
+    *("max_running", "max_queued", "limits", "allow_unauthenticated"),
+    *("on_override", "on_unsupported"),
+}
 _GRAMMARS_OWN = {"store_directory", "redis_url"}
 
 

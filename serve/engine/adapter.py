@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import msgspec
@@ -15,7 +16,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from serve.config import ServerConfig
-from serve.decode.engine import MOST_SCORED, Prompt, Sampled, SampleRequest
+from serve.decode.engine import LIKELIEST, MOST_SCORED, Prompt, Sampled, SampleRequest
 from serve.engine.config import engine_config
 from serve.engine.metrics import StatLogger, engine_metrics
 from serve.engine.scheduler import CONTINUES, GUIDE
@@ -27,6 +28,10 @@ from serve.request import Sampling
 
 _MODEL_DEFAULTS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 _SENT_AUTOMATA = 1024  # Fewer than an engine holds of the usual size.
+_WARM_UPS = (
+    SampleRequest(Sampling(temperature=0.0), 1, scored=(0,)),
+    SampleRequest(Sampling(temperature=0.0, top_logprobs=LIKELIEST), 1),
+)
 
 
 class VllmEngine:
@@ -40,6 +45,8 @@ class VllmEngine:
         self._llm.input_processor.speculative_config = None
         model_config, drafting = self._llm.model_config, Drafting.apply(vllm_config)
         self._defaults = model_config.get_diff_sampling_param()
+        if model_config.max_logprobs >= 0:  # The operator's limit is not meant for our own use.
+            model_config.max_logprobs = max(model_config.max_logprobs, LIKELIEST)
         self._requests_by_rank = Counter(dict.fromkeys(range(self._ranks), 0))
         self._sent: LRUCache[tuple[int, str], bool] = LRUCache(_SENT_AUTOMATA * self._ranks)
         self.jumps = config.jump != "off"
@@ -55,9 +62,8 @@ class VllmEngine:
         )
 
     async def start(self) -> None:
-        """Scores once on each rank, since that kernel would compile in the middle of a batch."""
-        request = SampleRequest(Sampling(temperature=0.0), 1, scored=(0,))
-        for rank in range(self._ranks):
+        """Runs the kernels for logprobs on each rank, or they would compile amid a batch."""
+        for rank, request in product(range(self._ranks), _WARM_UPS):
             await (await self.submit(Prompt([0, 0], None, rank), [], request)).step()
 
     async def submit(

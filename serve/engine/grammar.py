@@ -87,7 +87,7 @@ class GuidedGrammar(StructuredOutputGrammar):  # type: ignore[misc]
             _narrow(row, self.graph.mask(node))
         else:
             row[:] = self.graph.mask(node)
-        if self._guide.first_mask and len(self.tokens) == len(self._guide.pinned):
+        if self._guide.first_mask and self._at_first_choice:
             _narrow(row, np.frombuffer(self._guide.first_mask, dtype=np.int32))
 
     def is_terminated(self) -> bool:
@@ -96,15 +96,25 @@ class GuidedGrammar(StructuredOutputGrammar):  # type: ignore[misc]
     def reset(self) -> None:
         self.rollback(len(self.tokens))
 
+    @property
+    def _at_first_choice(self) -> bool:
+        return len(self.tokens) == len(self._guide.pinned)
+
+    def _uses_automaton(self, tool: str | None) -> bool:
+        resamples = self._guide.first_mask is not None and self._at_first_choice
+        return resamples or tool not in self.graph.grammar.lenient
+
     def _fill_from_automaton(self, node: Node, bitmask: Any, batch_index: int) -> bool:
         if not (self._documents and node.state and in_document(node.state)):
             return False
-        return self._documents[-1].fill(self.tokens, bitmask, batch_index)
+        masks = self._documents[-1]
+        return self._uses_automaton(masks.tool) and masks.fill(self.tokens, bitmask, batch_index)
 
     def _open_document(self) -> None:
         if document := self.node.opens:
             key = next((key for tool, key in self._guide.automata if tool == document.tool), None)
-            automaton = self._automaton(key) if key and document.read is not None else None
+            usable = document.read is not None and self._uses_automaton(document.tool)
+            automaton = self._automaton(key) if key and usable else None
             self._documents.append(_DocumentMasks(automaton, document, len(self.tokens)))
 
 
@@ -112,6 +122,7 @@ class _DocumentMasks:
     """An XGrammar matcher that catches up with the reply only when a mask is wanted."""
 
     def __init__(self, automaton: Any, document: Document, start: int) -> None:
+        self.tool = document.tool
         self.start = self._matched = start
         """The number of tokens ahead of the first mask."""
         self._matcher = automaton and xgrammar.GrammarMatcher(automaton)

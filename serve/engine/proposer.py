@@ -16,6 +16,7 @@ from serve.matching.outline_states import (
     InNumber,
     InRawString,
     InString,
+    Lenient,
     Listed,
     Opening,
     ToItem,
@@ -107,6 +108,8 @@ class DraftProposer:
         match state:
             case Opening():
                 yield _Guess(b"", 1.0, state.first)
+            case Lenient():
+                yield _expected_text(state.expected)
             case AnyOf():
                 yield _Guess(b"", 0.8, state.alternatives[0])
             case InFraming() if state.branches and not state.can_end:
@@ -183,6 +186,14 @@ class DraftProposer:
             return lookup.unused_number(written) is not None
         names = (way.member.key, *(word for word in way.value.words if word.startswith(b'"')))
         return any(lookup.mentions(name[1:-1].replace(b"_", b" ")) for name in names)
+
+
+def _expected_text(state: State) -> _Guess:
+    """What a strict outline would force, up to the next choice."""
+    text = b""
+    while isinstance(state, Listed) and len(legal := state.legal()) == 1:
+        text, state = text + legal, state.step(legal[0]) or state
+    return _Guess(text, 1.0, state)
 
 
 def _open_string(written: bytes) -> bytes:

@@ -36,6 +36,9 @@ class ReplyGrammar:
     answer: bytes | None
     many_calls: bool
     past_calls: int
+    lenient: tuple[str | None, ...] = ()
+    """The tools, with None for the answer, whose automata would hide what the model wants. They
+    mask only a token that is sampled again."""
 
 
 @dataclass(frozen=True)

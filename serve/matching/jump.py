@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from serve.matching.codec import SpecialTokenCodec
 from serve.matching.matcher import CallMatcher
+from serve.matching.outline_states import LOST
 from serve.matching.trie import TokenTrie
 from serve.model.dialects import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
@@ -50,12 +51,14 @@ class JumpForward:
         always taken."""
         tokens = self._encode(bytes(matcher.unread))
         keep, held_back, tail = len(tokens), 0, b""
+        # Under `minimum: 0`, appending a space would hide that the model wants ` -`.
+        state = LOST if matcher.leaves_to_model else matcher.state
         for count, token in enumerate(reversed(tokens[-_MOST_HELD_BACK:]), start=1):
             spelling = self._tokenizer.vocabulary.tokens[token]
             tail = spelling + tail
             if not spelling or not matcher.unread.endswith(tail, at_least):
                 break
-            if self._trie.spans_edge(tail, matcher.state):
+            if self._trie.spans_edge(tail, state):
                 keep, held_back = len(tokens) - count, len(tail)
         matcher.mark_read(len(matcher.unread) - held_back)
         return tokens[:keep]

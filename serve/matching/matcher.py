@@ -16,10 +16,17 @@ class CallMatcher:
         """The end of what has been written, which is not yet among the reply's tokens."""
         self.more_is_forced = False
         """Until `write_all_forced` has cleared this, nothing may be matched."""
+        self._awaits_forced = False
+        """The next byte is forced, and yet left for the model to write."""
 
     @property
     def ended(self) -> bool:
         return self.state is END
+
+    @property
+    def leaves_to_model(self) -> bool:
+        """Whether the model is to show what it wants here, even if only one byte is legal."""
+        return False
 
     def admits(self, data: bytes) -> bool:
         """Whether `match` would take all of it. Changes nothing."""
@@ -39,20 +46,24 @@ class CallMatcher:
             if offset < len(self.unread):
                 if byte != self.unread[offset]:
                     return offset, chosen
-            elif self._choose(byte):
-                chosen = True
-            else:
+                continue
+            is_choice = not self._awaits_forced
+            if not self._choose(byte):
                 return offset, chosen
+            chosen |= is_choice
         return len(data), chosen
 
     def mark_read(self, length: int) -> None:
         del self.unread[:length]
 
     def write_forced(self) -> None:
-        self.more_is_forced = False
+        self.more_is_forced = self._awaits_forced = False
         enough = len(self.unread) + _FORCED_AT_ONCE
         while len(self.unread) < enough:
             if self.state.can_end or len(legal := self.state.legal()) != 1:
+                return
+            if self.leaves_to_model:
+                self._awaits_forced = True
                 return
             if not self._skip_forced(enough - len(self.unread)):
                 self._write(legal[0], chosen=False)
@@ -77,7 +88,7 @@ class CallMatcher:
         self.state = state
 
     def _choose(self, byte: int) -> bool:
-        if not self._write(byte, chosen=True):
+        if not self._write(byte, chosen=not self._awaits_forced):
             return False
         self.write_forced()
         return True

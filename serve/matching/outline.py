@@ -3,6 +3,9 @@
 The engine follows this between steps, where the cursor's work could stall the batch. An outline
 admits all that the cursor does, so whatever it forces, the cursor forces too. It knows nothing of
 lengths, counts, ranges or patterns.
+
+A lenient outline also hides nothing that the model wants of a restricted value: any scalar may
+stand for a listed value or a number, and a key that no value fits is on offer.
 """
 
 from typing import NamedTuple
@@ -51,19 +54,25 @@ class Value(NamedTuple):
     objects: tuple[Object, ...] = ()
     items: int | None = None
     """Set if it may be an array."""
+    lenient: bool = False
+    """Whether any other scalar may stand there too."""
 
 
 Outline = list[Value]
 
-_ANYTHING = Value((b"true", b"false", b"null"), True, True, (Object(),), ANY)
+SCALAR = Value((b"true", b"false", b"null"), string=True, number=True)
+_ANYTHING = SCALAR._replace(objects=(Object(),), items=ANY)
 
 
-def outline_of(shape: Shape, separators: tuple[str, str]) -> Outline:
-    live = shape.syntax(separators).smallest
+def outline_of(shape: Shape, separators: tuple[str, str], lenient: bool = False) -> Outline:
+    syntax = shape.syntax(separators)
+    live, restricted = syntax.smallest, syntax.restricted
     pending: list[tuple[Node, ...]] = [(), (shape.root,)]
     numbers = {nodes: number for number, nodes in enumerate(pending)}
 
     def number_of(options: Options) -> int:
+        if not is_usable(options):
+            return ANY
         nodes = tuple(dict.fromkeys(node for _, node in options))
         fits = len(nodes) <= _MOST_ALTERNATIVES and len(pending) < _MOST_VALUES
         if nodes not in numbers and fits:
@@ -75,7 +84,7 @@ def outline_of(shape: Shape, separators: tuple[str, str]) -> Outline:
         return any(rule in live for _, node in options for rule in node.rules)
 
     def object_of(rule: ObjectRule) -> Object:
-        named = [name for name, options in rule.named.items() if is_usable(options)]
+        named = [name for name, options in rule.named.items() if lenient or is_usable(options)]
         if not _can_list([rule.spelled[name] for name in named]):
             return Object()
         members = (
@@ -95,7 +104,8 @@ def outline_of(shape: Shape, separators: tuple[str, str]) -> Outline:
             string,
             any(isinstance(rule, NumberRule | ListedNumberRule) for rule in rules),
             tuple(map(object_of, objects)) if len(objects) <= _MOST_ALTERNATIVES else (Object(),),
-            (number_of(items) if is_usable(items) else ANY) if arrays else None,
+            number_of(items) if arrays else None,
+            lenient and any(rule in restricted and rule in syntax.scans for rule in rules),
         )
 
     outline = [_ANYTHING]

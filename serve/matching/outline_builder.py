@@ -7,12 +7,13 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from closer.strings.spelling import QUOTE, unspell
-from serve.matching.outline import ANY, ROOT, Member, Object, Outline, Value
+from serve.matching.outline import ANY, ROOT, SCALAR, Member, Object, Outline, Value
 from serve.matching.outline_states import (
     AnyOf,
     InNumber,
     InRawString,
     InString,
+    Lenient,
     Listed,
     Opening,
     ToItem,
@@ -50,15 +51,20 @@ class OutlineBuilder:
 
     def _value(self, index: int, key: bytes, then: Then) -> State:
         value = self._outline[index]
+        expected = self._json_value(value, key, then)
+        return Lenient(expected, self._json_value(SCALAR, key, then)) if value.lenient else expected
+
+    def _json_value(self, value: Value, key: bytes, then: Then) -> State:
         words = [(word, ToWord(word, then)) for word in value.words]
         string = [(b'"', cache(partial(InString, then, key)))] * value.string
         return self._one_of(value, key, then, (*string, *words))
 
     def _tagged_value(self, tags: TagSyntax, index: int, key: bytes, then: Then) -> State:
         value, terminator = self._outline[index], tags.after_value
+        raw = InRawString(then, key, tags.before_value, terminator)
         # Only the cursor can tell whether a tag in a listed string ends it.
         if value.string or any(terminator.strip()[:1] in word for word in value.words):
-            return InRawString(then, key, tags.before_value, terminator)
+            return raw
         spellings = [(word, word) for word in value.words]
         if tags.python_literals:
             spellings += [(w, PYTHON_LITERALS[w]) for w in value.words if w in PYTHON_LITERALS]
@@ -69,7 +75,8 @@ class OutlineBuilder:
             )
             for word, text in spellings
         )
-        return self._one_of(value, key, cache(partial(fixed, terminator, then)), words)
+        expected = self._one_of(value, key, cache(partial(fixed, terminator, then)), words)
+        return Lenient(expected, raw) if value.lenient else expected
 
     def _one_of(self, value: Value, key: bytes, then: Then, listed: Branches) -> State:
         ways: list[State] = [InNumber(then, key)] * value.number

@@ -137,6 +137,27 @@ class AnyOf:
 
 
 @dataclass(frozen=True, slots=True)
+class Lenient:
+    """In a value that the model may yet write either as the schema has it, or as it likes."""
+
+    expected: State
+    other: State
+
+    @property
+    def can_end(self) -> bool:
+        return self.expected.can_end or self.other.can_end
+
+    def legal(self) -> bytes:
+        return bytes(dict.fromkeys(self.expected.legal() + self.other.legal()))
+
+    def step(self, byte: int) -> State | None:
+        expected, other = self.expected.step(byte), self.other.step(byte)
+        if expected and other and expected != other:
+            return Lenient(expected, other)
+        return expected or other
+
+
+@dataclass(frozen=True, slots=True)
 class Opening:
     """Before the first byte of a JSON document."""
 

@@ -80,7 +80,8 @@ class String(NamedTuple):
         ends = [_terminator(closed, self.terminator, self.then)]
         # Models leave out the line break ahead of a closing tag, which must not pass for text.
         bare = self.terminator.lstrip()
-        if bare != self.terminator and self.json.plus(bare[:1]):
+        left_out = not self.recent.endswith(self.terminator.removesuffix(bare))
+        if left_out and self.json.plus(bare[:1]):
             ends.append(_terminator(closed, bare, self.then))
         return [*ends, self]
 

@@ -13,6 +13,8 @@ class TaggedArguments:
     readings: tuple[Reading, ...]
     released: bytes
     """The JSON that the last byte made certain."""
+    spent: tuple[Reading, ...] = ()
+    """Those that can take no further byte, such as a listed string that is whole."""
 
     @classmethod
     def begin(
@@ -28,6 +30,12 @@ class TaggedArguments:
     def likeliest_held(self) -> bytes:
         """What a cut keeps of the text still in dispute. It leaves a string open."""
         return self.readings[0].json.held.removesuffix(b'"')
+
+    @property
+    def cursors(self) -> list[closer.Cursor]:
+        """Of the keys and values that the next byte may belong to, were it legal."""
+        readings = (*self.readings, *self.spent)
+        return [r.json.cursor for r in readings if isinstance(r, String | Value)]
 
     def beginning(self, held: bytes) -> "TaggedArguments":
         """With only the readings that go on with this JSON, if there are any."""
@@ -58,11 +66,13 @@ class TaggedArguments:
 
     @classmethod
     def _agreed(cls, readings: list[Reading]) -> "TaggedArguments":
-        live = [reading for reading in readings if not _is_spent(reading)]
+        live, spent = list[Reading](), list[Reading]()
+        for reading in readings:
+            (spent if _is_spent(reading) else live).append(reading)
         shared = os.path.commonprefix([reading.json.held for reading in live])  # noqa: RUF071
         if shared:
             live = [r._replace(json=Json(r.json.cursor, r.json.held[len(shared) :])) for r in live]
-        return cls(tuple(live), shared or b"")
+        return cls(tuple(live), shared or b"", tuple(spent))
 
 
 def _is_spent(reading: Reading) -> bool:

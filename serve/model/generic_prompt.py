@@ -1,4 +1,4 @@
-"""Writes tools and past calls into plain messages, for templates that know neither."""
+"""Writes tools, past calls and formats as plain messages, for templates that lack them."""
 
 import json
 from typing import Any
@@ -30,6 +30,10 @@ def describe_tools(tools: list[dict[str, Any]], dialect: Dialect) -> str:
         tools="\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools),
         example=dialect.write_call("tool_name", '{"argument": "value"}'),
     )
+
+
+def describe_format(schema: Any) -> str:
+    return f"Answer with JSON that fits this schema:\n{json.dumps(schema, ensure_ascii=False)}"
 
 
 def as_tool_response(result: str) -> str:

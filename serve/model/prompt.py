@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from serve.errors import ApiError
 from serve.model.detection import choose_dialect, find_thinking
 from serve.model.dialects import Dialect
-from serve.model.generic_prompt import describe_tools
+from serve.model.generic_prompt import describe_format, describe_tools
 from serve.model.habits import NO_PARAMETERS, PROBE_TOOL, learn_habits
 from serve.model.history import write_history
 from serve.model.options import TemplateOptions
@@ -16,10 +17,11 @@ from serve.model.splints import Splints
 from serve.model.template import ChatTool, Template, chat_tool
 from serve.model.tokenizer import Tokenizer
 from serve.model.turns import read_turns
-from serve.request import Request, Tool
+from serve.request import Message, Request, Tool
 
 _SLICE = 2**18  # A tokenizer takes hundreds of bytes of memory for each character.
 _CUT_TOKENS = 64
+_SAY_NOTHING: tuple[object, ...] = (None, True, {}, {"type": "object"})
 
 
 class Prompter:
@@ -35,6 +37,7 @@ class Prompter:
         self.context = context
         self._hf_tokenizer = hf_tokenizer
         self._longest_token = tokenizer.longest_token
+        self._encode_text = tokenizer.encode_text
         self._splints = Splints(tokenizer)
         template = self._template = Template(hf_tokenizer)
         self._options = TemplateOptions(template)
@@ -46,6 +49,24 @@ class Prompter:
         )
 
     def encode(self, request: Request) -> list[int]:
+        """Beside tools it does not show the answer's format, which would tilt the model."""
+        shown = not request.callable_tools and self.encode_with_format(request)
+        return shown or self._encode(request)
+
+    def encode_with_format(self, request: Request) -> list[int] | None:
+        """None if there is nothing to show, or it would take over half of the room for a reply."""
+        if request.answer_schema in _SAY_NOTHING:
+            return None
+        note = Message("system", describe_format(request.answer_schema))
+        try:
+            ids = self._encode(replace(request, messages=(*request.messages, note)))
+        except ApiError:
+            return None
+        left = self.context - len(ids)
+        fits = len(note.text.encode()) <= left or len(self._encode_text(note.text)) <= left
+        return ids if fits else None
+
+    def _encode(self, request: Request) -> list[int]:
         typed = sum(len(message.text) for message in request.messages)
         self._check_length(typed // self._longest_token, "at least ")
         markup = self._markup(request)
@@ -57,6 +78,8 @@ class Prompter:
 
     def count(self, request: Request) -> int:
         """Exact, unless the prompt is both very long and more than the context holds."""
+        if not request.callable_tools and (shown := self.encode_with_format(request)):
+            return len(shown)
         markup = self._markup(request)
         if len(markup) > _SLICE:
             about = sum(self._splints.slice_lengths(markup, _SLICE))

@@ -63,8 +63,8 @@ def create_api(
         raw = await receive_body(http, limits)
         body, request = read() if len(raw) < _QUICK_BODY_BYTES else await asyncio.to_thread(read)
         name = served.resolve(request.model)
-        if "on_unsupported" not in body.model_fields_set:
-            request = replace(request, on_unsupported=config.on_unsupported)
+        unsaid = {"on_override", "on_unsupported"} - body.model_fields_set
+        request = replace(request, **{name: getattr(config, name) for name in unsaid})
         http.state.admitted = True
         return body, replace(request, model=name, id=http.state.request_id, deadline=deadline)
 

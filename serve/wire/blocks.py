@@ -11,6 +11,7 @@ from serve.events import (
     Decided,
     Event,
     Finished,
+    Overridden,
     Reasoning,
     Started,
     Text,
@@ -47,6 +48,7 @@ class BlockReply(ABC):
         self._blocks: list[Block] = []
         self._records: list[Json] = []
         self._records_sent = 0
+        self._overrides: list[Json] = []
         self._outbox: list[Json] = []
 
     @abstractmethod
@@ -116,6 +118,8 @@ class BlockReply(ABC):
                 case Decided():
                     self._flush(records=False)  # It decides what follows.
                     self._records.append(record_json(event))
+                case Overridden():
+                    self._overrides += map(asdict, event.overrides)
                 case Finished():
                     self._records_early = False  # The last event is about to carry them.
                     self.finished = event
@@ -152,8 +156,10 @@ class BlockReply(ABC):
         return {"unenforced": [*map(asdict, self.started.unenforced)]} if reports else {}
 
     def _verdict(self) -> Json:
-        closure = self.finished.closure
-        return self._unenforced() | ({"closure": closure_json(closure)} if closure else {})
+        verdict = self._unenforced()
+        if closure := self.finished.closure:
+            verdict["closure"] = closure_json(closure)
+        return verdict | ({"overrides": self._overrides} if self._overrides else {})
 
     def _all_records(self) -> Json:
         return {"choice_logprobs": self._records} if self._request.records else {}

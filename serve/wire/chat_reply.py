@@ -17,6 +17,7 @@ from serve.events import (
     Failed,
     Finished,
     Logprob,
+    Overridden,
     Reasoning,
     Started,
     Text,
@@ -69,6 +70,7 @@ class ChatReply:
         self._skipped = list(unenforced)
         self._prompt_tokens = 0
         self._usages: dict[int, Usage] = {}
+        self._overrides: dict[int, list[Json]] = defaultdict(list)
 
     @property
     def _unenforced(self) -> Json:
@@ -155,6 +157,8 @@ class ChatReply:
                     changes[event.choice].logprobs.append(event)
                 case Decided():
                     changes[event.choice].records.append(event)
+                case Overridden():
+                    self._overrides[event.choice] += map(asdict, event.overrides)
                 case Finished():
                     changes[event.choice].finished = event
                     self._usages[event.choice] = event.usage
@@ -162,8 +166,7 @@ class ChatReply:
                     raise event.error
         return changes
 
-    @staticmethod
-    def _trailer(change: _Change) -> Json:
+    def _trailer(self, change: _Change) -> Json:
         entries = [_logprob_entry(logprob) for logprob in change.logprobs]
         finished = change.finished
         trailer: Json = {
@@ -174,6 +177,8 @@ class ChatReply:
             trailer["choice_logprobs"] = [record_json(record) for record in change.records]
         if finished and finished.closure:
             trailer["closure"] = closure_json(finished.closure)
+        if finished and (overrides := self._overrides[finished.choice]):
+            trailer["overrides"] = overrides
         return trailer
 
     def _usage(self) -> Json:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from serve.errors import ApiError
-from serve.request import OnTruncation, ReasoningEffort, Request, Tool
+from serve.request import OnOverride, OnTruncation, ReasoningEffort, Request, Tool
 from serve.wire.fields import Exact, Items, Lenient, by_type, refused
 from serve.wire.messages_input import System, Turn
 from serve.wire.parameters import Budget, Parameters, StopStrings, ThinkingBudget
@@ -22,6 +22,7 @@ class CustomTool(Exact):
     input_schema: SchemaField | None = None
     input_examples: Items[dict[str, Any]] = Field(default_factory=list)
     on_truncation: OnTruncation | None = None
+    on_override: OnOverride | None = None
     eager_input_streaming: bool = False
 
     # Every tool is enforced, shown to the model and cached, whatever these say.
@@ -34,7 +35,14 @@ class CustomTool(Exact):
         examples = (f"Example: {json.dumps(e, ensure_ascii=False)}" for e in self.input_examples)
         description = "\n".join(filter(None, (self.description, *examples)))
         eager = self.eager_input_streaming
-        return Tool(self.name, description or None, self.input_schema, self.on_truncation, eager)
+        return Tool(
+            self.name,
+            description or None,
+            self.input_schema,
+            self.on_truncation,
+            eager,
+            self.on_override,
+        )
 
 
 class ToolChoice(Exact):

@@ -7,7 +7,15 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from serve.request import DecisionKind, OnTruncation, OnUnsupported, Records, Request, Sampling
+from serve.request import (
+    DecisionKind,
+    OnOverride,
+    OnTruncation,
+    OnUnsupported,
+    Records,
+    Request,
+    Sampling,
+)
 from serve.wire.fields import Exact, Items, at_most, quoted
 from serve.wire.tools import check_tools
 
@@ -83,6 +91,7 @@ class Parameters(Exact):
     stream: bool = False
     cache_salt: str | None = Field(None, min_length=1, max_length=128)
     on_truncation: OnTruncation | None = None
+    on_override: OnOverride = "retry"
     on_unsupported: OnUnsupported = "error"
     choice_logprobs: Annotated[ChoiceLogprobs | None, BeforeValidator(_as_selection)] = None
     jump: bool = True
@@ -106,6 +115,7 @@ class Parameters(Exact):
             sampling=self._sampling(),
             cache_salt=self.cache_salt,
             on_truncation=self.on_truncation,
+            on_override=self.on_override,
             on_unsupported=self.on_unsupported,
             records=self.choice_logprobs.to_records() if self.choice_logprobs else None,
             jumps=self.jump,

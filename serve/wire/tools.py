@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from serve.errors import ApiError
-from serve.request import OnTruncation, Request, Schema, Tool
+from serve.request import OnOverride, OnTruncation, Request, Schema, Tool
 from serve.wire.fields import Exact, limits_of, quoted
 
 HOSTED = "; this server runs no tool itself, so turn that one off in the client"
@@ -52,11 +52,19 @@ class Function(Exact):
     parameters: SchemaField | None = None
     strict: bool = True  # Every tool is enforced, whatever this says.
     on_truncation: OnTruncation | None = None
+    on_override: OnOverride | None = None
     eager_input_streaming: bool | None = None
 
     def to_tool(self) -> Tool:
         eager = bool(self.eager_input_streaming)
-        return Tool(self.name, self.description, self.parameters, self.on_truncation, eager)
+        return Tool(
+            self.name,
+            self.description,
+            self.parameters,
+            self.on_truncation,
+            eager,
+            self.on_override,
+        )
 
 
 def check_tools(request: Request) -> Request:

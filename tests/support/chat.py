@@ -89,9 +89,9 @@ def join_stream(chunks):
             if part.get("choice_logprobs"):
                 choice.setdefault("choice_logprobs", []).extend(part["choice_logprobs"])
             choice["finish_reason"] = part["finish_reason"]
-            if "closure" in part:
+            for name in part.keys() & {"closure", "overrides"}:
                 assert part["finish_reason"]
-                choice["closure"] = part["closure"]
+                choice[name] = part[name]
     return {"choices": [choices[index] for index in sorted(choices)], "usage": usage}
 
 
@@ -106,6 +106,7 @@ def essence(reply):
             ],
             choice["finish_reason"],
             choice.get("closure"),
+            choice.get("overrides"),
         )
         for choice in reply["choices"]
     ]

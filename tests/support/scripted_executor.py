@@ -7,6 +7,7 @@ that the scheduler sent, so a wrong block or position derails the reply as it wo
 
 import math
 import pickle
+import re
 import time
 from collections import Counter
 from concurrent.futures import Future
@@ -21,6 +22,8 @@ from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 
 from serve.decode.engine import MOST_SCORED
 from serve.engine.vocabulary import engine_vocabulary
+
+REJECTED = re.compile("the call was not made|answer was refused")
 
 
 @dataclass
@@ -40,13 +43,19 @@ class ScriptedModel:
         self.ids = {token: id_ for id_, token in enumerate(self.spelling)}
         self.end_of_role = self.ids[b"<|end_of_role|>"]
 
-    def next_token(self, context, allowed):
+    def scripted_tokens(self, context):
         start = len(context) - context[::-1].index(self.end_of_role)
         prompt, reply = (self.spell(part) for part in (context[:start], context[start:]))
-        script = prompt.decode(errors="ignore").rpartition("⟦")[2].partition("⟧")[0]
+        script, _, later = prompt.decode(errors="ignore").rpartition("⟦")[2].partition("⟧")
+        # After each rejection that it is told of, it takes the next of the parts between ‖.
+        parts = script.split("‖")
+        script = parts[min(len(REJECTED.findall(later)), len(parts) - 1)]
         if script.startswith("0x"):  # A template would escape it, or a draft be copied from it.
             script = bytes.fromhex(script[2:]).decode()
-        for token in self.preferences(script, reply):
+        return self.preferences(script, reply)
+
+    def next_token(self, context, allowed):
+        for token in self.scripted_tokens(context):
             if allowed[token]:
                 return token
         # As at temperature 0, a narrower mask changes its choice only by ruling that one out.
@@ -200,6 +209,9 @@ class ScriptedExecutor(Executor):
                 assert not self.drafts, "vLLM's rejection sampler would not score these"
                 ids[row, 1:] = named
                 logprobs[row] = self.model.logprobs(context, ids[row].tolist())
+            elif context and self.slots[request_id].params.logprobs is not None:
+                off_script = next(self.model.scripted_tokens(context), None) is None
+                logprobs[row] = math.log(0.001) if off_script else 0.0
         return LogprobsLists(ids, logprobs, np.ones(len(ids), dtype=np.int32), starts)
 
     def verify(self, request_id, context, masks):

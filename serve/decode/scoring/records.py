@@ -15,7 +15,8 @@ import numpy as np
 import closer
 from serve.calibration import Calibration
 from serve.decode.budget import CLOSING_GRACE_S, Deadline
-from serve.decode.plan import Plan
+from serve.decode.engine import Prompt
+from serve.decode.prepare import Prepared
 from serve.decode.scoring.branches import Node, document_tree, grow_tree, opening_tree
 from serve.decode.scoring.ending import MAX_OPTIONS, tool_options
 from serve.decode.scoring.prefix import ScoringPrefix
@@ -37,24 +38,23 @@ _ANY_STRING = closer.Option("string", (b'"',))
 class Recorder:
     def __init__(
         self,
-        plan: Plan,
+        prepared: Prepared,
         trie: TokenTrie,
-        open_session: Callable[[], Session],
-        room: int,
+        open_session: Callable[[Prompt], Session],
         calibration: Calibration,
         emit: Callable[[Event], None],
     ) -> None:
-        self._plan = plan
+        plan = self._plan = prepared.plan
+        self._prepared = prepared
         self._records = plan.request.records or Records(kinds=frozenset())
         self._trie = trie
         self._open_session = open_session
-        self._room = room
         self._calibration = calibration
         self._emit = emit
         self._events: asyncio.Queue[tuple[Event, ScoringPrefix | None, bool]] = asyncio.Queue()
         self._reader: DecisionReader | None = None
         self._may_call = bool(plan.tools) and not plan.must_call
-        self._passes = 0
+        self.passes = 0
 
     def take(self, event: Event, prefix: ScoringPrefix) -> None:
         """`prefix` is the reply up to the call or the answer that the event belongs to."""
@@ -75,7 +75,7 @@ class Recorder:
             if prefix is not None:
                 await self._record(event, prefix)
             if isinstance(event, Finished):
-                passes = event.usage.scoring_passes + self._passes
+                passes = event.usage.scoring_passes + self.passes
                 event = replace(event, usage=replace(event.usage, scoring_passes=passes))
             if passes_on:
                 self._emit(event)
@@ -153,7 +153,7 @@ class Recorder:
         options: Sequence[closer.Option],
     ) -> None:
         logprobs = {}
-        if self._passes < MAX_PASSES_A_CHOICE and len(options) <= MAX_OPTIONS:
+        if self.passes < MAX_PASSES_A_CHOICE and len(options) <= MAX_OPTIONS:
             root = await asyncio.to_thread(tree, options)
             logprobs = (await self._score(root)).logprobs
             if _ANY_STRING in options and not root.leads_to(at := options.index(_ANY_STRING)):
@@ -161,14 +161,16 @@ class Recorder:
         self._send(record, options, logprobs)
 
     async def _score(self, root: Node) -> Scores:
-        session, scores = self._open_session(), Scores({}, 0, None)
-        passes = min(MAX_PASSES_A_DECISION, MAX_PASSES_A_CHOICE - self._passes)
+        in_answer = self._reader and self._reader.target.tool is None
+        prompt = self._prepared.answer_prompt if in_answer else self._prepared.prompt
+        session, scores = self._open_session(prompt), Scores({}, 0, None)
+        passes = min(MAX_PASSES_A_DECISION, MAX_PASSES_A_CHOICE - self.passes)
         try:
             async with Deadline(self._plan.request.deadline, CLOSING_GRACE_S).bounding():
-                scores = await score(session, root, passes, self._room)
+                scores = await score(session, root, passes, self._prepared.room)
         finally:
             await session.close()
-        self._passes += scores.passes
+        self.passes += scores.passes
         return scores
 
     def _send(

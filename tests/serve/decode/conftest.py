@@ -7,7 +7,9 @@ from serve.model.prompt import Prompter
 from tests.support.families import build_family_model, family_tokenizer
 from tests.support.scripted_server import CONTEXT, ScriptedServer
 
-_ONLY_THE_SCRIPT = "⟦{{ messages[-1].content.rpartition('⟦')[2] }}<|end_of_role|>"
+_ONLY_THE_SCRIPT = (
+    "⟦{{ (messages | map(attribute='content') | join).rpartition('⟦')[2] }}<|end_of_role|>"
+)
 
 
 @pytest.fixture(scope="package")

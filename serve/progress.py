@@ -1,10 +1,19 @@
-"""What has gone to the client, so that another replica can take the reply on from there."""
+"""What has gone to the client, so that another replica or attempt can go on from there."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from serve.events import Arguments, CallOpened, Event, Finished, Reasoning, Started, Text
-from serve.request import Request, Sent
+from serve.events import (
+    Arguments,
+    CallOpened,
+    Event,
+    Finished,
+    Overridden,
+    Reasoning,
+    Started,
+    Text,
+)
+from serve.request import Rejection, Request, Sent
 
 
 @dataclass
@@ -13,16 +22,23 @@ class _Choice:
     text: list[str] = field(default_factory=list)
     calls: list[tuple[str, list[str]]] = field(default_factory=list)
     finished: bool = False
+    rejections: list[Rejection] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, sent: Sent) -> "_Choice":
+        calls = [(name, [arguments]) for name, arguments in sent.calls]
+        return cls([sent.reasoning], [sent.text], calls, sent.finished, list(sent.rejections))
 
     def sent(self) -> Sent:
         calls = tuple((name, "".join(pieces)) for name, pieces in self.calls)
-        return Sent("".join(self.reasoning), "".join(self.text), calls, self.finished)
+        texts = "".join(self.reasoning), "".join(self.text)
+        return Sent(*texts, calls, self.finished, tuple(self.rejections))
 
 
 class Progress:
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._choices = [_Choice() for _ in range(request.choices)]
+        self._choices = [_Choice.of(request.sent_of(choice)) for choice in range(request.choices)]
         self.has_output = False
 
     def note(self, events: Iterable[Event]) -> None:
@@ -37,8 +53,13 @@ class Progress:
                     self._choices[event.choice].reasoning.append(event.text)
                 case CallOpened():
                     self._choices[event.choice].calls.append((event.name, []))
+                case Overridden(rejection=Rejection() as rejection):
+                    self._choices[event.choice].rejections.append(rejection)
                 case Finished():
                     self._choices[event.choice].finished = True
+
+    def sent_of(self, choice: int) -> Sent:
+        return self._choices[choice].sent()
 
     def remainder(self) -> Request | None:
         """None if the reply cannot be resumed: text alone does not tell which scores were sent."""
