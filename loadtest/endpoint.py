@@ -16,6 +16,7 @@ from loadtest.errors import BenchError
 from loadtest.reply import Json, Reply
 
 STREAMED: Json = {"stream": True, "stream_options": {"include_usage": True}}
+HELLO: Json = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
 
 _ROUTE = re.compile(r"/chat/completions$|(?<=/v1)/(responses|messages)$")
 
@@ -47,6 +48,7 @@ class Endpoint:
         models = self._list_models()
         self.model = target.model or self._first_model(models)
         self.is_callseal = bool(re.search(r'"owned_by":\s*"callseal"', models.text))
+        self._accepted: dict[tuple[str, str], bool] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -76,13 +78,25 @@ class Endpoint:
             if reply.finish_reason is None:
                 raise FailedReply("the reply ended without a finish_reason")
         except FailedReply as failure:
-            reply.error = str(failure)
+            reply.error, reply.error_code = str(failure), failure.code
         except httpx.HTTPError as error:
             reply.error = f"{type(error).__name__}: {error}"
         except (ValueError, AttributeError, TypeError, KeyError):
             reply.error = f"the reply is not {api.reply_name}"
         reply.seconds = time.perf_counter() - began
         return reply
+
+    def accepts(self, field: str, value: str) -> bool:
+        """Whether this is a Callseal that knows the policy. An older one refuses it by name."""
+        if self.is_callseal and (field, value) not in self._accepted:
+            error = self.chat(HELLO | {field: value}).error or ""
+            self._accepted[field, value] = not (error.startswith("HTTP 400") and field in error)
+        return self._accepted.get((field, value), False)
+
+    @property
+    def as_masked(self) -> Json:
+        """The field that has a masked value delivered, as other servers do, and not retried."""
+        return {"on_override": "force"} if self.accepts("on_override", "force") else {}
 
     @property
     def hard_limit(self) -> Json:
@@ -111,14 +125,14 @@ class Endpoint:
     def _events(self, response: httpx.Response) -> Iterator[Json]:
         try:
             if not response.is_success:
-                raise FailedReply(_refusal(response))
+                raise _refusal(response)
             if "text/event-stream" not in response.headers.get("content-type", ""):
                 yield from_json(response.read())
                 return
             for data in _event_data(response):
                 chunk = from_json(data)
                 if "error" in chunk:
-                    raise FailedReply(f"error in the stream: {_message(data)}")
+                    raise _failure("error in the stream", data)
                 yield chunk
         finally:
             response.close()
@@ -162,13 +176,15 @@ def _event_data(response: httpx.Response) -> Iterator[bytes]:
                 yield data
 
 
-def _refusal(response: httpx.Response) -> str:
-    return f"HTTP {response.status_code}: {_message(response.read())}"
+def _refusal(response: httpx.Response) -> FailedReply:
+    return _failure(f"HTTP {response.status_code}", response.read())
 
 
-def _message(body: bytes) -> str:
-    try:
-        text = str(from_json(body)["error"]["message"])
-    except (ValueError, LookupError, TypeError):
-        text = body.decode(errors="replace")
-    return textwrap.shorten(text, 300)
+def _failure(place: str, body: bytes) -> FailedReply:
+    text, code = body.decode(errors="replace"), None
+    with suppress(ValueError, LookupError, TypeError):
+        error = from_json(body)["error"]
+        text = str(error["message"])
+        # The second is where the Messages API has it.
+        code = str(error.get("code") or error["details"]["error_code"])
+    return FailedReply(f"{place}: {textwrap.shorten(text, 300)}", code)

@@ -64,6 +64,15 @@ class Closure(BaseModel, frozen=True):
     withheld: list[Withheld] = []
 
 
+class Override(BaseModel, frozen=True):
+    """A place where a server says that the schema forbade what the model wanted."""
+
+    tool: str | None = None
+    pointer: str = ""
+    keyword: str = ""
+    wanted: Any = None
+
+
 @dataclass(frozen=True)
 class Piece:
     """Text, and how many seconds after the request began it arrived."""
@@ -89,6 +98,7 @@ class Reply:
     finish_reason: str | None = None
     usage: Usage = field(default_factory=Usage)
     error: str | None = None
+    error_code: str | None = None
     seconds: float = 0.0
     first_output: float | None = None
     """When the first text or tool name arrived."""
@@ -97,7 +107,13 @@ class Reply:
     arrivals: list[float] = field(default_factory=list)
     """When each chunk arrived that carried output or ended the reply."""
     closure: Closure | None = None
+    overrides: list[Override] = field(default_factory=list)
     choice_logprobs: list[Json] = field(default_factory=list)
+
+    @property
+    def refused(self) -> bool:
+        """Whether the error is the server declining to deliver a value that the schema bent."""
+        return self.error_code == "value_overridden"
 
     @property
     def dropped(self) -> list[str]:
@@ -128,6 +144,7 @@ class Reply:
                 self.arrivals.append(seconds)
             if closure := choice.get("closure"):
                 self._add_closure(Closure.model_validate(closure))
+            self.overrides += map(Override.model_validate, choice.get("overrides") or ())
             self.choice_logprobs += choice.get("choice_logprobs") or ()
             if text := delta.get("content"):
                 self.pieces.append(Piece(seconds, text))

@@ -23,6 +23,10 @@ CHAT = Api("chat/completions", "a chat completion", dict, iter)
 class FailedReply(Exception):
     """Ends one request."""
 
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
 
 def text_chunk(text: str) -> Json:
     return {"choices": [{"delta": {"content": text}}]}
@@ -33,8 +37,9 @@ def call_chunk(index: int, name: str | None = None, arguments: str | None = None
     return {"choices": [{"delta": {"tool_calls": [call]}}]}
 
 
-def last_chunk(*, cut: bool, closure: Json | None, usage: Json) -> Json:
-    choice = {"finish_reason": "length" if cut else "stop", "closure": closure}
+def last_chunk(ending: Json, *, cut: bool, usage: Json) -> Json:
+    choice = {name: ending.get(name) for name in ("closure", "overrides")}
+    choice["finish_reason"] = "length" if cut else "stop"
     return {"choices": [choice], "usage": usage}
 
 

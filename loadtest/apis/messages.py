@@ -84,7 +84,7 @@ def _ending(message: Json, usage: Json) -> Json:
         "completion_tokens_details": usage.get("output_tokens_details"),
     }
     cut = message["stop_reason"] in _CUT
-    return last_chunk(cut=cut, closure=message.get("closure"), usage=counts)
+    return last_chunk(message, cut=cut, usage=counts)
 
 
 MESSAGES = Api("messages", "a message", _request, _chunks, {"anthropic-version": "2023-06-01"})

@@ -51,7 +51,7 @@ def _chunks(events: Iterable[Json]) -> Iterator[Json]:
             case {"type": "response.completed" | "response.incomplete" | "response.failed"}:
                 yield _ending(event | event["response"])
             case {"type": "error", "message": message}:
-                raise FailedReply(f"error in the stream: {message}")
+                raise FailedReply(f"error in the stream: {message}", event.get("code"))
 
 
 def _item_chunks(index: int, item: Json) -> Iterator[Json]:
@@ -72,7 +72,7 @@ def _ending(response: Json) -> Json:
         "completion_tokens_details": usage.get("output_tokens_details"),
     }
     cut = response["status"] == "incomplete"
-    return last_chunk(cut=cut, closure=response.get("closure"), usage=counts)
+    return last_chunk(response, cut=cut, usage=counts)
 
 
 RESPONSES = Api("responses", "a response object", _request, _chunks)

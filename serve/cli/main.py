@@ -9,6 +9,7 @@ from serve.cli.bench_calibrate import calibrate
 from serve.cli.bench_calls import calls
 from serve.cli.bench_joint import joint
 from serve.cli.bench_ladder import ladder
+from serve.cli.bench_overrides import overrides
 from serve.cli.bench_quant import quant
 from serve.cli.bench_reciter import reciter
 from serve.cli.bench_schemas import schemas
@@ -28,7 +29,7 @@ app.command()(check)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 _BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for benchmark in (*_BENCHMARKS, joint, schemas, reciter):
+for benchmark in (*_BENCHMARKS, overrides, joint, schemas, reciter):
     bench.command()(benchmark)
 app.add_typer(bench, name="bench")
 

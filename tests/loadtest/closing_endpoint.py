@@ -5,6 +5,11 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from loadtest.endpoint import HELLO
+
+OVERRIDDEN = 422, "value_overridden"
+OVERRIDES = {"overrides": [{"tool": "t", "pointer": "/n", "keyword": "maximum", "wanted": "25000"}]}
+
 
 def choice(*calls, content=None, repairs=None, finish_reason=None):
     """Calls are (name, arguments) pairs; arguments that are not text are written as JSON."""
@@ -20,7 +25,7 @@ def choice(*calls, content=None, repairs=None, finish_reason=None):
 
 
 class ClosingEndpoint(ThreadingHTTPServer):
-    """`answer` takes a request, and gives a `choice` or an HTTP status."""
+    """`answer` takes a request, and gives a `choice`, an HTTP status, or a status and a code."""
 
     request_queue_size = 64
 
@@ -31,6 +36,8 @@ class ClosingEndpoint(ThreadingHTTPServer):
         self.answer = lambda body: choice(content="Hello.")
         self.usage = {"prompt_tokens": 100, "completion_tokens": 10}
         self.requests = []
+        self.unknown = {}
+        """Fields, each with a value that gets HTTP 400, as from an older release."""
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *failure):
@@ -44,11 +51,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(body)
-        answer = self.server.answer(body)
-        if isinstance(answer, int):
-            in_stream = answer == 422 and body.get("stream")
-            self._send(200 if in_stream else answer, {"error": {"message": "refused"}}, in_stream)
+        if unknown := [k for k, value in self.server.unknown.items() if body.get(k) == value]:
+            self._send(400, {"error": {"message": f"{unknown[0]}: not permitted"}})
+            return
+        if body.keys() - {"on_override", "on_truncation"} == {"model", *HELLO}:
+            answer = choice(content="Hi")  # The client asks whether a policy is known.
+        else:
+            self.server.requests.append(body)
+            answer = self.server.answer(body)
+        if not isinstance(answer, dict):
+            status, code = answer if isinstance(answer, tuple) else (answer, None)
+            in_stream = status == 422 and body.get("stream")
+            error = {"message": "refused", "code": code}
+            self._send(200 if in_stream else status, {"error": error}, in_stream)
         else:
             if body.get("stream"):
                 answer = {"delta" if key == "message" else key: v for key, v in answer.items()}
