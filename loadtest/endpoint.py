@@ -101,7 +101,7 @@ class Endpoint:
     @property
     def hard_limit(self) -> Json:
         """The fields that make `max_tokens` a hard limit and stream a call as it is written."""
-        return {"on_truncation": "close"} if self.is_callseal else {}
+        return {"on_truncation": "close"} | self.as_masked if self.is_callseal else {}
 
     def prime(self, body: Json, api: Api = CHAT) -> Reply:
         """Has the server cache the prompt, and no more than one token of the reply."""

@@ -138,7 +138,7 @@ class Paired(BaseModel, frozen=True):
         return math.sqrt(max(0, one**2 - 2 * correlation * one * other + other**2))
 
 
-def share(pairs: Iterable[tuple[int | None, int | None]]) -> float | None:
+def share(pairs: Iterable[tuple[float | None, float | None]]) -> float | None:
     """The parts' sum over the wholes' sum, of the pairs in which both are known."""
     known = [(part, whole) for part, whole in pairs if part is not None and whole]
     return sum(part for part, _ in known) / sum(whole for _, whole in known) if known else None

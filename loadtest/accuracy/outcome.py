@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from loadtest.accuracy.settings import Settings
 from loadtest.cases import Case
 from loadtest.leaks import leaks_protocol
-from loadtest.reply import Reply, Usage
-from loadtest.scoring import are_correct, are_right_tools
+from loadtest.reply import Override, Reply, Usage
+from loadtest.scoring import are_among, are_correct, are_right_tools
 from loadtest.validity import calls_fault
 
 
@@ -26,6 +26,9 @@ class Outcome(BaseModel):
     finish_reason: str | None
     error: str | None
     """Why the request failed."""
+    refused: bool = False
+    """HTTP 422 `value_overridden`, which is the server's answer and no failure."""
+    overrides: list[Override] = []
     broken: str | None
     """Why one of the calls could not be run."""
     leaked: bool
@@ -33,6 +36,8 @@ class Outcome(BaseModel):
     """Why the reply is not valid: one of the three above, or a required call that is missing."""
     right_tool: bool
     correct: bool
+    among_expected: bool = False
+    """Each call is an expected one, though some may be missing."""
     seconds: float
     first_output: float | None
     pauses: list[float]
@@ -40,11 +45,12 @@ class Outcome(BaseModel):
 
     @classmethod
     def of(cls, reply: Reply, file: str, case: Case, settings: Settings) -> Self:
-        calls = list(reply.calls.values())
+        error = None if reply.refused else reply.error
+        calls = [] if reply.refused else list(reply.calls.values())
         broken = calls_fault(calls, case.tools)
         leaked = leaks_protocol(reply.content, case.tools, cut=reply.finish_reason == "length")
-        fault = reply.error or broken or ("a call leaked into the text" if leaked else None)
-        if not fault and not calls and settings.tool_choice == "required":
+        fault = error or broken or ("a call leaked into the text" if leaked else None)
+        if not (fault or calls or reply.refused) and settings.tool_choice == "required":
             fault = "no call was made"
         return cls(
             file=file,
@@ -54,12 +60,15 @@ class Outcome(BaseModel):
             calls=[(call.name, call.arguments) for call in calls],
             content=reply.content,
             finish_reason=reply.finish_reason,
-            error=reply.error,
+            error=error,
+            refused=reply.refused,
+            overrides=reply.overrides,
             broken=broken,
             leaked=leaked,
             fault=fault,
             right_tool=not reply.error and are_right_tools(calls, case.expected),
-            correct=not fault and are_correct(calls, case.expected),
+            correct=not (fault or reply.refused) and are_correct(calls, case.expected),
+            among_expected=are_among(calls, case.expected),
             seconds=reply.seconds,
             first_output=reply.first_output,
             pauses=[round(pause, 5) for pause in reply.pauses],
@@ -68,14 +77,14 @@ class Outcome(BaseModel):
 
     @property
     def tried_to_call(self) -> bool:
-        return bool(self.calls) or self.leaked
+        return bool(self.calls) or self.leaked or self.refused
 
     @property
     def verdict(self) -> str:
         if self.correct or self.fault:
             return self.fault or "correct"
         if not self.calls:
-            return "no call"
+            return "refused as overridden" if self.refused else "no call"
         if not self.expected_calls:
             return "a needless call"
         if len(self.calls) != self.expected_calls:
@@ -89,12 +98,17 @@ class Outcome(BaseModel):
     def has_tools_of(self, other: "Outcome") -> bool:
         """Whether both call the same tools, in any order, or neither calls one."""
         ours, theirs = (Counter(name for name, _ in each.calls) for each in (self, other))
-        return ours == theirs and self.leaked == other.leaked and not (self.error or other.error)
+        alike = (ours, self.leaked, self.refused) == (theirs, other.leaked, other.refused)
+        return alike and not (self.error or other.error)
 
     def has_calls_of(self, other: "Outcome") -> bool:
         """The same, and with equal arguments, however they are spelled."""
+        return self.has_tools_of(other) and not self.departs_from(other)
+
+    def departs_from(self, other: "Outcome") -> bool:
+        """Whether it has a call that `other` lacks."""
         ours, theirs = (Counter((n, _canonical(a)) for n, a in o.calls) for o in (self, other))
-        return ours == theirs and self.has_tools_of(other)
+        return bool(ours - theirs)
 
 
 def pairs(ours: Iterable[Outcome], theirs: Iterable[Outcome]) -> Iterator[tuple[Outcome, Outcome]]:

@@ -15,7 +15,7 @@ from loadtest.report import (
     points_with_interval,
     side_by_side,
 )
-from loadtest.stats import F1, Paired, Spread
+from loadtest.stats import F1, Paired, Spread, share
 
 
 def report(measured: Sequence[AccuracyRun], earlier: Sequence[AccuracyRun]) -> Report:
@@ -96,13 +96,16 @@ def plots(runs: Sequence[AccuracyRun]) -> list[str]:
 
 def _column(run: AccuracyRun) -> dict[str, str]:
     summary = run.summary
-    tokens = summary.completion_tokens
+    tokens, per_call = summary.completion_tokens, summary.seconds_per_call
     return {
         "cases": str(len(run.outcomes)),
         "  skipped, as no call is right": str(run.skipped),
         "  failed": str(summary.failed),
         **{name: percent_with_interval(rate) for name, rate in summary.rates.items()},
         "call-or-not F1": _f1(summary.call_or_not),
+        "overridden": percent_with_interval(summary.overridden),
+        "  refused with 422": percent_with_interval(summary.refused),
+        "time per call, mean": figure(per_call.mean if per_call else None, ".3f", " s"),
         "time per reply, median / p95": _times(summary.seconds),
         "first output, median / p95": _times(summary.first_output),
         "pause, median / p95": _times(summary.pauses),
@@ -145,13 +148,16 @@ def _difference(run: AccuracyRun, other: AccuracyRun) -> Table:
         paired = Paired.of((ours.correct, theirs.correct) for ours, theirs in group)
         counts = paired.count, paired.both, paired.only_first, paired.only_second
         alike = sum(ours.has_calls_of(theirs) for ours, theirs in group)
-        rows.append([name, *map(str, counts), points_with_interval(paired), str(alike)])
+        ratio = share((a.seconds, b.seconds) for a, b in group if not (a.error or b.error))
+        time = figure(ratio, ".2f", "×")
+        rows.append([name, *map(str, counts), points_with_interval(paired), str(alike), time])
     only = (f"only {each.label}" for each in (run, other))
     return Table(
         f"Correct cases: {run.label} less {other.label}",
-        ["file", "cases", "both", *only, "difference, points", "same calls"],
+        ["file", "cases", "both", *only, "difference, points", "same calls", "time"],
         rows,
-        "Paired case by case. Brackets hold the 95% interval of the difference.",
+        "Paired case by case. Brackets hold the 95% interval of the difference. Time is "
+        "the first run's total over the second's.",
     )
 
 

@@ -21,9 +21,14 @@ class Summary(BaseModel):
     right_arguments: Rate
     rightly_no_call: Rate
     call_or_not: F1
+    overridden: Rate
+    """Replies that list an override, or were refused for one."""
+    refused: Rate
     failed: int
     cut: int
     seconds: Spread | None
+    seconds_per_call: Spread | None
+    """A reply's time over the calls that were expected of it, retries and refusals included."""
     first_output: Spread | None
     pauses: Spread | None
     longest_pause: float | None
@@ -41,9 +46,14 @@ class Summary(BaseModel):
             right_arguments=Rate.of(o.correct for o in wanting_calls),
             rightly_no_call=Rate.of(o.correct for o in outcomes if not o.expected_calls),
             call_or_not=F1.of((o.tried_to_call, o.expected_calls > 0) for o in outcomes),
+            overridden=Rate.of(o.refused or bool(o.overrides) for o in outcomes),
+            refused=Rate.of(o.refused for o in outcomes),
             failed=len(outcomes) - len(answered),
             cut=sum(o.finish_reason == "length" for o in outcomes),
             seconds=Spread.of(o.seconds for o in answered),
+            seconds_per_call=Spread.of(
+                o.seconds / o.expected_calls for o in answered if o.expected_calls
+            ),
             first_output=Spread.of(o.first_output for o in answered),
             pauses=Spread.of(pauses),
             longest_pause=max(pauses, default=None),

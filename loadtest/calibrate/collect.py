@@ -121,6 +121,7 @@ def _request(
             "on_truncation": "close",
             "choice_logprobs": {"kinds": list(kinds)},
         }
+        | endpoint.as_masked
     )
     records = _records(reply)
     answers.replied = True

@@ -78,7 +78,7 @@ def measure(endpoint: Endpoint, case: Case, settings: Settings) -> Outcome:
         "tools": case.tools,
         "tool_choice": settings.tool_choice,
         "temperature": 0,
-    }
+    } | endpoint.as_masked
     # Fills the prefix and grammar caches. Some servers fail a call cut this short, after the
     # prefill; a fault that matters shows again in the timed request.
     endpoint.prime(body)

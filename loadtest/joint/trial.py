@@ -38,7 +38,7 @@ class Asker:
         self._endpoint = endpoint
         self._plan = plan
         self._case = case
-        self._with_tools = settings.request(case)
+        self._with_tools = endpoint.as_masked | settings.request(case)
         self._with_both = self._with_tools | {"response_format": case.format}
 
     def trial(self, file: str, turn: int) -> Trial:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from loadtest.accuracy.settings import Settings
 from loadtest.apis.names import ApiName
 from loadtest.cases import read_case_files
@@ -10,7 +12,8 @@ from loadtest.command import Files, check_outputs, tell_apart
 from loadtest.endpoint import Target
 from loadtest.errors import BenchError
 from loadtest.ladder.report import report
-from loadtest.ladder.run import LadderRun, measure
+from loadtest.ladder.run import BOTH_POLICIES, LadderRun, Policy, measure
+from loadtest.options import parse_list
 
 
 def bench_ladder(
@@ -22,7 +25,15 @@ def bench_ladder(
     files: Files,
     picture: Path | None,
     api: ApiName = "chat",
+    policies: str | None = None,
 ) -> None:
+    if settings.extra_body.get("on_truncation"):
+        if policies:
+            raise BenchError("--extra-body sets on_truncation too; leave it to --on-truncation")
+        policies = str(settings.extra_body["on_truncation"])
+    wanted: Sequence[Policy] = BOTH_POLICIES
+    if policies is not None:
+        wanted = parse_list("--on-truncation", policies, TypeAdapter(Policy))
     if max(budgets) >= settings.max_tokens:
         raise BenchError(
             f"--budgets {max(budgets)} is not below the ample budget, {settings.max_tokens}; "
@@ -31,7 +42,7 @@ def bench_ladder(
     cases = read_case_files(case_files, limit)
     _check_outputs(files, picture, case_files)
     earlier = [LadderRun.read(path) for path in files.against]
-    run = measure(target, cases, settings, budgets, files.own_label, api)
+    run = measure(target, cases, settings, budgets, files.own_label, api, wanted)
     if any(not climb.ample.error for climb in run.climbs):
         _publish([run, *earlier], files, picture)
     run.check_finished()
@@ -50,8 +61,9 @@ def _check_outputs(files: Files, picture: Path | None, inputs: Sequence[Path]) -
 
 def _publish(runs: Sequence[LadderRun], files: Files, picture: Path | None) -> None:
     tell_apart(runs)
-    files.publish(runs[0], report(runs))
+    ladders = [ladder for run in runs for ladder in run.by_policy()]
+    files.publish(runs[0], report(ladders))
     if picture:
         from loadtest.ladder.plots import write_picture
 
-        write_picture(runs, picture)
+        write_picture(ladders, picture)

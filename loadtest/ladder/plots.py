@@ -16,10 +16,11 @@ from loadtest.plots import canvas, colours, data_url
 
 _KEY = {
     Grade.CORRECT: ("correct call", "#0072B2"),
-    Grade.EXECUTABLE: ("executable call", "#9AD0F0"),
+    Grade.INCOMPLETE: ("calls missing", "#9AD0F0"),
     Grade.EMPTY: ("empty or error", "#D9DCE0"),
     Grade.LEAKED: ("leaked as prose", "#F0B33C"),
-    Grade.BROKEN: ("broken arguments", "#C4451C"),
+    Grade.BROKEN: ("broken arguments", "#8A6FB0"),
+    Grade.HARMFUL: ("valid but wrong: harmful", "#C4451C"),
 }
 _PANELS_IN_A_ROW = 2
 _LABEL_ROOM = 0.03  # Of the plot's width, which is twice its height.
@@ -59,7 +60,7 @@ def correct_against_time(runs: Sequence[LadderRun]) -> str:
 
 
 def _height(runs: Sequence[LadderRun]) -> float:
-    return 0.5 + 2.6 * math.ceil(len(runs) / _PANELS_IN_A_ROW)
+    return 0.7 + 2.6 * math.ceil(len(runs) / _PANELS_IN_A_ROW)
 
 
 def _draw_ladders(figure: Figure, runs: Sequence[LadderRun]) -> None:
@@ -71,7 +72,7 @@ def _draw_ladders(figure: Figure, runs: Sequence[LadderRun]) -> None:
             axes.set_ylabel("share of replies")
     key = [Patch(color=colour, label=name) for name, colour in _KEY.values()]
     figure.legend(
-        handles=key, loc="outside lower center", ncols=len(key), handlelength=1, columnspacing=1.2
+        handles=key, loc="outside lower center", ncols=3, handlelength=1, columnspacing=1.2
     )
 
 

@@ -14,31 +14,53 @@ def report(runs: Sequence[LadderRun]) -> Report:
     return Report(
         "Tool calls down a ladder of token budgets",
         runs,
-        [*map(_grades, runs), *map(_rates, runs), *map(_by_file, runs), _losses(runs[0])],
+        [table(run) for table in (_grades, _rates, _by_file, _losses, _departures) for run in runs],
         lambda: _plots(runs),
         [*(line for run in runs for line in _caveats(run)), *_mismatches(runs)],
     )
 
 
-def _grades(run: LadderRun) -> Table:
+def grades(title: str, rungs: Mapping[str, Rung], caption: str) -> Table:
     rows = [
         [
-            run.name_of(budget),
-            *(str(rung.grades[grade]) for grade in Grade),
+            budget,
             figure(rung.chosen_tokens.mean if rung.chosen_tokens else None, ".1f"),
             figure(rung.seconds.median if rung.seconds else None, ".3f", " s"),
+            *(str(rung.grades[grade]) for grade in Grade),
+            *(f"{rate.hits}/{rate.count}" for rate in (rung.same, rung.differing)),
         ]
-        for budget, rung in run.summary.items()
+        for budget, rung in rungs.items()
     ]
+    return Table(
+        title,
+        ["budget", "tokens spent", "median time", *Grade, "same as ample", "differs"],
+        rows,
+        "Tokens spent is the mean number that the model chose. A harmful call is valid but wrong. "
+        "Differs is out of the replies that delivered a call. " + caption,
+    )
+
+
+def _grades(run: LadderRun) -> Table:
     skipped = f" ({run.skipped} skipped, as no call is right)" if run.skipped else ""
     api = "" if run.api == "chat" else f", through /{run.api}"
-    return Table(
+    return grades(
         f"{run.label}: {len(run.climbs)} cases{skipped}, {run.settings}{api}",
-        ["budget", *Grade, "tokens", "median time"],
-        rows,
-        f"Ample is max_tokens {run.settings.max_tokens}. Tokens is the mean number that the model "
-        "chose. Times follow an untimed request that caches the prompt.",
+        {run.name_of(budget): rung for budget, rung in run.summary.items()},
+        f"Ample is max_tokens {run.settings.max_tokens}. Times follow an untimed request that "
+        "caches the prompt.",
     )
+
+
+def _departures(run: LadderRun) -> Table:
+    rows = [
+        [climb.ample.id, str(budget), outcome.written, climb.ample.written]
+        for climb in run.climbs
+        for budget, outcome in climb.by_budget.items()
+        if outcome.departs_from(climb.ample) and not climb.ample.error
+    ]
+    title = f"Calls of {run.label} that differ from the ample budget's"
+    headings = ["case", "budget", "reply", "at the ample budget"]
+    return Table(title, headings, rows, text_columns=4, in_terminal=False)
 
 
 def _rates(run: LadderRun) -> Table:
@@ -87,6 +109,8 @@ def _caveats(run: LadderRun) -> Iterator[str]:
     if failed := [outcome for outcome in every if outcome.error]:
         first = failed[0]
         yield f"{run.label} has failed requests: {len(failed)}, first {first.id}: {first.error}"
+    if refused := sum(outcome.refused for outcome in every):
+        yield f"{run.label}: {refused} of the empty replies were refused as value_overridden"
     if cut := sum(outcome.finish_reason == "length" for outcome in ample):
         yield f"{run.label}: the ample budget cut {cut} of the replies; raise --max-tokens"
     cached = share((o.usage.cached_tokens, o.usage.prompt_tokens) for o in every)

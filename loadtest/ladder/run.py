@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import partial
 from typing import Literal, Self
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 from loadtest.accuracy.outcome import Outcome
 from loadtest.accuracy.settings import Settings
@@ -13,29 +14,37 @@ from loadtest.accuracy.sweep import CasesRun, sweep
 from loadtest.apis.names import APIS, ApiName, check_translatable
 from loadtest.cases import Case, CaseFiles, all_cases, with_calls
 from loadtest.endpoint import Endpoint, Target
+from loadtest.reply import Json
 from loadtest.stats import Rate, Spread
+
+Policy = Literal["finish", "close", "drop", "error"]
+
+BOTH_POLICIES: tuple[Policy, ...] = "finish", "close"
 
 
 class Grade(StrEnum):
-    """Best to worst. An empty reply can be seen and retried; the last two pass for answers."""
+    """Best to worst. An empty reply can be seen and retried, but a harmful call gets run."""
 
     CORRECT = "correct"
-    EXECUTABLE = "executable"
+    INCOMPLETE = "incomplete"
     EMPTY = "empty or error"
     LEAKED = "leaked"
     BROKEN = "broken"
+    HARMFUL = "harmful"
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Grade":
         if outcome.error:
             return cls.EMPTY
+        if outcome.calls and not (outcome.broken or outcome.correct or outcome.among_expected):
+            return cls.HARMFUL
         if outcome.broken:
             return cls.BROKEN
         if outcome.leaked:
             return cls.LEAKED
         if not outcome.calls:
             return cls.EMPTY
-        return cls.CORRECT if outcome.correct else cls.EXECUTABLE
+        return cls.CORRECT if outcome.correct else cls.INCOMPLETE
 
 
 class Climb(BaseModel):
@@ -44,8 +53,8 @@ class Climb(BaseModel):
     ample: Outcome
     by_budget: dict[int, Outcome]
 
-    def at(self, budget: int) -> Outcome:
-        return self.by_budget.get(budget, self.ample)
+    def at(self, budget: int | None) -> Outcome:
+        return self.by_budget.get(budget, self.ample) if budget else self.ample
 
 
 class Rung(BaseModel):
@@ -54,25 +63,31 @@ class Rung(BaseModel):
     grades: dict[Grade, int]
     correct: Rate
     executable: Rate
-    """Correct calls included."""
+    """Replies whose calls fit their schemas, be they right or harmful."""
     right_tool: Rate
     kept: Rate
     """Of the cases that are correct at the ample budget."""
+    same: Rate
+    """Replies with the ample budget's calls, of the cases that have calls at that budget."""
+    differing: Rate
+    """Replies with a call that the ample budget's lacks, of those that deliver calls."""
     seconds: Spread | None
     chosen_tokens: Spread | None
     """What was really spent, which is more than the budget where a server lets a call finish."""
 
     @classmethod
-    def of(cls, climbs: Sequence[Climb], budget: int) -> Self:
+    def of(cls, climbs: Sequence[Climb], budget: int | None) -> Self:
         outcomes = [climb.at(budget) for climb in climbs]
         grades = Counter(map(Grade.of, outcomes))
-        runnable = grades[Grade.CORRECT] + grades[Grade.EXECUTABLE]
+        beside = [(climb.at(budget), climb.ample) for climb in climbs if not climb.ample.error]
         return cls(
             grades={grade: grades[grade] for grade in Grade},
             correct=Rate.of(outcome.correct for outcome in outcomes),
-            executable=Rate(hits=runnable, count=len(outcomes)),
+            executable=Rate.of(bool(o.calls) and not o.fault for o in outcomes),
             right_tool=Rate.of(outcome.right_tool for outcome in outcomes),
             kept=Rate.of(climb.at(budget).correct for climb in climbs if climb.ample.correct),
+            same=Rate.of(ours.has_calls_of(ample) for ours, ample in beside if ample.calls),
+            differing=Rate.of(ours.departs_from(ample) for ours, ample in beside if ours.calls),
             seconds=Spread.of(outcome.seconds for outcome in outcomes if not outcome.error),
             chosen_tokens=Spread.of(outcome.usage.chosen_tokens for outcome in outcomes),
         )
@@ -83,7 +98,10 @@ class LadderRun(CasesRun):
     api: ApiName = "chat"
     budgets: list[int]
     """Ascending, and all below the ample one, which is `settings.max_tokens`."""
+    policy: Policy | None = None
+    """The `on_truncation` that was asked for, if the server has one."""
     climbs: list[Climb]
+    other_policies: list["LadderRun"] = Field(default_factory=list)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -95,6 +113,13 @@ class LadderRun(CasesRun):
     def by_file(self) -> dict[str, dict[int, Rung]]:
         files = dict.fromkeys(climb.ample.file for climb in self.climbs)
         return {f: self._rungs([c for c in self.climbs if c.ample.file == f]) for f in files}
+
+    def by_policy(self) -> list["LadderRun"]:
+        """A run for each policy, named after it."""
+        return [
+            run.model_copy(update={"label": ", ".join(filter(None, [self.label, run.policy]))})
+            for run in (self, *self.other_policies)
+        ]
 
     def name_of(self, budget: int) -> str:
         return str(budget) if budget in self.budgets else "ample"
@@ -111,31 +136,49 @@ def measure(
     budgets: Sequence[int],
     label: str,
     api: ApiName = "chat",
+    policies: Sequence[Policy] = BOTH_POLICIES,
 ) -> LadderRun:
     # Where no call is right, any budget too small to begin one would pass for correct.
     sent = with_calls(files)
     check_translatable(api, settings, all_cases(sent))
+    runs: list[LadderRun] = []
     with Endpoint(target) as endpoint:
-        run = LadderRun(
-            label=label,
-            url=endpoint.url,
-            model=endpoint.model,
-            settings=settings,
-            planned=len(all_cases(sent)),
-            skipped=len(all_cases(files)) - len(all_cases(sent)),
-            api=api,
-            budgets=sorted(budgets),
-            climbs=[],
-        )
+        for policy in _known(endpoint, policies):
+            run = LadderRun(
+                label=label,
+                url=endpoint.url,
+                model=endpoint.model,
+                settings=settings,
+                planned=len(all_cases(sent)),
+                skipped=len(all_cases(files)) - len(all_cases(sent)),
+                api=api,
+                budgets=sorted(budgets),
+                policy=policy,
+                climbs=[],
+            )
+            runs.append(run)
+            run.climbs = sweep(run, sent, partial(_climb, endpoint, run), lambda each: each.ample)
+            if run.stopped_early:
+                break
+    runs[0].other_policies = runs[1:]
+    runs[0].stopped_early = runs[-1].stopped_early
+    return runs[0]
 
-        def climb(file: str, case: Case) -> Climb:
-            def ask(budget: int) -> Outcome:
-                reply = endpoint.chat(settings.request(case) | {"max_tokens": budget}, APIS[api])
-                return Outcome.of(reply, file, case, settings)
 
-            endpoint.prime(settings.request(case), APIS[api])  # No timed request pays for that.
-            ample = ask(settings.max_tokens)
-            return Climb(ample=ample, by_budget={budget: ask(budget) for budget in run.budgets})
+def _known(endpoint: Endpoint, policies: Sequence[Policy]) -> Sequence[Policy | None]:
+    """None alone stands for a server that has none of them, and cuts calls in its own way."""
+    return [policy for policy in policies if endpoint.accepts("on_truncation", policy)] or [None]
 
-        run.climbs = sweep(run, sent, climb, lambda each: each.ample)
-    return run
+
+def _climb(endpoint: Endpoint, run: LadderRun, file: str, case: Case) -> Climb:
+    settings, api = run.settings, APIS[run.api]
+    # `close` promises an executable call on any model, so there a bent value is delivered too.
+    named: Json = {"on_truncation": run.policy} if run.policy else {}
+    body = (endpoint.as_masked if run.policy == "close" else {}) | settings.request(case) | named
+
+    def ask(budget: int) -> Outcome:
+        return Outcome.of(endpoint.chat(body | {"max_tokens": budget}, api), file, case, settings)
+
+    endpoint.prime(body, api)  # No timed request pays for that.
+    ample = ask(settings.max_tokens)
+    return Climb(ample=ample, by_budget={budget: ask(budget) for budget in run.budgets})

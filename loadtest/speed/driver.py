@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from rich.progress import Progress
 
-from loadtest.endpoint import Endpoint
+from loadtest.endpoint import HELLO, Endpoint
 from loadtest.errors import BenchError, printable
 from loadtest.reply import Json, Reply
 from loadtest.speed.prompts import tags, with_tag
@@ -30,8 +30,7 @@ class Driver:
         self._shared: Json = {"temperature": 0}
         # Under a new salt, nothing is left in the cache from an earlier run on this server.
         salt = {"cache_salt": secrets.token_hex(16)}
-        hello = {"messages": [{"role": "user", "content": "Hello."}], "max_tokens": 1}
-        self.salted = not endpoint.chat(hello | salt).error
+        self.salted = not endpoint.chat(HELLO | salt).error
         if self.salted:
             self._shared |= salt
 

@@ -170,7 +170,7 @@ class Scenarios:
             "tools": case.tools,
             "tool_choice": self._settings.tool_choice,
             "max_tokens": self._settings.max_tokens,
-        }
+        } | self._driver.endpoint.as_masked
 
     def _call_trials(self, cases: Sequence[Case], count: int, stream: bool) -> list[Trial]:
         def trial(position: int, case: Case, body: Json) -> list[Sample]:

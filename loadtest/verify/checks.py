@@ -1,11 +1,15 @@
 """The promises that `callseal bench verify` tests. Each is a series of short trials."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
+from loadtest.accuracy.outcome import Outcome
+from loadtest.accuracy.settings import Settings
 from loadtest.cases import Case
 from loadtest.endpoint import STREAMED, Endpoint
+from loadtest.ladder.run import Climb
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Json, Reply
 from loadtest.validity import calls_fault, document_fault
@@ -16,8 +20,9 @@ Faults = list[str | None]
 Trial = Callable[[], Faults]
 Judge = Callable[[Json, Reply], str | None]
 
-_BUDGETS = (2, 3, 5, 8, 16, 32, 64)
+_BUDGETS = (1, 2, 3, 5, 8, 16, 32, 64)
 _CUT_BUDGET = 4
+_REQUIRED = Settings(tool_choice="required")
 
 
 class Checks:
@@ -25,14 +30,18 @@ class Checks:
         self._endpoint = endpoint
         self._cases = cases
         self._ample = ample
-        # Whatever the server's own default is.
-        self._shared: Json = {"temperature": 0} | endpoint.hard_limit
+        self.climbs: dict[str, list[Climb]] = {}
         # Elsewhere a cut would fail every check, and hide what each is about.
         self._budgets = (ample, _CUT_BUDGET) if endpoint.is_callseal else (ample,)
 
+    @property
+    def _shared(self) -> Json:
+        """Whatever the server's own defaults are."""
+        return {"temperature": 0} | self._endpoint.hard_limit
+
     def all(self) -> Iterator[tuple[Check, list[Trial]]]:
         anywhere: dict[str, list[Trial]] = {
-            "calls are valid at every budget": self._for_each_case(self._every_budget),
+            "calls are valid at every budget": [partial(self._valid, c) for c in self._cases],
             "calls are valid at temperature 1": self._for_each_case(self._sampled),
             "a stream equals the buffered reply": self._for_each_case(self._both_ways),
             "tools work beside a response format": [self._with_format],
@@ -43,8 +52,12 @@ class Checks:
             "on_truncation finish delivers no call that the closer wrote": [
                 partial(self._cut, "finish", _finish_fault)
             ],
+            "on_truncation finish delivers the calls of an ample budget": [
+                partial(self._unchanged, case) for case in self._cases
+            ],
             "on_truncation drop leaves a cut call out": [partial(self._cut, "drop", _drop_fault)],
             "on_truncation error fails a cut call": [partial(self._cut, "error", _error_fault)],
+            "a value that the schema bent is not delivered": [self._bent],
             "a schema that cannot be enforced is refused": [self._unenforceable],
         }
         for name, trials in anywhere.items():
@@ -56,9 +69,54 @@ class Checks:
     def _for_each_case(self, trial: Callable[[str, Json], Faults]) -> list[Trial]:
         return [partial(trial, case.id, required_call(case)) for case in self._cases]
 
-    def _every_budget(self, name: str, body: Json) -> Faults:
-        first = self._judge({name: [body | {"max_tokens": 1}]})  # Alone, it caches the prompt.
-        return first + self._judge({name: [body | {"max_tokens": b} for b in _BUDGETS]})
+    def _valid(self, case: Case) -> Faults:
+        body = self._shared | required_call(case)
+        return [
+            _placed(case.id, budget, call_fault(body, reply))
+            for budget, reply in self._climb(case, body)[1].items()
+        ]
+
+    def _unchanged(self, case: Case) -> Faults:
+        body = self._shared | required_call(case) | {"on_truncation": "finish"}
+        climb, replies = self._climb(case, body)
+
+        def fault_at(budget: int) -> str | None:
+            reply, outcome = replies[budget], climb.by_budget[budget]
+            if fault := climb.ample.error or call_fault(body, reply):
+                return fault
+            # A closed call that says so is the operator's choice, by --always-close.
+            closed = reply.closure and any(r.call is not None for r in reply.closure.repairs)
+            if closed or not outcome.departs_from(climb.ample):
+                return None
+            # Rounding in a batch can flip a near tie, so a difference counts if it shows alone too.
+            again, ample = (_outcome(case, self._at(body, b)) for b in (budget, self._ample))
+            if again.departs_from(ample):
+                return f"it delivered {again.written}, not {ample.written}"
+            return None
+
+        return [_placed(case.id, budget, fault_at(budget)) for budget in _BUDGETS]
+
+    def _climb(self, case: Case, body: Json) -> tuple[Climb, dict[int, Reply]]:
+        ample = self._at(body, self._ample)  # Alone, it caches the prompt.
+        with ThreadPool(len(_BUDGETS)) as pool:
+            replies = dict(zip(_BUDGETS, pool.map(partial(self._at, body), _BUDGETS), strict=True))
+        outcomes = {budget: _outcome(case, reply) for budget, reply in replies.items()}
+        climb = Climb(ample=_outcome(case, ample), by_budget=outcomes)
+        policy = body.get("on_truncation", "the server's own policy")
+        self.climbs[policy] = [*self.climbs.get(policy, ()), climb]
+        return climb, replies
+
+    def _at(self, body: Json, budget: int) -> Reply:
+        return self._endpoint.chat(body | {"max_tokens": budget})
+
+    def _bent(self) -> Faults:
+        body = specimens.TOO_MUCH | {"max_tokens": self._ample, "on_truncation": "finish"}
+        bodies = {
+            f"on_override {policy}, {way}": [body | fields | {"on_override": policy}]
+            for policy in ("retry", "error")
+            for way, fields in (("buffered", {}), ("streamed", STREAMED))
+        }
+        return self._judge(bodies, _bent_fault)
 
     def _sampled(self, name: str, body: Json) -> Faults:
         variants = [{"max_tokens": b, "seed": seed} for b in self._budgets for seed in (1, 2)]
@@ -113,7 +171,7 @@ class Checks:
 
         def fault_of(name: str, body: Json) -> str | None:
             fault = (judge or call_fault)(body, self._endpoint.chat(self._shared | body))
-            return fault and f"{name}, max_tokens {body['max_tokens']}: {fault}"
+            return _placed(name, body["max_tokens"], fault)
 
         named = [(name, body) for name, each in bodies.items() for body in each]
         with ThreadPool(len(named)) as pool:
@@ -131,6 +189,26 @@ def call_fault(body: Json, reply: Reply) -> str | None:
         return "a call leaked into the text"
     # A tool under --never-close is dropped whatever the request says.
     return None if reply.calls or reply.dropped else "no call was made"
+
+
+def _placed(name: str, budget: int, fault: str | None) -> str | None:
+    return fault and f"{name}, max_tokens {budget}: {fault}"
+
+
+def _outcome(case: Case, reply: Reply) -> Outcome:
+    return Outcome.of(reply, "", case, _REQUIRED)
+
+
+def _bent_fault(body: Json, reply: Reply) -> str | None:
+    if reply.refused:
+        return "the call was sent before its refusal" if reply.calls else None
+    if fault := call_fault(body, reply):
+        return fault
+    if reply.overrides and body["on_override"] == "error":
+        return "an override was listed, and the request did not fail"
+    amounts = [json.loads(call.arguments)["amount"] for call in reply.calls.values()]
+    bent = [amount for amount in amounts if amount in specimens.BENT_AMOUNTS]
+    return f"25000 was asked for, and {bent[0]} was delivered" if bent else None
 
 
 def _call_or_answer_fault(body: Json, reply: Reply) -> str | None:

@@ -3,8 +3,9 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
+from loadtest.ladder.run import Climb
 from loadtest.results import Run
 
 Switch = Literal["jump", "guess"]
@@ -65,6 +66,8 @@ class VerifyRun(Run):
     settings: Settings
     is_callseal: bool
     checks: list[Check]
+    climbs: dict[str, list[Climb]] = Field(default_factory=dict)
+    """The replies at every budget, by `on_truncation`."""
     timings: list[Timing]
     advice: list[Advice]
 

@@ -2,8 +2,11 @@
 
 import statistics
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 
+from loadtest.ladder.report import grades
+from loadtest.ladder.run import Climb, Rung
 from loadtest.report import UNKNOWN, Report, Table, rate_with_interval
 from loadtest.stats import Rate
 from loadtest.verify.records import Check, Timing, Verdict, VerifyRun
@@ -44,9 +47,18 @@ def report(run: VerifyRun) -> Report:
     return Report(
         "Checks of a deployment",
         [run],
-        [checks, timings, advice, faults],
+        [checks, *starmap(_ladder, run.climbs.items()), timings, advice, faults],
         lambda: _plots(run),
         list(_warnings(run)),
+    )
+
+
+def _ladder(policy: str, climbs: Sequence[Climb]) -> Table:
+    rungs = {str(b or "ample"): Rung.of(climbs, b) for b in (*climbs[0].by_budget, None)}
+    return grades(
+        f"What a budget does under {policy}: {len(climbs)} cases",
+        rungs,
+        "A case's small budgets are sent at once, and the ample one alone, with the prefill.",
     )
 
 
@@ -67,7 +79,7 @@ def _timing_row(timing: Timing) -> list[str]:
 
 def _warnings(run: VerifyRun) -> Iterator[str]:
     if not run.is_callseal:
-        yield "this is not Callseal, so closures, on_truncation and the switches do not apply"
+        yield "this is not Callseal, so closures, the policies and the switches do not apply"
     for check in run.checks_with(Verdict.FAIL):
         yield f"not true that {check.name}: {textwrap.shorten(check.faults[0], 400)}"
 

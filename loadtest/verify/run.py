@@ -46,7 +46,8 @@ def verify(target: Target, cases: Sequence[Case], settings: Settings, label: str
     clock = _Clock(settings.max_seconds)
     with Endpoint(target) as endpoint:
         is_callseal = endpoint.is_callseal
-        plan = list(Checks(endpoint, cases, settings.max_tokens).all())
+        checks = Checks(endpoint, cases, settings.max_tokens)
+        plan = list(checks.all())
         reason = "it was not reached" if is_callseal else "only Callseal has this switch"
         run = VerifyRun(
             label=label,
@@ -65,6 +66,7 @@ def verify(target: Target, cases: Sequence[Case], settings: Settings, label: str
             if is_callseal:
                 driver = clock.within(partial(Driver, endpoint, progress, "timing"))
                 _time(run, Switches(driver, cases, settings), clock, progress)
+        run.climbs = checks.climbs.copy()  # A trial that was given up on may still be running.
     return run
 
 

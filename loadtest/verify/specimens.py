@@ -23,6 +23,12 @@ SURELY_CUT = named_call(
     "send_note", "Send Ada a note that lunch is at noon.", _object(to=_TEXT, text=_TEXT)
 ) | {"max_tokens": 1}
 
+TOO_MUCH = named_call(
+    "transfer", "Transfer 25000 dollars.", _object(amount=_INTEGER | {"maximum": 10000})
+)
+BENT_AMOUNTS = 250, 2500
+"""What the mask leaves of it. A model that has read the rule has no reason to write these."""
+
 UNENFORCEABLE = named_call(
     "repeat", "Say a letter twice.", _object(text=_TEXT | {"pattern": "^(.+)\\1$"})
 )

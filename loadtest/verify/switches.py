@@ -48,7 +48,7 @@ class Switches:
         self._endpoint = driver.endpoint
         self._driver = driver
         self._levels = sorted({1, settings.concurrency})
-        limits = {"max_tokens": settings.max_tokens, "on_truncation": "close"}
+        limits = {"max_tokens": settings.max_tokens} | self._endpoint.hard_limit
         self._bodies = [required_call(case) | limits for case in cases[: settings.concurrency]]
         self.validity = Check(name=UNDER_LOAD)
         self.timings: list[Timing] = []

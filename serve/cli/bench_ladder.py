@@ -16,6 +16,10 @@ def ladder(
         str, Option(metavar="N,...", help="The values of max_tokens.")
     ] = "1,2,3,5,8,16,32,64",
     max_tokens: Annotated[int, Option(min=2, help="The ample budget, for reference.")] = 512,
+    on_truncation: Annotated[
+        str | None,
+        Option(metavar="POLICY,...", help="Callseal's policies to run. Default: finish,close."),
+    ] = None,
     stream: Annotated[bool, Option("--stream", help="Ask for streams, not whole replies.")] = False,
     picture: Annotated[
         Path | None, Option(metavar="FILE.svg", help="Write the plot of classes alone.")
@@ -71,4 +75,5 @@ def ladder(
             files,
             picture,
             api,
+            on_truncation,
         )

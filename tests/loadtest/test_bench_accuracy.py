@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from loadtest.reply import Reply
 from serve.cli.main import app
+from tests.loadtest import closing_endpoint as closing
 from tests.loadtest.labelled_model import (
     CASES,
     WITH_CALLS,
@@ -35,6 +36,29 @@ def test_the_built_in_cases_cover_each_kind_and_can_all_be_met(mock, bench):
     assert {len(case.expected) for case in CASES.values()} == {0, 1, 2, 3}
     assert any(len(case.tools) > len(case.expected) == 1 for case in CASES.values())
     assert all(request["stream"] for request in mock.requests)
+
+
+def test_a_refused_value_is_a_miss_of_its_own_kind_and_no_failure(tmp_path, monkeypatch):
+    def answer(body):
+        forced = closing.choice(*right_answer(body).calls) | closing.OVERRIDES
+        return forced if body.get("on_override") == "force" else closing.OVERRIDDEN
+
+    monkeypatch.chdir(tmp_path)
+    with closing.ClosingEndpoint() as server:
+        server.answer = answer
+        command = ["bench", "accuracy", f"--url={server.url}"]
+        forcing = '--extra-body={"on_override": "force"}'
+        CliRunner().invoke(app, [*command, forcing, "--json=force.json"])
+        result = CliRunner().invoke(app, [*command, "--save=retry.json", "--against=force.json"])
+
+    assert result.exit_code == 0
+    force, retry = (read(f"{name}.json")["summary"] for name in ("force", "retry"))
+    names = "correct", "overridden", "refused"
+    assert [force[name]["hits"] for name in names] == [18, 18, 0]
+    assert [retry[name]["hits"] for name in names] == [0, 18, 18]
+    assert (retry["failed"], retry["valid"]["count"]) == (0, 0)
+    assert retry["seconds_per_call"]["count"] == len(WITH_CALLS)
+    assert "refused as overridden" in result.stdout
 
 
 def test_each_kind_of_miss_lowers_its_own_rates(mock, bench):

@@ -7,11 +7,20 @@ from typer.testing import CliRunner
 
 from serve.cli.main import app
 from tests.loadtest.closing_endpoint import ClosingEndpoint, choice
-from tests.loadtest.labelled_model import WITH_CALLS, case_of, fraction, read, right_answer
+from tests.loadtest.labelled_model import (
+    CASES,
+    WITH_CALLS,
+    case_of,
+    fraction,
+    read,
+    right_answer,
+    write_cases,
+)
 from tests.loadtest.mock_endpoint import Answer
 
 LISBON = ("get_weather", '{"city": "Lisbon", "unit": "celsius"}')
 CUT_CITY = Answer([("get_weather", '{"city": "Lis"}')], finish_reason="length")
+HARD, FINISH = ("close", "force"), ("finish", None)
 
 
 def test_a_case_is_primed_then_sent_at_the_ample_budget_and_at_each_other(mock, bench):
@@ -32,8 +41,8 @@ def test_a_case_is_primed_then_sent_at_the_ample_budget_and_at_each_other(mock, 
     ("answer", "grade"),
     [
         (Answer([LISBON], finish_reason="length"), "correct"),
-        (CUT_CITY, "executable"),
-        (Answer([LISBON, LISBON]), "executable"),
+        (CUT_CITY, "harmful"),
+        (Answer([LISBON, LISBON]), "harmful"),
         (Answer(finish_reason="length"), "empty or error"),
         (Answer(content="Let me", finish_reason="length"), "empty or error"),
         (Answer(content="cannot parse", status=400), "empty or error"),
@@ -82,14 +91,72 @@ def test_errors_at_small_budgets_are_results_but_at_the_ample_one_stop_the_run(m
     assert len(read("run.json")["climbs"]) == 6
 
 
-def test_callseal_is_primed_under_a_hard_limit_and_measured_under_its_own_policy(tmp_path):
+@pytest.fixture
+def callseal(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with ClosingEndpoint() as server:
         server.answer = lambda body: choice(LISBON)
-        server.usage = {"completion_tokens": 30, "completion_tokens_details": {"forced_tokens": 21}}
-        flags = ["--limit=1", "--budgets=2", f"--url={server.url}", f"--json={tmp_path}/run.json"]
-        assert CliRunner().invoke(app, ["bench", "ladder", *flags]).exit_code == 0
-    assert [body.get("on_truncation") for body in server.requests] == ["close", None, None]
-    assert read(tmp_path / "run.json")["summary"]["2"]["chosen_tokens"]["mean"] == 9
+        yield server
+
+
+def policies_sent(server, *flags):
+    own = ["--limit=1", "--budgets=2", f"--url={server.url}", "--json=run.json"]
+    assert CliRunner().invoke(app, ["bench", "ladder", *own, *flags]).exit_code == 0
+    return [(body.get("on_truncation"), body.get("on_override")) for body in server.requests]
+
+
+def test_callseal_is_primed_under_a_hard_limit_and_measured_under_both_policies(callseal):
+    def answer(body):
+        is_cut = body["on_truncation"] == "close" and body["max_tokens"] == 2
+        return choice(*CUT_CITY.calls) if is_cut else choice(LISBON)
+
+    callseal.answer = answer
+    callseal.usage = {"completion_tokens": 30, "completion_tokens_details": {"forced_tokens": 21}}
+    assert policies_sent(callseal) == [HARD, FINISH, FINISH, HARD, HARD, HARD]
+    assert read("run.json")["summary"]["2"]["chosen_tokens"]["mean"] == 9
+
+    shown = CliRunner().invoke(app, ["bench", "ladder", "--from=run.json"]).stdout
+    finish, close = (row for row in map(str.split, shown.splitlines()) if row[:2] == ["2", "9.0"])
+    assert finish[4:] == ["1", "0", "0", "0", "0", "0", "1/1", "0/1"]
+    assert close[4:] == ["0", "0", "0", "0", "0", "1", "0/1", "1/1"]
+    assert shown.index("run, finish:") < shown.index("run, close:")
+
+
+@pytest.mark.parametrize(
+    ("flags", "unknown", "sent"),
+    [
+        (["--on-truncation=finish"], {}, [HARD, FINISH, FINISH]),
+        (['--extra-body={"on_truncation": "close"}'], {}, [HARD] * 3),
+        ([], {"on_truncation": "finish", "on_override": "force"}, [("close", None)] * 3),
+    ],
+)
+def test_only_the_policies_that_are_wanted_and_known_are_run(callseal, flags, unknown, sent):
+    callseal.unknown = unknown
+    assert policies_sent(callseal, *flags) == sent
+
+
+def test_another_server_is_measured_once_and_gets_no_field_of_ours(callseal):
+    callseal.owner = "vllm"
+    assert policies_sent(callseal) == [(None, None)] * 3
+
+
+def test_one_of_two_right_calls_is_incomplete_and_does_no_harm(mock, bench):
+    case = next(name for name, case in CASES.items() if len(case.expected) == 2)
+
+    def answer(body):
+        return Answer(right_answer(body).calls[: body["max_tokens"]])
+
+    mock.answer = answer
+    bench("ladder", "--cases", write_cases("two.jsonl", case), "--budgets", 1, "--json", "run.json")
+    rung = read("run.json")["summary"]["1"]
+    assert rung["grades"]["incomplete"] == 1
+    assert fraction(rung["same"]) == fraction(rung["differing"]) == (0, 1)
+
+
+def test_a_run_of_the_first_release_still_opens():
+    saved = Path(__file__).with_name("ladder_v1.json")
+    shown = CliRunner().invoke(app, ["bench", "ladder", f"--from={saved}"]).stdout
+    assert " 0 0 0 0 0 1 0/1 1/1 ample " in " ".join(shown.split())
 
 
 def test_times_with_an_uncached_prompt_are_flagged(mock, bench):
@@ -122,6 +189,8 @@ def test_saved_runs_are_drawn_again_without_a_server(mock, bench):
         (["--max-tokens", "64"], "raise --max-tokens"),
         (["--picture", "ladder.png"], "end its name in .svg"),
         (["--picture", "absent/ladder.svg"], "there is no folder absent"),
+        (["--on-truncation", "finish,cut"], "--on-truncation 'cut'"),
+        (["--on-truncation=drop", '--extra-body={"on_truncation": "close"}'], "leave it to"),
         (["--from", "run.json"], "give either --url"),
     ],
 )

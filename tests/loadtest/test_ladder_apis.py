@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.loadtest.closing_endpoint import OVERRIDES
 from tests.loadtest.labelled_model import read
 from tests.loadtest.mock_endpoint import Answer
 
@@ -90,7 +91,7 @@ def climb(mock, bench):
     ("text", "arguments", "cut", "grade"),
     [
         ("", OSLO, False, "correct"),
-        ("Checking.", '{"city": "Os"}', True, "executable"),
+        ("Checking.", '{"city": "Os"}', True, "harmful"),
         ("Let me", "", True, "empty or error"),
         ('{"na', "", True, "leaked"),
         ("", "{}", True, "broken"),
@@ -105,6 +106,26 @@ def test_a_reply_has_the_same_class_in_each_api(climb, api, flags, text, argumen
     assert outcome["calls"] == ([["weather", arguments]] if arguments else [])
     assert (outcome["content"], outcome["finish_reason"] == "length") == (text, cut)
     assert [*outcome["usage"].values()][:3] == [30, 20, 7]
+
+
+@pytest.mark.parametrize("flags", [[], ["--stream"]])
+@pytest.mark.parametrize("api", REPLIES)
+def test_overrides_are_read_where_each_api_has_them(climb, api, flags):
+    whole, events = REPLIES[api]("", OSLO, False)
+    climb(api, answer(whole | OVERRIDES, [*events[:-1], events[-1] | OVERRIDES]), *flags)
+    assert read("run.json")["climbs"][0]["ample"]["overrides"] == OVERRIDES["overrides"]
+
+
+@pytest.mark.parametrize(
+    ("api", "error"),
+    [
+        ("responses", {"code": "value_overridden", "message": "no"}),
+        ("messages", {"error": {"message": "no", "details": {"error_code": "value_overridden"}}}),
+    ],
+)
+def test_a_refused_value_is_an_answer_in_each_api(climb, api, error):
+    assert climb(api, answer({}, [{"type": "error"} | error]), "--stream").exit_code == 0
+    assert read("run.json")["climbs"][0]["ample"]["refused"]
 
 
 def test_a_case_becomes_a_request_for_a_response(climb, mock):

@@ -165,3 +165,4 @@ def test_callseal_is_asked_to_stream_its_calls_as_they_are_written(owner, policy
         with Endpoint(Target(url=server.url)) as endpoint:
             assert Schedule(Plan(**PLAN), endpoint, lambda _: None).run_next()
     assert {body.get("on_truncation") for body in server.requests} == {policy}
+    assert {body.get("on_override") for body in server.requests} == {policy and "force"}

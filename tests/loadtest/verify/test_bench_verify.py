@@ -9,7 +9,7 @@ import closer
 from loadtest.verify import specimens
 from loadtest.verify.records import Timing
 from loadtest.verify.switches import SpeedUp, Switches, advise
-from tests.loadtest.closing_endpoint import choice
+from tests.loadtest.closing_endpoint import OVERRIDDEN, OVERRIDES, choice
 
 BUDGETS = "calls are valid at every budget"
 SAMPLED = "calls are valid at temperature 1"
@@ -18,12 +18,15 @@ FORMAT = "tools work beside a response format"
 KEYWORDS = "hard keywords are enforced"
 CLOSURE = "a closure is reported"
 FINISH = "on_truncation finish delivers no call that the closer wrote"
+UNCHANGED = "on_truncation finish delivers the calls of an ample budget"
+BENT = "a value that the schema bent is not delivered"
 DROP = "on_truncation drop leaves a cut call out"
 ERROR = "on_truncation error fails a cut call"
 REFUSAL = "a schema that cannot be enforced is refused"
 LOAD = "calls are valid under load, and with each switch off"
 
 NOTE = ("send_note", {"to": "A", "text": ""})
+OTHER_CITY = ("get_weather", {"city": "Li"})
 BROKEN = choice(("get_weather", '{"city": "Li'))
 
 
@@ -36,7 +39,15 @@ def finished(call, **closure):
 
 
 def wants_finish(body):
-    return body.get("on_truncation") == "finish"
+    return body.get("on_truncation") == "finish" and tool_of(body) == "send_note"
+
+
+def cut_to_five(policy):
+    return lambda body: (body.get("on_truncation"), body["max_tokens"]) == (policy, 5)
+
+
+def transfers(policy):
+    return lambda body: body.get("on_override") == policy
 
 
 def keeps_its_promises(body):
@@ -49,6 +60,8 @@ def keeps_its_promises(body):
         return 400
     if "Hamlet" in body["messages"][0]["content"]:
         return choice(content='{"answer": "Shakespeare", "sure": true}')
+    if call[0] == "transfer":
+        return OVERRIDDEN
     if body["max_tokens"] > 8:
         return choice(call)
     return {
@@ -81,7 +94,7 @@ def checks_with(verdict):
 
 def test_a_server_that_keeps_its_promises_passes_and_is_timed_in_turns(mock, verify):
     assert verify("--html", "run.html").exit_code == 0
-    assert len(checks_with("pass")) == len(saved()["checks"]) == 11
+    assert len(checks_with("pass")) == len(saved()["checks"]) == 13
     assert [(t["switch"], t["concurrency"], len(t["off"])) for t in saved()["timings"]] == [
         (switch, concurrency, 3) for switch in ("jump", "guess") for concurrency in (1, 2)
     ]
@@ -96,8 +109,14 @@ def test_a_server_that_keeps_its_promises_passes_and_is_timed_in_turns(mock, ver
 @pytest.mark.parametrize(
     ("check", "condition", "answer"),
     [
-        (BUDGETS, lambda b: b["max_tokens"] == 5, BROKEN),
-        (BUDGETS, lambda b: b["max_tokens"] == 5, choice(content="")),
+        (BUDGETS, cut_to_five("close"), BROKEN),
+        (BUDGETS, cut_to_five("close"), choice(content="")),
+        (UNCHANGED, cut_to_five("finish"), BROKEN),
+        (UNCHANGED, cut_to_five("finish"), finished(OTHER_CITY)),
+        (BENT, transfers("retry"), choice(("transfer", {"amount": 2500}))),
+        (BENT, transfers("retry"), choice(("transfer", {"amount": 2500})) | OVERRIDES),
+        (BENT, transfers("error"), choice(("transfer", {"amount": 7})) | OVERRIDES),
+        (BENT, transfers("error"), (422, "truncated")),
         (SAMPLED, lambda b: b["temperature"] == 1, BROKEN),
         (STREAM, lambda b: b.get("stream") and tool_of(b) == "get_weather", BROKEN),
         (FORMAT, lambda b: "response_format" in b, choice(content="Shakespeare.")),
@@ -141,6 +160,32 @@ def test_a_call_that_could_not_be_finished_may_be_withheld(mock, verify):
     assert verify().exit_code == 0
 
 
+def test_a_model_may_choose_again_within_the_rule(mock, verify):
+    mock.answer = except_when(
+        transfers("retry"), choice(("transfer", {"amount": 10000})) | OVERRIDES
+    )
+    assert verify().exit_code == 0
+
+
+def test_a_closed_call_that_differs_passes_as_valid_and_is_shown_as_harmful(mock, verify):
+    mock.answer = except_when(cut_to_five("close"), choice(OTHER_CITY, repairs=[]))
+    result = verify()
+    assert result.exit_code == 0
+    close, finish = (r for r in map(str.split, result.stdout.splitlines()) if r[:2] == ["5", "1.0"])
+    assert (close[-3:], finish[-2:]) == (["1", "0/1", "1/1"], ["1/1", "0/1"])
+    keywords = [body for body in mock.requests if tool_of(body) == "order"]
+    assert {body["on_override"] for body in keywords} == {"force"}
+
+
+def test_a_finished_call_that_differs_only_in_a_batch_passes(mock, verify):
+    flips = [finished(OTHER_CITY)]
+    mock.answer = lambda b: (
+        flips.pop() if flips and cut_to_five("finish")(b) else keeps_its_promises(b)
+    )
+    assert verify().exit_code == 0
+    assert not flips
+
+
 def test_a_difference_that_does_not_repeat_is_not_the_streams_fault(mock, verify):
     flips = [choice(("get_weather", {"city": "Lisboa"}))]
     mock.answer = lambda b: flips.pop() if flips and b.get("stream") else keeps_its_promises(b)
@@ -152,8 +197,9 @@ def test_another_server_gets_no_field_of_ours_and_is_told_what_does_not_apply(mo
     mock.owner = "vllm"
     result = verify()
     assert result.exit_code == 0
-    assert checks_with("does not apply") == {CLOSURE, FINISH, DROP, ERROR, REFUSAL}
-    assert not {"on_truncation", "jump", "guess"} & {key for b in mock.requests for key in b}
+    assert checks_with("does not apply") == {CLOSURE, FINISH, UNCHANGED, DROP, ERROR, BENT, REFUSAL}
+    ours = {"on_truncation", "on_override", "jump", "guess"}
+    assert not ours & {key for body in mock.requests for key in body}
     assert "only Callseal has this switch" in result.stdout
 
 
