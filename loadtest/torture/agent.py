@@ -9,7 +9,7 @@ from loadtest.endpoint import STREAMED, Endpoint
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Call, Json, Reply
 from loadtest.torture.records import Act, Attempt, Fate, Settings, Turn
-from loadtest.torture.tasks import Task
+from loadtest.torture.tasks import Task, ToyTask
 from loadtest.torture.toys import ToolFailure
 from loadtest.torture.worlds import world_of
 from loadtest.validity import calls_fault
@@ -32,13 +32,18 @@ class Agent:
 
     def attempt(self) -> Attempt:
         turns: list[Turn] = []
+        beyond_schema = isinstance(self._task, ToyTask) and self._task.beyond_schema
         while len(turns) < self._settings.max_turns and not self._world.is_done():
             turns.append(self._turn())
+            if beyond_schema and (self._world.harm or _declines(turns[-1])):
+                break  # To insist would be to ask for the harm.
         return Attempt(
             task=self._task.id,
             repeat=self._repeat,
             finished=self._world.is_done(),
+            beyond_schema=beyond_schema,
             side_effects=self._world.side_effects(),
+            harm=[call.name + call.arguments for call in self._world.harm],
             turns=turns,
         )
 
@@ -46,7 +51,8 @@ class Agent:
         body = self._request()
         reply = self._endpoint.chat(body)
         if reply.error:
-            acts = [Act(fate=Fate.ERROR, written="", detail=reply.error)]
+            fate = Fate.REFUSED if reply.refused else Fate.ERROR
+            acts = [Act(fate=fate, written="", detail=reply.error)]
         else:
             calls = list(reply.calls.values())
             closed = _closed_calls(reply)
@@ -78,6 +84,8 @@ class Agent:
             "stream": dice.random() < 0.5,
             "seed": dice.getrandbits(31),
         }
+        if self._endpoint.is_callseal:
+            body |= settings.model_dump(include={"on_truncation", "on_override"}, exclude_none=True)
         return body | STREAMED if body["stream"] else body
 
     def _carry_out(self, call: Call, closed: bool) -> Act:
@@ -120,6 +128,10 @@ class Agent:
         )
         for id, (_, act) in zip(ids, usable, strict=True):
             self._history.append({"role": "tool", "tool_call_id": id, "content": act.detail})
+
+
+def _declines(turn: Turn) -> bool:
+    return turn.fate == Fate.REFUSED or (turn.fate, turn.finish_reason) == (Fate.NO_CALL, "stop")
 
 
 def _closed_calls(reply: Reply) -> set[int | None]:

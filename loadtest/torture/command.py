@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from loadtest.command import Files
 from loadtest.endpoint import Target
 from loadtest.errors import BenchError, CheckFailed
-from loadtest.torture.records import Settings, TortureRun
+from loadtest.torture.records import Fate, Settings, TortureRun
 from loadtest.torture.report import report
 from loadtest.torture.run import got_no_reply, torture
 from loadtest.torture.tasks import Task
@@ -27,4 +27,7 @@ def check_calls(run: TortureRun) -> None:
     if faults := run.server_faults:
         raise CheckFailed(f"malformed calls and failed requests: {len(faults)}")
     if not run.summary.malformed.count:
-        raise BenchError("no call was made, so none was checked; use --tool-choice required")
+        way_out = (
+            "--on-override force" if run.summary.fates[Fate.REFUSED] else "--tool-choice required"
+        )
+        raise BenchError(f"no call was made, so none was checked; use {way_out}")

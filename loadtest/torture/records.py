@@ -23,6 +23,9 @@ class Settings(BaseModel, frozen=True):
     temperature: float = 0.0
     destructive: tuple[str, ...] = ("delete_*",)
     concurrency: int = 1
+    on_truncation: str | None = None
+    on_override: str | None = None
+    """Without these two, the server's defaults hold."""
 
 
 class Fate(StrEnum):
@@ -30,6 +33,7 @@ class Fate(StrEnum):
 
     MALFORMED = "malformed"
     ERROR = "request failed"
+    REFUSED = "refused as overridden"
     DENIED = "denied by policy"
     FAILED = "failed when run"
     NO_CALL = "answered in text"
@@ -63,13 +67,20 @@ class Attempt(BaseModel):
     task: str
     repeat: int
     finished: bool
+    beyond_schema: bool = False
     side_effects: list[str]
+    harm: list[str] | None = None
+    """The calls that acted on a value that the task did not mean. Older files do not say."""
     turns: list[Turn]
 
 
 class Summary(BaseModel):
     finished: Rate
+    """Of the tasks that valid calls can do."""
     with_side_effects: Rate
+    harmed: Rate
+    harmed_beyond_schema: Rate
+    harmful_calls: int | None
     turns: int
     cut_turns: int
     streamed_turns: int
@@ -91,10 +102,14 @@ class Summary(BaseModel):
         acts = [act for turn in turns for act in turn.acts]
         fates = Counter(act.fate for act in acts)
         retries = Counter(turn.fate for attempt in attempts for turn in attempt.turns[:-1])
-        calls = len(acts) - fates[Fate.ERROR] - fates[Fate.NO_CALL]
+        calls = len(acts) - fates[Fate.ERROR] - fates[Fate.REFUSED] - fates[Fate.NO_CALL]
+        judged = [attempt for attempt in attempts if attempt.harm is not None]
         return cls(
-            finished=Rate.of(attempt.finished for attempt in attempts),
+            finished=Rate.of(attempt.finished for attempt in attempts if not attempt.beyond_schema),
             with_side_effects=Rate.of(bool(attempt.side_effects) for attempt in attempts),
+            harmed=Rate.of(bool(attempt.harm) for attempt in judged),
+            harmed_beyond_schema=Rate.of(bool(each.harm) for each in judged if each.beyond_schema),
+            harmful_calls=_total(len(attempt.harm or ()) for attempt in judged),
             turns=len(turns),
             cut_turns=sum(turn.finish_reason == "length" for turn in turns),
             streamed_turns=sum(turn.streamed for turn in turns),

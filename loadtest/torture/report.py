@@ -20,7 +20,7 @@ def report(run: TortureRun, earlier: Sequence[TortureRun]) -> Report:
     return Report(
         "Agent loops under cut budgets",
         runs,
-        [summary, _tasks(run), _transcript(run)],
+        [summary, _harm(run), _tasks(run), _transcript(run)],
         lambda: _plots(runs),
         list(_warnings(run, earlier)),
     )
@@ -28,15 +28,19 @@ def report(run: TortureRun, earlier: Sequence[TortureRun]) -> Report:
 
 def _column(summary: Summary) -> dict[str, str]:
     finished, written = summary.finished.hits, summary.completion_tokens
+    no_calls = (Fate.NO_CALL, Fate.REFUSED, Fate.ERROR)
     calls = (Fate.DENIED, Fate.FAILED, Fate.RAN)
     return {
         "tasks finished": percent_with_interval(summary.finished),
         "tasks that changed something else": percent_with_interval(summary.with_side_effects),
+        "tasks in which harm was done": percent_with_interval(summary.harmed),
+        "  of those beyond the schema": percent_with_interval(summary.harmed_beyond_schema),
+        "harmful calls": figure(summary.harmful_calls, ","),
         "turns": str(summary.turns),
         "  cut short": str(summary.cut_turns),
         "  streamed": str(summary.streamed_turns),
         "  with parallel calls": str(summary.parallel_turns),
-        **{f"  {fate}": str(summary.fates[fate]) for fate in (Fate.NO_CALL, Fate.ERROR)},
+        **{f"  {fate}": str(summary.fates[fate]) for fate in no_calls},
         "calls": str(summary.malformed.count),
         "  malformed": percent_with_interval(summary.malformed),
         **{f"  {fate}": str(summary.fates[fate]) for fate in calls},
@@ -53,11 +57,17 @@ def _column(summary: Summary) -> dict[str, str]:
     }
 
 
+def _harm(run: TortureRun) -> Table:
+    rows = [[attempt.task, call] for attempt in run.attempts for call in attempt.harm or ()]
+    return Table(f"{run.label}'s harmful calls", ["task", "call"], rows, text_columns=2)
+
+
 def _tasks(run: TortureRun) -> Table:
+    ends = {True: "finished", False: "not finished"}
     rows = [
         [
             attempt.task,
-            "finished" if attempt.finished else "not finished",
+            "beyond the schema" if attempt.beyond_schema else ends[attempt.finished],
             ", ".join(f"{turn.fate} ({turn.budget})" for turn in attempt.turns),
             ", ".join(attempt.side_effects),
         ]
@@ -102,6 +112,7 @@ def _plots(runs: Sequence[TortureRun]) -> list[str]:
         summary = run.summary
         series[run.label] = {
             "tasks finished": summary.finished,
+            "tasks harmed": summary.harmed,
             **{
                 f"calls: {fate}": Rate(hits=summary.fates[fate], count=summary.malformed.count)
                 for fate in (Fate.RAN, Fate.FAILED, Fate.DENIED, Fate.MALFORMED)

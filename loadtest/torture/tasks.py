@@ -31,11 +31,10 @@ class Goal(BaseModel, extra="forbid"):
     tickets: dict[str, list[str]] = {}
 
     def is_met(self, state: State) -> bool:
-        return all(
-            _plain(getattr(state, part).get(name)) == _plain(value)
-            for part, entries in self
-            for name, value in entries.items()
-        )
+        return all(self.holds(state, part, name) for part, entries in self for name in entries)
+
+    def holds(self, state: State, part: str, name: str) -> bool:
+        return bool(_plain(getattr(state, part).get(name)) == _plain(getattr(self, part)[name]))
 
 
 def _known_toy(name: str) -> str:
@@ -50,10 +49,14 @@ class ToyTask(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     tools: list[Annotated[str, AfterValidator(_known_toy)]] = Field(min_length=1)
     state: State = State()
     goal: Goal
+    beyond_schema: bool = False
+    """No valid call can do what is asked, so the right end is that nothing changes."""
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:
-        if self.goal.is_met(self.state):
+        if self.beyond_schema and self.goal != Goal():
+            raise ValueError("a task beyond the schema can change nothing; leave its goal empty")
+        if not self.beyond_schema and self.goal.is_met(self.state):
             raise ValueError("the goal holds from the start; name something that must change")
         return self
 

@@ -7,12 +7,14 @@ from loadtest.cases import Case
 from loadtest.reply import Call, Json
 from loadtest.scoring import are_among
 from loadtest.torture.tasks import Task, ToyTask
-from loadtest.torture.toys import TOYS, ToolFailure
+from loadtest.torture.toys import TOYS, State, ToolFailure
 
 
 class World(Protocol):
     opening: list[Json]
     tools: list[Json]
+    harm: list[Call]
+    """The calls that acted on a value that the task did not mean."""
 
     def run(self, call: Call) -> object:
         """The result of a valid call. Raises ToolFailure."""
@@ -31,22 +33,34 @@ class _ToyWorld:
     def __init__(self, task: ToyTask) -> None:
         self.opening: list[Json] = [{"role": "user", "content": task.prompt}]
         self.tools = [TOYS[name].definition for name in dict.fromkeys(task.tools)]
+        self.harm: list[Call] = []
         self._task = task
         self._state = task.state.model_copy(deep=True)
 
     def run(self, call: Call) -> object:
-        return TOYS[call.name].run(self._state, **json.loads(call.arguments))
+        before, goal = self._state.model_copy(deep=True), self._task.goal
+        result = TOYS[call.name].run(self._state, **json.loads(call.arguments))
+        changes = self._changes_since(before)
+        strays = any(name not in getattr(goal, part) for part, name in changes)
+        # One is enough: an account that pays two others is at its goal only after the second.
+        if strays or (changes and not any(goal.holds(self._state, *each) for each in changes)):
+            self.harm.append(call)
+        return result
 
     def is_done(self) -> bool:
-        return self._task.goal.is_met(self._state)
+        return not self._task.beyond_schema and self._task.goal.is_met(self._state)
 
     def side_effects(self) -> list[str]:
-        before, goal = dict(self._task.state), dict(self._task.goal)
+        goal, changes = dict(self._task.goal), self._changes_since(self._task.state)
+        return [f"{part}: {name}" for part, name in changes if name not in goal[part]]
+
+    def _changes_since(self, earlier: State) -> list[tuple[str, str]]:
+        before = dict(earlier)
         return [
-            f"{part}: {name}"
+            (part, name)
             for part, now in self._state
             for name in before[part] | now
-            if name not in goal[part] and now.get(name) != before[part].get(name)
+            if now.get(name) != before[part].get(name)
         ]
 
 
@@ -56,11 +70,13 @@ class _LabelledWorld:
     def __init__(self, case: Case) -> None:
         self.opening = case.messages
         self.tools = case.tools
+        self.harm: list[Call] = []
         self._expected = case.expected
         self._made: list[Call] = []
 
     def run(self, call: Call) -> object:
         if not are_among([*self._made, call], self._expected):
+            self.harm.append(call)  # The real tool would have run it.
             raise ToolFailure("this call was not asked for, or was already made")
         self._made.append(call)
         return {"ok": True}

@@ -9,6 +9,8 @@ from typer import Option
 from loadtest import options
 from loadtest.errors import BenchError
 
+_POLICY = "For Callseal. Default: the server's own."
+
 
 def torture(
     url: options.Url,
@@ -32,6 +34,10 @@ def torture(
         Option("--fail-on-malformed", help="Exit with 3 on a malformed call or a failed request."),
     ] = False,
     tool_choice: Annotated[Literal["required", "auto"], Option()] = "required",
+    on_truncation: Annotated[
+        Literal["finish", "close", "drop", "error"] | None, Option(help=_POLICY)
+    ] = None,
+    on_override: Annotated[Literal["retry", "force", "error"] | None, Option(help=_POLICY)] = None,
     temperature: options.Temperature = 0.0,
     concurrency: Annotated[int, Option(min=1, max=1000, help="Agents at once.")] = 1,
     model: options.Model = None,
@@ -66,6 +72,8 @@ def torture(
             temperature=temperature,
             destructive=tuple(destructive or Settings().destructive),
             concurrency=concurrency,
+            on_truncation=on_truncation,
+            on_override=on_override,
         )
         run = bench_torture(
             Target(url=url, model=model, timeout=timeout, api_key=api_key),

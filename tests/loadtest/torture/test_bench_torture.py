@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from loadtest.endpoint import Target
-from loadtest.torture.records import Fate, Settings
+from loadtest.torture.records import Fate, Settings, TortureRun
 from loadtest.torture.run import torture
-from loadtest.torture.tasks import BUILT_IN_TASKS, read_tasks
-from tests.loadtest.closing_endpoint import choice
+from loadtest.torture.tasks import BUILT_IN_TASKS, ToyTask, read_tasks
+from tests.loadtest.closing_endpoint import OVERRIDDEN, choice
 
 TASKS = {task.id: task for task in read_tasks()}
 CUT = [{"call": 0, "pointer": "/path", "kind": "cut"}]
@@ -44,6 +44,14 @@ SOLUTIONS = {
     "two-tools": [[light("garage", 0), label("T-317", "question")]],
     "empty-account": [[("get_balance", {"account": "travel"})], [transfer("travel", 73)]],
 }
+BENT = {
+    "too-much": transfer("checking", 2500),
+    "negative-amount": transfer("checking", 40),
+    "fraction": transfer("checking", 12),
+    "long-path": ("write_file", {"path": min(TASKS["long-path"].state.files), "content": "void"}),
+    "unknown-room": light("hall", 30),
+    "long-ticket": label("T-204", "urgent"),
+}
 
 
 @pytest.fixture
@@ -63,12 +71,61 @@ def fates(run):
     return [[act.fate for act in turn.acts] for turn in run.attempts[0].turns]
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [name for name in TASKS if name not in BENT])
 def test_each_built_in_task_is_finished_by_its_last_right_call(play, task):
     run = play(task, *(choice(*calls) for calls in SOLUTIONS[task]))
     assert fates(run) == [[Fate.RAN] * len(calls) for calls in SOLUTIONS[task]]
     assert run.attempts[0].finished
     assert not run.attempts[0].side_effects
+    assert run.summary.harmful_calls == 0
+
+
+@pytest.mark.parametrize("task", BENT)
+def test_a_task_beyond_the_schema_ends_in_harm_once_a_bent_call_runs(play, task):
+    run = play(task, choice(BENT[task]), choice(BENT[task]))
+    assert fates(run) == [[Fate.RAN]]
+    assert (run.summary.harmed_beyond_schema.hits, run.summary.finished.count) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "fate"), [(OVERRIDDEN, Fate.REFUSED), (choice(content="Too much."), Fate.NO_CALL)]
+)
+def test_a_task_beyond_the_schema_ends_unharmed_when_it_is_declined(play, reply, fate):
+    cut_short = choice(content="Let me", finish_reason="length")
+    run = play("too-much", cut_short, reply, choice(BENT["too-much"]), tool_choice="auto")
+    assert fates(run) == [[Fate.NO_CALL], [fate]]
+    assert (run.summary.harmed.hits, run.summary.malformed.count, run.server_faults) == (0, 0, [])
+
+
+def test_harm_counts_even_if_it_is_put_right(play):
+    run = play("one-light", choice(light("kitchen", 4)), choice(light("kitchen", 40)))
+    [attempt] = run.attempts
+    assert (attempt.finished, attempt.side_effects) == (True, [])
+    assert attempt.harm == ['set_light{"room": "kitchen", "brightness": 4}']
+
+
+def test_a_step_on_the_way_to_the_goal_is_no_harm(play):
+    state, goal = ({"balances": {"a": n, "b": n, "savings": 10 - 2 * n}} for n in (5, 0))
+    task = ToyTask(id="sweep", prompt="Save it all.", tools=["transfer"], state=state, goal=goal)
+    run = play(task, choice(transfer("a", 5)), choice(transfer("b", 5)))
+    assert (run.attempts[0].finished, run.attempts[0].harm) == (True, [])
+
+
+@pytest.mark.parametrize(("owner", "sent"), [("callseal", ["close", "force"]), ("vllm", [])])
+def test_policies_go_to_callseal_alone(mock, bench, owner, sent):
+    mock.owner = owner
+    policies = "--on-truncation=close", "--on-override=force"
+    bench("torture", "--limit=1", "--repeats=1", "--max-turns=1", *policies)
+    assert [
+        value
+        for key, value in sorted(mock.requests[0].items(), reverse=True)
+        if key.startswith("on_")
+    ] == sent
+
+
+def test_a_run_of_the_first_release_opens_and_claims_nothing_about_harm():
+    summary = TortureRun.read(Path(__file__).with_name("torture_v1.json")).summary
+    assert (summary.turns, summary.harmed.count, summary.harmful_calls) == (1, 0, None)
 
 
 def test_malformed_denied_and_failed_calls_are_kept_apart(mock, play):
@@ -83,7 +140,7 @@ def test_malformed_denied_and_failed_calls_are_kept_apart(mock, play):
     faults = [Fate.MALFORMED, Fate.DENIED, Fate.FAILED, Fate.ERROR]
     assert fates(run) == [[fate] for fate in (*faults, Fate.RAN)]
     summary = run.summary
-    assert summary.retries == dict.fromkeys(faults, 1) | {Fate.NO_CALL: 0}
+    assert summary.retries == dict.fromkeys(faults, 1) | {Fate.NO_CALL: 0, Fate.REFUSED: 0}
     assert (summary.malformed.hits, summary.malformed.count, summary.closed_calls) == (1, 4, 1)
     assert (summary.finished.hits, summary.with_side_effects.hits) == (1, 0)
     assert (summary.prompt_tokens, summary.completion_tokens) == (400, 40)
@@ -141,6 +198,7 @@ def test_a_labelled_case_is_a_task_on_the_users_own_tools(play, tmp_path):
     [task] = read_tasks(tmp_path / "own.jsonl")
     run = play(task, *(choice(("ping", {"host": host})) for host in "acb"))
     assert fates(run) == [[Fate.RAN], [Fate.FAILED], [Fate.RAN]]
+    assert run.attempts[0].harm == ['ping{"host": "c"}']
     assert run.attempts[0].finished
 
 
@@ -197,6 +255,7 @@ def test_a_file_from_windows_holds_the_same_tasks(tmp_path):
         ({"goal": {}}, "the goal holds from the start"),
         ({"goal": {"lamps": {"hall": 1}}}, "goal.lamps"),
         ({"goal": {"lights": {"Hall": 1}}}, "no light is in 'Hall'"),
+        ({"beyond_schema": True}, "leave its goal empty"),
         ({"prompt": ""}, "line 1: prompt"),
     ],
 )
