@@ -17,7 +17,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        note(prompt=body["messages"][-1]["content"])
+        asks_about_a_policy = body.keys() == {"model", "messages", "max_tokens", "on_override"}
+        if not asks_about_a_policy:
+            note(prompt=body["messages"][-1]["content"])
         if behaviour == "refuses" and "tools" in body:
             self.send(400, {"error": {"message": "Invalid grammar specification"}})
             return
