@@ -53,7 +53,7 @@ class PartialDocument:
         self._value_start = self._settled_start = (self.cursor, 0)
         """Where the latest value began or will begin, and where it did when last settled."""
         self._closing: Closing | None = None
-        self._released_length = 0
+        self.released_length = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")()
 
     def append(self, byte: int, cursor: closer.Cursor, chosen: bool) -> None:
@@ -101,6 +101,11 @@ class PartialDocument:
         self.text += last_bytes
         self._safe_length = len(self.text)
 
+    def rewrite(self, whole: bytes) -> None:
+        """With a document that begins with what has been released."""
+        self.text.clear()
+        self.finish(whole)
+
     def cut(self) -> Closing:
         """Goes back to the safe text, and says how the document would now be closed."""
         if self._closing is None:
@@ -126,14 +131,14 @@ class PartialDocument:
 
     def release(self) -> str:
         """The safe text that has not been released yet, in whole characters."""
-        fresh = self.text[self._released_length : self._safe_length]
-        self._released_length = self._safe_length
+        fresh = self.text[self.released_length : self._safe_length]
+        self.released_length = self._safe_length
         return self._decoder.decode(fresh)
 
     def release_as_written(self) -> str:
         """The same, with the text that a closing would take back. Nothing is released after it."""
-        fresh = self.text[self._released_length :]
-        self._released_length = len(self.text)
+        fresh = self.text[self.released_length :]
+        self.released_length = len(self.text)
         return self._decoder.decode(fresh)
 
 

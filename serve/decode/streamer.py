@@ -252,9 +252,9 @@ class ToolCallStreamer(CallMatcher):
         if self._cut and target.on_truncation == "drop":
             self.repairs.append(Repair(None, None, "dropped", target.tool))
             return
-        target.schema.verify(document.text.decode())
         if document.wishes:
             self._judge(document)
+        target.schema.verify(document.text.decode())
         if self._name_repair:
             self.repairs.insert(0, self._repair(target, None, self._name_repair))
         if self._cut and target.withheld_if_cut:
@@ -270,8 +270,12 @@ class ToolCallStreamer(CallMatcher):
             self._on_call(document)
 
     def _judge(self, document: PartialDocument) -> None:
-        target = document.target
-        if (verdict := judge(target, document.text.decode(), document.wishes)) is None:
+        target, text = document.target, bytes(document.text)
+        # Under `force`, the masked value is delivered whatever it is.
+        fixed = len(text) if target.on_override == "force" else document.released_length
+        verdict = judge(target, text, document.wishes, fixed)
+        document.rewrite(verdict.mended)
+        if not verdict.breaches:
             return
         withheld = bool(self._cut and target.withheld_if_cut)
         # A cut leaves nothing to try again with, and whoever has it closed wants a call regardless.
@@ -307,7 +311,7 @@ def _may_be_bent(document: PartialDocument) -> bool:
     if not document.target.may_be_rejected:
         return False
     cursor = document.cursor
-    in_value = cursor.place == "value" and cursor.open_ended and cursor.restricted is not None
+    in_value = cursor.place == "value" and cursor.restricted is not None
     return in_value or bool(document.wishes)
 
 

@@ -20,8 +20,10 @@ from tests.support.chat import FRAMING, join_stream, stream_events
 
 OURS = {
     *("closure", "choice_logprobs", "unenforced", "on_truncation", "eager_input_streaming"),
+    *("overrides", "on_override"),
     *("forced_tokens", "scoring_passes", "sampled_tokens", "guessed_tokens", "rejected_tokens"),
 }
+_VERDICT = ("closure", "overrides", "unenforced")
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Outcome:
     cut: bool
     """Whether the API's own field says that the budget ended."""
     closure: dict | None
+    overrides: list | None
     records: list
     unenforced: list | None
     prompt_tokens: int
@@ -122,6 +125,7 @@ class Chat:
             choice["message"].get("reasoning", ""),
             choice["finish_reason"] == "length",
             choice.get("closure"),
+            choice.get("overrides"),
             choice.get("choice_logprobs", []),
             reply.get("unenforced"),
             usage["prompt_tokens"],
@@ -172,7 +176,7 @@ class Responses:
         events = self.events(text)
         last, reply = events[-1], events[-1]["response"]
         assert last["type"] == f"response.{reply['status']}" != "response.failed"
-        assert all(last.get(name) == reply.get(name) for name in ("closure", "unenforced"))
+        assert all(last.get(name) == reply.get(name) for name in _VERDICT)
         assert _records(events) == reply.get("choice_logprobs", [])
         return self._outcome(reply, events)
 
@@ -198,6 +202,7 @@ class Responses:
             text_of("reasoning"),
             cut,
             reply.get("closure"),
+            reply.get("overrides"),
             reply.get("choice_logprobs", []),
             reply.get("unenforced"),
             reply["usage"]["input_tokens"],
@@ -250,7 +255,7 @@ class Messages:
         last = events[-2]
         assert last["type"] == "message_delta"
         assert _records(events) == last["delta"].get("choice_logprobs", [])
-        ours = {name: last.get(name) for name in ("closure", "unenforced")}
+        ours = {name: last.get(name) for name in _VERDICT}
         reply = message.to_dict(warnings=False) | ours | {"choice_logprobs": _records(events)}
         return self._outcome(reply, events)
 
@@ -272,6 +277,7 @@ class Messages:
             "".join(block.get("thinking", "") for block in reply["content"]),
             reply["stop_reason"] in ("max_tokens", "model_context_window_exceeded"),
             reply.get("closure"),
+            reply.get("overrides"),
             reply.get("choice_logprobs", []),
             reply.get("unenforced"),
             reply["usage"]["input_tokens"],

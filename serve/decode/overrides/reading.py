@@ -28,22 +28,43 @@ def parse(text: bytes) -> Any:
         return text.decode(errors="replace").strip("\"'")
 
 
-def wish_in_json(text: bytes, refused: int, path: Path) -> Wish:
-    """`text` is a document, and `refused` the offset of its first illegal byte."""
-    opened: list[int] = []
-    for lexeme in _LEXEME.finditer(text):
-        start, first = lexeme.start(), lexeme[0][:1]
-        if first in b"[{":
-            opened.append(start)
+class Span(NamedTuple):
+    start: int
+    end: int
+    whole: bool
+
+
+def span_at(document: bytes, path: Path) -> Span | None:
+    """Where the value at that path stands, or as much of it as there is."""
+    at: list[str | int | None] = []  # The path of the next value. None stands for a key to come.
+    start = None
+    for lexeme in _LEXEME.finditer(document):
+        first = lexeme[0][:1]
+        if first in b"]}":
+            del at[-1:]
+        elif at and at[-1] is None:
+            at[-1] = f"{parse(lexeme[0])}"
             continue
-        if first in b"]}" and opened:
-            start = opened.pop()
-        # A number shows that it has ended only by the byte after it.
-        last = lexeme.end() - (first in b'"]}')
-        if last >= refused and len(opened) <= len(path):
-            whole = bool(lexeme[1]) if first == b'"' else last < len(text)
-            return Wish(path[: len(opened)], text[start : lexeme.end()], whole)
-    return Wish(path, text[opened[len(path)] :] if len(opened) > len(path) else b"", False)
+        else:
+            start = lexeme.start() if start is None and tuple(at) == path else start
+            if first in b"[{":
+                at.append(0 if first == b"[" else None)
+                continue
+        if start is not None and len(at) == len(path):
+            # A number shows that it has ended only by the byte after it.
+            ended = first in b"]}" or lexeme[1] or (first != b'"' and lexeme.end() < len(document))
+            return Span(start, lexeme.end(), bool(ended))
+        if at:
+            at[-1] = at[-1] + 1 if isinstance(at[-1], int) else None
+    return None if start is None else Span(start, len(document), False)
+
+
+def wish_in_json(document: bytes, path: Path) -> Wish:
+    """If the model ends the container without that value, its wish is for the container."""
+    if span := span_at(document, path):
+        return Wish(path, document[span.start : span.end], span.whole)
+    around = wish_in_json(document, path[:-1]) if path else None
+    return around if around and around.whole else Wish(path, b"", False)
 
 
 def wish_in_tags(
@@ -67,7 +88,7 @@ def wish_in_tags(
         members = parse(document) | ({key: parse(raw)} if begun else {})
         return Wish((), json.dumps(members).encode(), bool(ended))
     if len(path) > 1:
-        inner = wish_in_json(raw, refused - (len(text) - len(rest)), path[1:])
+        inner = wish_in_json(raw, path[1:])
         return Wish((path[0], *inner.path), inner.text, inner.whole or bool(ended))
     as_string = json.dumps(raw.decode(errors="replace")).encode()
     return Wish(path, as_string if is_string else raw.strip(), bool(ended))

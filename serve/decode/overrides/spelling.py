@@ -1,9 +1,10 @@
-"""Tells a value that was only respelled from one that says something else."""
+"""Tells a value that is only spelled otherwise from one that says something else."""
 
 import re
 import unicodedata
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
 from typing import Any
 
@@ -32,6 +33,20 @@ def means_the_same(wanted: Any, written: Any) -> bool:
     )
 
 
+def respellings(wanted: Any, listed: Sequence[Any]) -> Iterator[Any]:
+    """Other ways to say the same, of which a schema may take one."""
+    alike = [value for value in listed if means_the_same(wanted, value)]
+    if listed:
+        yield from alike if len(alike) == 1 else ()
+    elif (number := as_number(wanted)) is not None:
+        yield from [int(number)] if number == number.to_integral_value() else ()
+    elif isinstance(wanted, str):
+        joined = _INSIDE_A_NAME.sub("", wanted)
+        texts = (case(text) for text in (wanted, joined) for case in (str, str.lower, str.upper))
+        yield from (text for text in texts if means_the_same(wanted, text))
+        yield from _iso_dates(wanted)
+
+
 def as_number(value: Any) -> Decimal | None:
     with suppress(ArithmeticError):
         if _NUMERAL.fullmatch(text := f"{value}".strip()):
@@ -46,15 +61,41 @@ def _folded(value: Any) -> str:
 
 def _same_moment(wanted: str, written: str) -> bool:
     """The written one may add what the wanted one left open, such as a year or a time zone."""
-    is_date = _DATE_OR_TIME.match(written) and re.search("[0-9]", wanted)
+    is_date = _DATE_OR_TIME.match(written) and re.search("[0-9]", wanted) and not wanted.isdigit()
     if not is_date or max(len(wanted), len(written)) > _LONGEST_DATE:
         return False
-    # Where the year comes first, the month always follows it.
-    orders = (False,) if re.match("[0-9]{4}", wanted) else (False, True)
     with suppress(ValueError, OverflowError):
-        moment = dateutil.parser.parse(written, default=datetime(2000, 1, 1))
-        return any(
-            dateutil.parser.parse(wanted, default=moment, dayfirst=dayfirst) == moment
-            for dayfirst in orders
-        )
+        moment = _read(written, datetime(2000, 1, 1))
+        return any(_read(wanted, moment, dayfirst) == moment for dayfirst in _day_orders(wanted))
     return False
+
+
+def _read(text: str, default: datetime, dayfirst: bool = False) -> datetime:
+    def zone(name: str | None, offset: int | None) -> tzinfo | int | None:
+        if name and offset is None:
+            raise ValueError(f"{name} may stand for several time zones")
+        return default.tzinfo if offset is None else offset
+
+    naive = default.replace(tzinfo=None)
+    moment: datetime = dateutil.parser.parse(text, default=naive, dayfirst=dayfirst, tzinfos=zone)
+    return moment
+
+
+def _iso_dates(text: str) -> list[str]:
+    """Only of a text that gives its year, month and day, and in an order that is beyond doubt."""
+    if len(text) > _LONGEST_DATE or not re.search("[0-9]{4}", text):
+        return []
+    with suppress(ValueError, OverflowError):
+        moment, *others = {
+            _read(text, default, dayfirst)
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 2))
+            for dayfirst in _day_orders(text)
+        }
+        forms = [] if others else [moment.date().isoformat(), moment.isoformat()]
+        return [form for form in forms if _same_moment(text, form)]
+    return []
+
+
+def _day_orders(text: str) -> tuple[bool, ...]:
+    """Whether the day may come before the month. Where the year is first, it never does."""
+    return (False,) if re.match("[0-9]{4}", text) else (False, True)

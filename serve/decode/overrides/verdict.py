@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from closer import Path
 from closer.errors import pointer_to
-from serve.decode.overrides.reading import Wish, parse
-from serve.decode.overrides.spelling import as_number, means_the_same
+from serve.decode.overrides.reading import Wish, parse, span_at
+from serve.decode.overrides.spelling import as_number, means_the_same, respellings
 from serve.decode.plan import Target
 from serve.events import Override
 
@@ -34,12 +34,15 @@ class Verdict:
     breaches: tuple[Breach, ...]
     wanted: str
     """The document, with the values that the model wanted."""
+    mended: bytes
+    """The document, with what the model meant wherever the schema takes that in other words."""
 
 
-def judge(target: Target, document: str, wishes: Sequence[Wish]) -> Verdict | None:
+def judge(target: Target, document: bytes, wishes: Sequence[Wish], fixed: int) -> Verdict:
+    """The first `fixed` bytes cannot be mended."""
     written = meant = json.loads(document)
     breaches: dict[str, Breach] = {}
-    for path, text, _ in wishes:
+    for path, text, whole in wishes:
         value = _at(written, path)
         if value is _ABSENT or not text or means_the_same(parse(text), value):
             continue
@@ -47,12 +50,31 @@ def judge(target: Target, document: str, wishes: Sequence[Wish]) -> Verdict | No
         breach = _broken_rule(target, written, path, wanted) or _unwritable(
             target, written, path, parse(text)
         )
-        if breach:
+        if breach is None:
+            continue
+        mended = _respelled(target, document, path, wanted, breach) if whole else None
+        if mended and mended[:fixed] == document[:fixed]:
+            document, written = mended, json.loads(mended)
+            meant = _with(meant, path, _at(written, path))
+        else:
             breaches.setdefault(breach.override.pointer, breach)
             meant = _with(meant, path, wanted)
         if len(breaches) == _MOST_LISTED:
             break
-    return Verdict(tuple(breaches.values()), _dumps(target, meant)) if breaches else None
+    return Verdict(tuple(breaches.values()), _dumps(target, meant), document)
+
+
+def _respelled(
+    target: Target, document: bytes, path: Path, wanted: Any, breach: Breach
+) -> bytes | None:
+    """Under a mask, `03/25/2027` becomes the year 0325, and `Low` may become `high`."""
+    span, rule = span_at(document, path), breach.rule or {}
+    assert span is not None
+    for value in respellings(wanted, [rule["const"]] if "const" in rule else rule.get("enum", ())):
+        mended = document[: span.start] + _dumps(target, value).encode() + document[span.end :]
+        if target.schema.validator.is_valid(json.loads(mended)):
+            return mended
+    return None
 
 
 def _typed_as(written: Any, text: bytes) -> Any:

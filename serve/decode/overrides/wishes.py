@@ -72,7 +72,7 @@ class WishFinder:
             if isinstance(state, InTags) and tags:
                 wish = wish_in_tags(text, refused, path, tags, state.in_string, document)
             else:
-                wish = wish_in_json(text, refused, path)
+                wish = wish_in_json(text, path)
             if wish.whole or len(reply) >= most or self._ends(reply[-1]):
                 return wish
             reply.append((await self._after(streamer, reply)).token)

@@ -125,6 +125,10 @@ async def test_leading_zeros_do_not_turn_a_number_into_zero(scripted):
         ({"enum": [4]}, '"4"', 4),
         (INTEGER | {"minimum": 5, "maximum": 5}, "5.0", 5),
         ({"const": "2027-03-04"}, '"March 4, 2027"', "2027-03-04"),
+        ({"enum": ["high", "low", "medium", "urgent", "none"]}, '"Low"', "low"),
+        (STRING | {"format": "date"}, '"03/25/2027"', "2027-03-25"),
+        (STRING | {"pattern": "^[A-Z]{2}[0-9]{3}$"}, '"ab-123"', "AB123"),
+        (AMOUNT, '"1,500"', 1500),
     ],
 )
 async def test_a_respelled_value_is_delivered(scripted, schema, wanted, written):
@@ -132,6 +136,12 @@ async def test_a_respelled_value_is_delivered(scripted, schema, wanted, written)
     text = call("f", f'{{"v": {wanted}}}')
     choice = await scripted.choice(text, tools=[offered], tool_choice=named(offered))
     assert (calls_of(choice), choice.get("overrides")) == ([("f", {"v": written})], None)
+
+
+async def test_a_date_that_has_two_readings_is_not_guessed(scripted):
+    offered, text = holding(STRING | {"format": "date"}), call("f", '{"v": "03/04/2027"}')
+    body = {"tools": [offered], "tool_choice": named(offered)}
+    assert (await scripted.post(messages=script(text), **body)).status_code == 422
 
 
 async def test_a_model_with_nothing_in_mind_is_not_overruled(scripted):

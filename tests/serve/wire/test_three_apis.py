@@ -71,6 +71,23 @@ async def test_a_finished_answer_is_a_completed_item(scripted):
 
 
 @every_api
+async def test_an_override_is_listed_or_refused(scripted, api):
+    bent = call("get_weather", json.dumps(RIO | {"unit": "kelvin"}))
+    body = {"messages": script(f"{bent}‖{RIO_CALL}"), "tools": [WEATHER]}
+    outcome = await ask(scripted.http, api, **body)
+    assert outcome.calls == [("get_weather", RIO)]
+    assert outcome.overrides == [
+        {"tool": "get_weather", "pointer": "/unit", "keyword": "enum", "wanted": "kelvin"}
+    ]
+    strict = {"type": "function", "function": WEATHER["function"] | {"on_override": "error"}}
+    refused = api.body(**body | {"tools": [strict]})
+    response = await scripted.http.post(api.path, json=refused)
+    assert (response.status_code, "value_overridden" in response.text) == (422, True)
+    streamed = await scripted.http.post(api.path, json=refused | {"stream": True})
+    assert api.stream_error(streamed.text) == api.error(response.json())
+
+
+@every_api
 async def test_an_unfinished_call_is_withheld(scripted, api):
     http = scripted.variant(truncation=TruncationPolicy(allowance=2)).http
     outcome = await ask(http, api, messages=WIPE, tools=[DELETE], max_tokens=2)
