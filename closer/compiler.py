@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from closer import work
+from closer.algebra.declared_keys import DeclaredKeys
 from closer.algebra.expansion import Expansion
 from closer.algebra.linking import Linker
 from closer.cursor.smallest import solve
@@ -21,11 +22,13 @@ def compile(
     extra_keys: bool = True,
     on_unsupported: Literal["error", "report"] = "error",
     root_type: str | None = None,
+    free_form_root: bool = False,
 ) -> Shape:
     """Compile a JSON Schema, or a pydantic model, or raise `SchemaError`.
 
     With `extra_keys=False`, an object that declares `properties` and says nothing of other keys
-    takes only the declared and required ones; below the root, empty `properties` declares nothing.
+    takes only the keys that the schema names for it. Empty `properties` takes any key, except at
+    the root, where it takes none unless `free_form_root` is set.
     With `on_unsupported="report"`, a keyword that cannot be enforced is listed in `unenforced`
     instead of being refused. `root_type` narrows the document to one JSON type.
     """
@@ -40,7 +43,7 @@ def compile(
     root = _narrowed(reader, root_type) if root_type else reader.root
     while True:
         try:
-            return work.limited(MAX_STEPS, _build, reader, root, budget, extra_keys)
+            return work.limited(MAX_STEPS, _build, reader, root, budget, extra_keys, free_form_root)
         except UnsupportedError as error:
             if on_unsupported == "error" or not reader.leave_out(error.pointer, error.keyword):
                 raise
@@ -57,8 +60,11 @@ def _narrowed(reader: Reader, root_type: str) -> Subschema:
     return reader.add("", {"type": [root_type], "$ref": reader.root})
 
 
-def _build(reader: Reader, schema: Subschema, budget: Budget, extra_keys: bool) -> Shape:
-    linker = Linker(Expansion(reader, budget), extra_keys=extra_keys)
+def _build(
+    reader: Reader, schema: Subschema, budget: Budget, extra_keys: bool, free_form_root: bool
+) -> Shape:
+    declared = None if extra_keys else DeclaredKeys(reader, budget)
+    linker = Linker(Expansion(reader, budget, declared), free_form_root=free_form_root)
     root = linker.link(frozenset({schema.number}))
     nodes = list(linker.nodes.values())
     syntax = solve(nodes, None, budget)
@@ -66,5 +72,5 @@ def _build(reader: Reader, schema: Subschema, budget: Budget, extra_keys: bool) 
         return Shape(nodes, syntax, schema, tuple(sorted(reader.unenforced)))
     if not extra_keys:
         # A schema that only undeclared keys can satisfy has said something of them after all.
-        return _build(reader, schema, budget, extra_keys=True)
+        return _build(reader, schema, budget, extra_keys=True, free_form_root=True)
     raise explain(linker, syntax, root)

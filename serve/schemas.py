@@ -94,16 +94,22 @@ def _check(tool: str | None, schema: Schema, on_unsupported: OnUnsupported) -> C
 
 @cached(_COMPILED, lock=threading.Lock())
 def _compile(source: str, is_tool: bool, on_unsupported: OnUnsupported) -> CheckedSchema:
-    shape = closer.compile(
-        json.loads(source),
-        extra_keys=False,
-        on_unsupported=on_unsupported,
-        root_type="object" if is_tool else None,
-    )
+    shape = shape_of(json.loads(source), is_tool, on_unsupported)
     validator = jsonschema_rs.validator_for(
         shape.enforced, validate_formats=True, retriever=_never_fetch
     )
     return CheckedSchema(shape, validator, max(len(source), _LEAST_SCHEMA_BYTES))
+
+
+def shape_of(schema: Any, is_tool: bool, on_unsupported: OnUnsupported) -> closer.Shape:
+    """The server's reading of a tool's arguments, or of a response format."""
+    return closer.compile(
+        schema,
+        extra_keys=False,
+        on_unsupported=on_unsupported,
+        root_type="object" if is_tool else None,
+        free_form_root=not is_tool,
+    )
 
 
 def _never_fetch(uri: str) -> NoReturn:

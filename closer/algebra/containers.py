@@ -34,18 +34,27 @@ class Count(NamedTuple):
     most: int | None
 
 
+class Offer(NamedTuple):
+    """A key that is named for an object, though not by the keywords that hold."""
+
+    name: str
+    term: Term = ANYTHING  # What it is declared as, where it is named.
+
+
 class Mentions(NamedTuple):
     """What the keywords that hold said about an object's keys. It constrains no value by itself.
 
     `names`, `patterns` and `everything` are the keys evaluated, for `unevaluatedProperties`.
-    `declares` and `invites` decide whether generation keeps to the declared keys.
+    The rest decide which keys generation keeps to. `blank` stands for empty `properties`.
     """
 
     names: frozenset[str] = frozenset()
     patterns: frozenset[Strings] = frozenset()
     everything: bool = False
     declares: bool = False
+    blank: bool = False
     invites: bool = False
+    offers: frozenset[Offer] = frozenset()
 
     def merge(self, other: "Mentions") -> "Mentions":
         return Mentions(
@@ -53,7 +62,9 @@ class Mentions(NamedTuple):
             self.patterns | other.patterns,
             self.everything or other.everything,
             self.declares or other.declares,
+            self.blank or other.blank,
             self.invites or other.invites,
+            self.offers | other.offers,
         )
 
 
@@ -99,7 +110,8 @@ class Objects:
             and {*self.some} <= {*other.some}
             # Requiring a key also declares it, for generation.
             and (
-                other.required - self.required <= self.mentions.names or not self.mentions.declares
+                other.required - self.required <= self.mentions.names
+                or not (self.mentions.declares or self.mentions.blank)
             )
         )
 

@@ -14,6 +14,7 @@ from closer.algebra.containers import (
     Objects,
     Term,
 )
+from closer.algebra.declared_keys import DeclaredKeys, mentioning
 from closer.algebra.discriminator import Union, rivals
 from closer.algebra.keywords import (
     EVERY_VALUE,
@@ -56,7 +57,10 @@ class _UnfinishedError(SchemaError):
 
 
 class Expansion:
-    def __init__(self, reader: Reader, budget: Budget) -> None:
+    """With `declared`, facets also note the keys that generation keeps to."""
+
+    def __init__(self, reader: Reader, budget: Budget, declared: DeclaredKeys | None) -> None:
+        self.declared = declared
         self.reader = reader
         self.budget = budget
         self.languages = Languages(budget)
@@ -218,7 +222,7 @@ class Expansion:
         keyword = "type"
         try:
             self._spend(25 + len(keywords.get("properties", ())))
-            union = self._meet(context, typed_facets(keywords, self.reader.draft))
+            union = self._meet(context, self._own_facets(subschema))
             for applicator in _APPLICATORS:
                 if union and applicator in keywords:
                     keyword = applicator
@@ -231,6 +235,13 @@ class Expansion:
         if not union:
             self.emptied_by.setdefault(subschema.number, keyword)
         return union
+
+    def _own_facets(self, subschema: Subschema) -> Union:
+        facets = typed_facets(subschema.keywords, self.reader.draft)
+        if self.declared is None:
+            return facets
+        mentions = self.declared.mentions
+        return [mentioning(f, mentions(subschema)) if isinstance(f, Objects) else f for f in facets]
 
     def _narrow(self, union: Union, subschema: Subschema | None, annotated: bool) -> Union:
         """The part of `union` that fits a subschema."""
@@ -260,7 +271,8 @@ class Expansion:
                     union = self._narrow(union, branch, annotated)
                 return union
             case "anyOf":
-                return self._any_of(union, held, annotated)
+                union = self._any_of(union, held, annotated)
+                return self.declared.share(union, self._values_of) if self.declared else union
             case "oneOf":
                 return self._one_of(union, held, annotated)
             case "if":
@@ -307,7 +319,7 @@ class Expansion:
             return union
         # Testing a key does not declare it.
         condition = [
-            replace(f, mentions=f.mentions._replace(declares=False, invites=False))
+            replace(f, mentions=f.mentions._replace(declares=False, blank=False, invites=False))
             if isinstance(f, Objects)
             else f
             for f in self._expand(keywords["if"], annotated)
@@ -337,7 +349,7 @@ class Expansion:
 
 
 def _close_object(facet: Objects, unevaluated: Subschema) -> Objects:
-    names, patterns, everything, _, _ = facet.mentions
+    names, patterns, everything, *_ = facet.mentions
     literal = literal_of(unevaluated)
     keys = [] if everything or literal == TRUE else other_keys(names, sorted(patterns, key=repr))
     every = tuple(Members(others, literal) for others in keys)
@@ -357,7 +369,8 @@ def _or_other_types(facet: Objects) -> Union:
 def _weight(facet: Facet) -> int:
     match facet:
         case Objects():
-            return len(facet.named) + len(facet.required) + 8 * len(facet.every + facet.some)
+            keys = len(facet.named) + len(facet.required) + len(facet.mentions.offers) // 4
+            return keys + 8 * len(facet.every + facet.some)
         case Arrays():
             return 8 * len(facet.prefix)
         case Strings():

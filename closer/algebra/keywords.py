@@ -18,6 +18,7 @@ from closer.algebra.scalars import Literals, Numbers, Strings, tighter
 from closer.numbers.grid import Bound, exact
 from closer.numbers.numerals import Range
 from closer.schema.forms import TYPES
+from closer.schema.notes import ABOUT_OTHER_KEYS
 from closer.schema.reader import Reader
 from closer.schema.subschema import Subschema
 from closer.strings.formats import FORMATS, Pattern
@@ -29,16 +30,16 @@ EVERY_VALUE: tuple[Facet, ...] = (Literals(), Strings(), Numbers(), Objects(), A
 
 _LITERALS = {"null": {b"null"}, "boolean": {b"true", b"false"}}
 _SPELLED = {None: b"null", True: b"true", False: b"false"}
-_ABOUT_OTHER_KEYS = ("additionalProperties", "patternProperties", "propertyNames")
 
 
 def literal_of(subschema: Subschema) -> int:
     if subschema.never:
         return FALSE
     keywords = subschema.keywords
-    if len(keywords) == 1 and "$ref" in keywords and not subschema.default:
+    if len(keywords) == 1 and "$ref" in keywords and not (subschema.default or subschema.notes):
         subschema = keywords["$ref"]  # All the uses of a definition then share one node.
-    return subschema.number if subschema.keywords or subschema.default or subschema.never else TRUE
+    matters = subschema.keywords or subschema.default or subschema.notes or subschema.never
+    return subschema.number if matters else TRUE
 
 
 def term_of(subschema: Subschema | None) -> Term:
@@ -146,8 +147,7 @@ def _objects(keywords: dict[str, Any]) -> Objects | None:
             names,
             frozenset(patterns),
             everything="additionalProperties" in keywords,
-            declares="properties" in keywords,
-            invites=any(keyword in keywords for keyword in _ABOUT_OTHER_KEYS),
+            invites=any(keyword in keywords for keyword in ABOUT_OTHER_KEYS),
         ),
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from closer.algebra.containers import FALSE, TRUE, Arrays, Count, Members, Objects, Term
+from closer.algebra.containers import ANYTHING, FALSE, TRUE, Arrays, Count, Members, Objects, Term
 from closer.algebra.expansion import Expansion
 from closer.algebra.keywords import Facet
 from closer.algebra.scalars import Literals, Numbers, Strings
@@ -42,10 +42,10 @@ _MAX_PADDING = 32
 class Linker:
     """`nodes` holds every node reachable from the terms passed to `link`, parents first."""
 
-    def __init__(self, expansion: Expansion, *, extra_keys: bool) -> None:
+    def __init__(self, expansion: Expansion, *, free_form_root: bool) -> None:
         self.expansion = expansion
         self.nodes: dict[Term, Node] = {}
-        self._extra_keys = extra_keys
+        self._free_form_root = free_form_root
         self._languages = expansion.languages
         self._subschemas = expansion.reader.subschemas
         self._rules: dict[tuple[Facet, bool], tuple[Rule, ...]] = {}
@@ -93,11 +93,11 @@ class Linker:
         return self.nodes[term]
 
     def _keeps_to_declared_keys(self, facet: Facet, at_root: bool) -> bool:
-        if self._extra_keys or not isinstance(facet, Objects):
+        if not isinstance(facet, Objects) or facet.mentions.invites:
             return False
-        # Empty `properties` is how schemas say "no arguments" at the root, and "any keys" below.
-        mentions = facet.mentions
-        return mentions.declares and not mentions.invites and (at_root or bool(mentions.names))
+        # Empty `properties` is how a tool says "no arguments", and how all else says "any keys".
+        no_arguments = facet.mentions.blank and at_root and not self._free_form_root
+        return facet.mentions.declares or no_arguments
 
     def _compile(self, facet: Facet, closed: bool, pointer: str) -> Iterator[Rule]:
         match facet:
@@ -137,10 +137,14 @@ class Linker:
         self.expansion.budget.spend(20 + 6 * len(names) * (1 + len(facet.every)), pointer)
         declared = facet.mentions.names | facet.required
         closed = closed and facet.least <= len(declared)
+        generation = self.expansion.declared
+        offered = generation.offered(facet) if closed and generation else {}
+        self.expansion.budget.spend(6 * len(offered), pointer)
+        own = self._in_declared_order(facet, declared if closed else frozenset(names))
         named = {}
-        for name in self._in_declared_order(facet, declared if closed else frozenset(names)):
+        for name in [*own, *offered]:
             witnessed = [self._languages.holds(keys, name, surely=True) for keys, _ in facet.some]
-            term = self.expansion.member(facet, name, surely=True)
+            term = self.expansion.member(facet, name, surely=True) | offered.get(name, ANYTHING)
             named[name] = self._member_options(term, facet.some, witnessed)
         return ObjectRule(
             named,

@@ -5,7 +5,7 @@ from typing import Any
 
 from closer.errors import InexactError, SchemaError, Unenforced, UnsupportedError
 from closer.limits import MAX_PATTERN_CHARS, Budget
-from closer.schema import drafts, weakening
+from closer.schema import drafts, notes, weakening
 from closer.schema.forms import FORMS, brief, is_json, is_names, survey
 from closer.schema.references import Location, References, Scope
 from closer.schema.subschema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Subschema
@@ -92,8 +92,10 @@ class Reader:
             return
         if "default" in schema and is_json(schema["default"]):
             subschema.default = (schema["default"],)
-        keywords = subschema.keywords
-        for keyword, value in sorted(drafts.in_force(schema, self.draft).items()):
+        keywords, in_force = subschema.keywords, drafts.in_force(schema, self.draft)
+        subschema.notes = notes.key_notes(schema, in_force)
+        subschema.samples = notes.samples(schema)
+        for keyword, value in sorted(in_force.items()):
             if keyword not in _ASSERTIONS:
                 continue
             try:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from closer.schema.notes import KeyNotes
+
 ONE_SCHEMA = (
     "$ref",
     "not",
@@ -20,6 +22,7 @@ ONE_SCHEMA = (
 )
 SCHEMA_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
+HOLDERS = frozenset({*ONE_SCHEMA, *SCHEMA_LISTS, *SCHEMA_MAPS})
 
 IN_PLACE = ("$ref", "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 
@@ -37,6 +40,8 @@ class Subschema:
     never: bool = False  # The schema `false`.
     default: tuple[Any, ...] = ()  # Empty, or the one value.
     nullable: bool = False  # Its `type` has `null` only because of OpenAPI's keyword.
+    notes: KeyNotes | None = None
+    samples: list[Any] = field(default_factory=list)
 
     @cached_property
     def flat(self) -> bool:

@@ -7,7 +7,7 @@ leans on the loosened one in that way is left out too, and reported.
 from collections.abc import Iterable
 
 from closer.errors import Unenforced
-from closer.schema.subschema import IN_PLACE, ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Subschema
+from closer.schema.subschema import HOLDERS, IN_PLACE, Subschema
 
 _UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
 _EVALUATING = (*IN_PLACE, "patternProperties", "contains", *_UNEVALUATED)
@@ -20,7 +20,7 @@ def leave_out(
     """Remove the refused keywords and those that lean on them. Returns them all."""
     holders: dict[Subschema, list[tuple[Subschema, str]]] = {}
     for holder in subschemas:
-        for keyword in holder.keywords.keys() & {*ONE_SCHEMA, *SCHEMA_LISTS, *SCHEMA_MAPS}:
+        for keyword in holder.keywords.keys() & HOLDERS:
             for child in holder.under(keyword):
                 holders.setdefault(child, []).append((holder, keyword))
     pending = list(refused)

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option, echo, style
 import closer
 from loadtest.errors import printable
 from serve.cli.tool_files import NamedSchema, ToolFileError, read_tools
+from serve.schemas import shape_of
 
 _LONGEST_SHOWN = 400
 
@@ -35,12 +36,7 @@ def check(
 
 def _check_one(tool: NamedSchema, on_unsupported: Literal["error", "report"]) -> bool:
     try:
-        shape = closer.compile(
-            tool.schema,
-            extra_keys=False,
-            on_unsupported=on_unsupported,
-            root_type="object" if tool.is_tool else None,
-        )
+        shape = shape_of(tool.schema, tool.is_tool, on_unsupported)
     except closer.SchemaError as error:
         _line("refused", "red", tool.name, str(error))
         return False
