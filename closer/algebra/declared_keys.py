@@ -11,7 +11,7 @@ from typing import Any, cast
 
 from closer.algebra.containers import ANYTHING, FALSE, TRUE, Mentions, Objects, Offer, Term
 from closer.algebra.discriminator import Union
-from closer.algebra.keywords import EVERY_VALUE, Facet, literal_of
+from closer.algebra.keywords import Facet, literal_of
 from closer.limits import Budget
 from closer.schema.notes import KeyNotes
 from closer.schema.reader import Reader
@@ -55,35 +55,35 @@ class DeclaredKeys:
         objects = [facet for facet in union if isinstance(facet, Objects)]
         if not 1 < len(objects) <= _MAX_SHARING:
             return union
-        keys = [facet.mentions.names | facet.required for facet in objects]
-        lenders = [
-            (facet, names)
-            for facet, names in zip(objects, keys, strict=True)
-            if all(members.literal != FALSE for members in facet.every)
-        ]
-        values: dict[tuple[int, str], Union] = {}
-
-        def cached(facet: Objects, name: str) -> Union:
-            if (id(facet), name) not in values:
-                values[id(facet), name] = values_of(facet, name)
-            return values[id(facet), name]
-
-        def widened(facet: Objects) -> Objects:
-            own = facet.mentions.names | facet.required
+        keys = {facet: facet.mentions.names | facet.required for facet in objects}
+        if len(set(keys.values())) == 1:
+            return union
+        values: dict[str, dict[int, Union]] = {}
+        for index, (facet, names) in enumerate(keys.items()):
+            self._budget.spend(4 * len(names), "")
+            for name in sorted(names):
+                values.setdefault(name, {})[index] = tuple(values_of(facet, name))
+        telling = [held for held in values.values() if len(set(held.values())) > 1]
+        telling.sort(key=lambda held: -len(set(held.values())))  # A discriminator comes first.
+        widened: dict[Facet, Facet] = {}
+        for mine, (facet, own) in enumerate(keys.items()):
             offers: set[Offer] = set()
-            for other, names in lenders:
-                self._budget.spend(1 + len(names) // 8, "")
-                shared = sorted(own & names)
-                if names - own and not any(
-                    _apart(cached(facet, name), cached(other, name)) for name in shared
-                ):
+            for theirs, (other, names) in enumerate(keys.items()):
+                if names <= own or any(members.literal == FALSE for members in other.every):
+                    continue
+                if not any(self._apart(held.get(mine), held.get(theirs)) for held in telling):
                     self._budget.spend(len(names), "")
                     offers.update(Offer(name, _declared(other, name)) for name in names - own)
-            return mentioning(facet, Mentions(offers=frozenset(offers)))
+            widened[facet] = mentioning(facet, Mentions(offers=frozenset(offers)))
+        return [widened.get(facet, facet) for facet in union]
 
-        return [
-            widened(f) if isinstance(f, Objects) and not f.mentions.invites else f for f in union
-        ]
+    def _apart(self, left: Union | None, right: Union | None) -> bool:
+        """Objects that have no value in common for one of their keys are of different kinds."""
+        if not left or not right:
+            return False
+        self._budget.spend(2 * len(left), "")
+        pairs = ((mine, theirs) for mine in left for theirs in right if type(mine) is type(theirs))
+        return not any(mine.meet(cast(Any, theirs)) for mine, theirs in pairs)
 
     def offered(self, facet: Objects) -> dict[str, Term]:
         """Each further key, and the term of a value that fits one of its declarations."""
@@ -180,14 +180,3 @@ def _dependent_names(keywords: dict[str, Any]) -> Iterable[str]:
 
 def _declared(facet: Objects, name: str) -> Term:
     return frozenset(literal for literal in facet.literals.get(name, ()) if literal > TRUE)
-
-
-def _apart(left: Union, right: Union) -> bool:
-    """Objects that have no value in common for one of their keys are of different kinds."""
-    if left is EVERY_VALUE or right is EVERY_VALUE or not left or not right:
-        return False
-    return not any(_overlap(mine, theirs) for mine in left for theirs in right)
-
-
-def _overlap(mine: Facet, theirs: Facet) -> bool:
-    return type(mine) is type(theirs) and mine.meet(cast(Any, theirs)) is not None
