@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 
 import closer
+from closer import rules
 from serve.decode.document import Closing, PartialDocument
 from serve.decode.plan import Plan, Target
 from serve.decode.scoring.branches import Node, document_tree, grow_tree
@@ -17,6 +18,7 @@ from serve.matching.trie import TokenTrie
 MAX_CLOSING_PASSES = 16
 MAX_OPTIONS = 1024
 _SEARCHED_BYTES = 2048
+_INDEX_DIGITS = 20
 
 
 class Ending:
@@ -44,11 +46,11 @@ class Ending:
 
     async def choose_values(self, prefix: ScoringPrefix, document: PartialDocument) -> None:
         """Walks the shortest ending, and takes the model's way wherever it lists values."""
-        closing = document.cut()
+        closing, schema = document.cut(), document.target.schema
         cursor, written = document.since_last_branch()
         at = len(document.text) - len(written)
         while self.passes < MAX_CLOSING_PASSES:
-            found = await document.target.schema.run(_next_open, closing, cursor, at, document.text)
+            found = await schema.run(_next_open, schema.shape, closing, cursor, at, document.text)
             if found is None:
                 return
             at, pointer, options = found
@@ -91,7 +93,7 @@ def tool_options(plan: Plan, call: int = 0) -> list[closer.Option]:
 
 
 def _next_open(
-    closing: Closing, cursor: closer.Cursor, start: int, kept: bytearray
+    shape: closer.Shape, closing: Closing, cursor: closer.Cursor, start: int, kept: bytearray
 ) -> tuple[int, str, list[closer.Option]] | None:
     """Moves the cursor on to the next value that the model may choose, if there is one near."""
     text = closing.document
@@ -99,6 +101,8 @@ def _next_open(
         free = text[at] not in b"]}" and not closing.inside_default(at)
         if free and (decision := cursor.decision()) and len(decision.options) <= MAX_OPTIONS:
             options = _listed_values(decision, bytes(kept[at:]))
+            if any(o.value is None for o in options) and _shuns_null(shape, decision.pointer):
+                options = [option for option in options if option.value is not None]
             if len(options) > 1:
                 return at, decision.pointer, options
         cursor.feed(text[at : at + 1])
@@ -110,6 +114,23 @@ def _listed_values(decision: closer.Decision, begun: bytes) -> list[closer.Optio
     if decision.kind == "key" or not all(map(_spells_its_value, decision.options)):
         return []
     return [o for o in decision.options if any(text.startswith(begun) for text in o.texts)]
+
+
+def _shuns_null(shape: closer.Shape, pointer: str) -> bool:
+    """Whether a `null` there may rest on `nullable`, which JSON Schema validators do not know."""
+    nodes = {shape.root}
+    for step in pointer.split("/")[1:]:
+        key = step.replace("~1", "/").replace("~0", "~")
+        nodes = {o.node for node in nodes for rule in node.rules for o in _members(rule, key)}
+    return any(node.shuns_null for node in nodes)
+
+
+def _members(rule: rules.Rule, key: str) -> rules.Options:
+    if isinstance(rule, rules.ObjectRule):
+        others = (options for language, options in rule.others if language.matches(key))
+        return rule.named[key] if key in rule.named else next(others, ())
+    is_index = key.isascii() and key.isdigit() and len(key) < _INDEX_DIGITS
+    return rule.options(int(key)) if isinstance(rule, rules.ArrayRule) and is_index else ()
 
 
 def _spells_its_value(option: closer.Option) -> bool:

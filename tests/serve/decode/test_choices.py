@@ -226,6 +226,25 @@ async def test_a_cut_inside_an_enum_value_keeps_what_was_streamed(closing):
     assert repairs_of(choice) == [("/to", "chosen"), ("", "cut")]
 
 
+@pytest.mark.parametrize(
+    ("value", "is_null"),
+    [
+        ({"type": "boolean", "nullable": True}, False),
+        ({"type": "string", "enum": ["a", None], "nullable": True}, False),
+        ({"type": ["boolean", "null"]}, True),
+    ],
+)
+async def test_a_cut_chooses_no_null_that_only_nullable_allows(closing, value, is_null):
+    row = {"type": "object", "properties": {"a/b": value}, "required": ["a/b"]}
+    rows = {"type": "array", "items": row, "minItems": 2}  # The budget ends before the second.
+    mark = tool("mark", {"rows": rows}, ["rows"])
+    first = "a" if "enum" in value else True
+    text = call("mark", json.dumps({"rows": [{"a/b": first}, {"a/b": None}]}))
+    choice = await closing.choice(text, tools=[mark], tool_choice=named(mark), max_tokens=1)
+    assert_executable(choice, [mark])
+    assert (calls_of(choice)[0][1]["rows"][1]["a/b"] is None) == is_null
+
+
 async def test_a_chosen_branch_is_closed_as_that_branch_needs(closing):
     adopt = tool("adopt", {"pet": PET}, ["pet"])
     text = call("adopt", '{"pet": {"kind": "giraffe", "tall": false, "age": 3}}')
