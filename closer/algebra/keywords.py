@@ -87,8 +87,9 @@ def listed_facets(values: list[Any], pointer: str, reader: Reader) -> Iterator[F
 
 
 def matching(pattern: str) -> Strings:
-    core, least, most = split_length(pattern)
-    return Strings(patterns=frozenset({(Pattern(core, core), True)}), least=least, most=most)
+    core, least, most, longest = split_length(pattern)
+    patterns = frozenset({(Pattern(core, core, longest), True)})
+    return Strings(patterns=patterns, least=least, most=most)
 
 
 def other_keys(names: frozenset[str], patterns: list[Strings]) -> list[Strings]:

@@ -8,6 +8,7 @@ CharSet = tuple[tuple[int, int], ...]
 
 # Surrogates are left out: UTF-8 cannot hold them.
 ANY: CharSet = ((0, 0xD7FF), (0xE000, 0x10FFFF))
+WORD: CharSet = ((48, 57), (65, 90), (95, 95), (97, 122))
 
 
 def of(chars: str) -> CharSet:

@@ -16,14 +16,13 @@ from closer.strings.charset import CharSet
 from closer.strings.dfa import Dfa, explore, too_large
 
 _DIGIT = charset.of("0123456789")
-_WORD = charset.union([*_DIGIT, (65, 90), (95, 95), (97, 122)])
 _SPACE = charset.union(
     [*charset.of("\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"), (0x2000, 0x200A)]
 )
 _DOT = charset.invert(charset.of("\n\r\u2028\u2029"))
 _CATEGORIES = {
     f"CATEGORY_{prefix}{name}": charset.invert(chars) if prefix else chars
-    for name, chars in {"DIGIT": _DIGIT, "WORD": _WORD, "SPACE": _SPACE}.items()
+    for name, chars in {"DIGIT": _DIGIT, "WORD": charset.WORD, "SPACE": _SPACE}.items()
     for prefix in ("", "NOT_")
 }
 _ONE_CHARACTER = {"LITERAL", "NOT_LITERAL", "ANY", "IN"}
@@ -39,6 +38,18 @@ _WIDE_CLASS = 30
 _COUNTED_CLASS = re.compile(
     r"\^(\.|\\[dDsSwW]|\[(?:\\.|[^\]\\])*\])\{([0-9]{1,9})(,[0-9]{0,9})?\}\$", re.DOTALL
 )
+# The other way. A host name's length is counted without its final dot.
+_COUNTED_AHEAD = re.compile(r"\^\(\?=\.\{([0-9]),([0-9]{2,9})\}((?<=,253\})\\\.\?)?\$\)")
+_LONG_AHEAD = 64
+
+
+class Split(NamedTuple):
+    """A pattern's matches are among those of `core` that have `least` to `most` characters."""
+
+    core: str
+    least: int = 0
+    most: int | None = None
+    longest: int | None = None  # Past this length, not every one of those is a match.
 
 
 class _Node(NamedTuple):
@@ -56,15 +67,29 @@ _MATCH = 0
 _MATCHED: _Thread = (_MATCH, frozenset())
 
 
-def split_length(pattern: str) -> tuple[str, int, int | None]:
+def split_length(pattern: str) -> Split:
     """Move a long counted repeat out of the pattern, where it would cost a state for each count."""
     if match := _COUNTED_CLASS.fullmatch(pattern):
         member, low, high = match.groups()
         least = int(low)
         most = least if high is None else int(high[1:]) if high[1:] else None
         if (most or least) > _LONG_REPEAT and (most is None or least <= most):
-            return f"^{member}*$", least, most
-    return pattern, 0, None
+            return Split(f"^{member}*$", least, most)
+    match = _COUNTED_AHEAD.match(pattern)
+    if match and int(match[2]) >= _LONG_AHEAD and not _has_alternatives(pattern):
+        core, least, most = "^(?=.*$)" + pattern[match.end() :], int(match[1]), int(match[2])
+        return Split(core, least, most + 1, most) if match[3] else Split(core, least, most)
+    return Split(pattern)
+
+
+def _has_alternatives(pattern: str) -> bool:
+    """Is there a `|` outside every group?"""
+    depth = 0
+    for token in re.findall(r"\\.|\[(?:\\.|[^\]\\])*\]|[(|)]", pattern, re.DOTALL):
+        depth += (token == "(") - (token == ")")
+        if token == "|" and not depth:
+            return True
+    return False
 
 
 @lru_cache(maxsize=1024)

@@ -7,6 +7,8 @@ from closer.strings.formats import FORMATS
 from loadtest.schemas.promises import SEPARATORS, accepts, check_closed, judge, spelled, walk
 
 ZOD_EMAIL = r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"  # noqa: E501
+ZOD_HOSTNAME = r"^(?=.{1,253}\.?$)[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?(?:\.[a-zA-Z0-9](?:[-0-9a-zA-Z]{0,61}[0-9a-zA-Z])?)*\.?$"  # noqa: E501
+LONGEST_HOST = "a." * 126 + "a"
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,9 @@ ZOD_EMAIL = r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][
         (r"^(?=.*\d)(?=.*[a-z]).{4,}$", ["a1__"], ["abcd", "a1"]),
         (r"^[a-z]{2,40000}$", ["ab"], ["a", "a" * 40001]),
         (ZOD_EMAIL, ["a.b@c.de"], [".a@c.de", "a..b@c.de"]),
+        (ZOD_HOSTNAME, ["a-b.c", "a.", LONGEST_HOST], ["", "a..b", "a" * 64, LONGEST_HOST + "a"]),
+        (r"^(?=.{2,5000}$)a[\s\S]*(b|c)", ["ab", "a" * 4999 + "c"], ["a\nb", "a" * 5000 + "b"]),
+        (r"^(?=.{1,64}$)a|b", ["a", "b" * 65], ["a" * 65]),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
@@ -38,6 +43,19 @@ def test_patterns_mean_what_ecma_262_says(pattern, matches, misses):
     validator = judge(shape.enforced)
     for text in matches + misses:
         assert accepts(shape, spelled(text)) == validator.is_valid(text) == (text in matches), text
+
+
+@pytest.mark.parametrize(
+    "beside", [{}, {"format": "hostname"}, {"pattern": "^a", "not": {"pattern": ZOD_HOSTNAME}}]
+)
+def test_a_host_name_pattern_admits_only_what_the_validator_does(beside):
+    schema = {"type": "string", "pattern": ZOD_HOSTNAME} | beside
+    shape, validator = closer.compile(schema), judge(schema)
+    for text in (LONGEST_HOST + end for end in ("", ".", "a", "a.")):
+        assert validator.is_valid(text) or not accepts(shape, spelled(text))
+    cursor = shape.cursor(separators=SEPARATORS)
+    for fed in walk(cursor, Random(0), 300):
+        check_closed(cursor.close(), fed, validator)
 
 
 def test_a_pattern_that_makes_backtrackers_explode_is_matched():
