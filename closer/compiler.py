@@ -23,6 +23,7 @@ def compile(
     on_unsupported: Literal["error", "report"] = "error",
     root_type: str | None = None,
     free_form_root: bool = False,
+    lenient: bool = False,
 ) -> Shape:
     """Compile a JSON Schema, or a pydantic model, or raise `SchemaError`.
 
@@ -31,6 +32,8 @@ def compile(
     the root, where it takes none unless `free_form_root` is set.
     With `on_unsupported="report"`, a keyword that cannot be enforced is listed in `unenforced`
     instead of being refused. `root_type` narrows the document to one JSON type.
+    With `lenient`, a malformed keyword that has one meaning, such as `"type": "STRING"`, is read
+    that way, and any other counts as one that cannot be enforced.
     """
     if on_unsupported not in ("error", "report"):
         raise ValueError(f'on_unsupported must be "error" or "report", not {on_unsupported!r}')
@@ -39,7 +42,7 @@ def compile(
     if hasattr(schema, "model_json_schema"):
         schema = schema.model_json_schema()
     budget = Budget()
-    reader = Reader(schema, budget, report=on_unsupported == "report")
+    reader = Reader(schema, budget, report=on_unsupported == "report", forgiving=lenient)
     root = _narrowed(reader, root_type) if root_type else reader.root
     while True:
         try:

@@ -109,6 +109,7 @@ def shape_of(schema: Any, is_tool: bool, on_unsupported: OnUnsupported) -> close
         on_unsupported=on_unsupported,
         root_type="object" if is_tool else None,
         free_form_root=not is_tool,
+        lenient=True,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from closer.errors import InexactError, SchemaError, Unenforced, UnsupportedError
 from closer.limits import MAX_PATTERN_CHARS, Budget
-from closer.schema import drafts, notes, weakening
+from closer.schema import drafts, lenient, notes, weakening
 from closer.schema.forms import FORMS, brief, is_json, is_names, survey
 from closer.schema.references import Location, References, Scope
 from closer.schema.subschema import ONE_SCHEMA, SCHEMA_LISTS, SCHEMA_MAPS, Subschema
@@ -14,6 +14,7 @@ from closer.strings.formats import FORMATS
 from closer.strings.pattern import automaton, split_length
 
 _PROPERTY_STEPS = 20_000  # Looking up a Unicode property goes over every character.
+_CASES_STEPS = 2_500  # Under (?i), a range beyond ASCII may go over every letter that has a case.
 _DYNAMIC = ("$dynamicRef", "$recursiveRef")
 _REFERENCES = ("$ref", *_DYNAMIC)
 _CONTENT = ("contentEncoding", "contentMediaType")
@@ -33,13 +34,16 @@ class Reader:
     """After construction, `root` is the schema and `subschemas` holds all of them by number.
 
     Number 1 is the schema `true`. With `report`, what cannot be enforced goes to `unenforced`
-    instead of being raised.
+    instead of being raised. With `forgiving`, a malformed keyword is read as what it must mean,
+    or else counts as one that cannot be enforced.
     """
 
-    def __init__(self, schema: Any, budget: Budget, *, report: bool) -> None:
+    def __init__(self, schema: Any, budget: Budget, *, report: bool, forgiving: bool) -> None:
         self._dynamic = not survey(schema).isdisjoint(_DYNAMIC)
         self._budget = budget
         self._report = report
+        self._forgiving = forgiving
+        self._marked: set[Subschema] = set()  # With `"required": true`.
         self.draft = drafts.draft_of(schema)
         self._references = References(schema, self.draft)
         self._known: dict[tuple[str, Scope], Subschema] = {}
@@ -52,6 +56,8 @@ class Reader:
         self.root = self._subschema(self._references.root, frozenset(), "")
         while self._unread:
             self._read(*self._unread.popleft())
+        if self._marked:
+            self._require_marked()
         if self._refused:
             self.unenforced = weakening.leave_out(self.subschemas.values(), self._refused)
 
@@ -71,7 +77,9 @@ class Reader:
         return bool(refused)
 
     def _subschema(self, location: Location, scope: Scope, keyword: str) -> Subschema:
-        if not isinstance(location.contents, dict | bool):
+        # An empty list is how PHP writes the empty schema. The root is never guessed at.
+        passes = self._forgiving and keyword and (self._report or location.contents == [])
+        if not passes and not isinstance(location.contents, dict | bool):
             reason = f"a schema is an object or a boolean, not {brief(location.contents)}"
             raise SchemaError(
                 location.pointer, keyword, f'{reason}; write one, such as {{"type": "string"}}'
@@ -90,6 +98,13 @@ class Reader:
         if isinstance(schema, bool):
             subschema.never = not schema
             return
+        if not isinstance(schema, dict):
+            self._refused += [] if schema == [] else [(subschema, "schema")]
+            return
+        if self._forgiving:
+            if schema.get("required") is True:
+                self._marked.add(subschema)
+            schema = lenient.respelled(schema)
         if "default" in schema and is_json(schema["default"]):
             subschema.default = (schema["default"],)
         keywords, in_force = subschema.keywords, drafts.in_force(schema, self.draft)
@@ -101,11 +116,7 @@ class Reader:
             try:
                 held = self._value(keyword, value, location, scope)
             except InexactError as error:
-                if not self._report:
-                    raise UnsupportedError(
-                        location.pointer, keyword, f"{keyword} {error}"
-                    ) from None
-                self._refused.append((subschema, keyword))
+                self._refuse(subschema, keyword, str(error))
                 continue
             if keyword in _CONJUNCTS:
                 keywords.setdefault("allOf", []).extend(held)
@@ -114,11 +125,24 @@ class Reader:
         drafts.modernise(keywords)
         subschema.nullable = drafts.apply_nullable(keywords)
 
+    def _refuse(self, subschema: Subschema, keyword: str, reason: str) -> None:
+        if not self._report:
+            raise UnsupportedError(subschema.pointer, keyword, f"{keyword} {reason}") from None
+        self._refused.append((subschema, keyword))
+
+    def _require_marked(self) -> None:
+        unclear = lenient.require_marked(self.subschemas.values(), self._marked, self._budget)
+        for subschema in sorted(unclear, key=lambda subschema: subschema.number):
+            reason = "is true in only one branch; list the key in its object's required"
+            self._refuse(subschema, "required", reason)
+
     def _value(self, keyword: str, value: Any, location: Location, scope: Scope) -> Any:
         def require(fits: bool, wanted: str) -> None:
             if not fits:
-                reason = f"{keyword} is {brief(value)}; make it {wanted}"
-                raise SchemaError(location.pointer, keyword, reason)
+                reason = f"is {brief(value)}; make it {wanted}"
+                if self._forgiving:
+                    raise InexactError(reason)
+                raise SchemaError(location.pointer, keyword, f"{keyword} {reason}")
 
         def child(contents: Any, *path: str | int) -> Subschema:
             place = self._references.child(location, contents, keyword, *path)
@@ -168,10 +192,12 @@ class Reader:
             new = property_names(pattern) - self._properties
             self._properties |= new
             self._budget.spend(_PROPERTY_STEPS * len(new), location.pointer)
+            if self._forgiving and "(?i" in pattern and (not pattern.isascii() or r"\u" in pattern):
+                self._budget.spend(_CASES_STEPS * pattern.count("-"), location.pointer)
             cost = 10 * len(pattern)
             try:
-                respelled = portable(pattern)
-                cost += 2 * len(respelled) + automaton(split_length(respelled)[0]).cost
+                respelled = portable(pattern, case_flags=self._forgiving)
+                cost += 2 * len(respelled) + automaton(split_length(respelled).core).cost
             except InexactError as error:
                 cost += error.steps
                 raise InexactError(f"{brief(pattern)} {error}") from None

@@ -10,7 +10,14 @@ from closer.errors import Unenforced
 from closer.schema.subschema import HOLDERS, IN_PLACE, Subschema
 
 _UNEVALUATED = ("unevaluatedProperties", "unevaluatedItems")
-_EVALUATING = (*IN_PLACE, "patternProperties", "contains", *_UNEVALUATED)
+# Each leaves what it does not reach to another keyword.
+_REST = {
+    "properties": "additionalProperties",
+    "patternProperties": "additionalProperties",
+    "prefixItems": "items",
+}
+_READ_AS_OTHERS = {"additionalItems", "dependencies", "$dynamicRef", "$recursiveRef"}
+_EVALUATING = HOLDERS - {"propertyNames"} | _READ_AS_OTHERS
 _OPPOSED = {"not": "not", "if": "if", "oneOf": "oneOf", "contains": "maxContains"}
 
 
@@ -28,7 +35,7 @@ def leave_out(
     silenced: set[Subschema] = set()  # They no longer say which members they evaluate.
     for subschema, keyword in pending:
         _remove(subschema, keyword)
-        leaning = [(subschema, "additionalProperties")] if keyword == "patternProperties" else []
+        leaning = [(subschema, _REST[keyword])] if keyword in _REST else []
         for above in _climb(subschema, holders, loosened, None):
             leaning += [(h, _OPPOSED[via]) for h, via in holders.get(above, ()) if via in _OPPOSED]
         if keyword in _EVALUATING and keyword != "oneOf":
