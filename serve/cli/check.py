@@ -16,7 +16,10 @@ _LONGEST_SHOWN = 400
 def check(
     file: Annotated[
         Path,
-        Argument(help="A schema, an OpenAI or Anthropic tools list, or an MCP tools/list reply."),
+        Argument(
+            help="A schema, an OpenAI or Anthropic tools list, or an MCP tools/list reply. "
+            "With -, JSON is read from standard input."
+        ),
     ],
     on_unsupported: Annotated[
         Literal["error", "report"],

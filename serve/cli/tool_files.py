@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -35,25 +37,28 @@ class NamedSchema:
 def read_tools(path: Path) -> list[NamedSchema]:
     """The schemas in an OpenAI or Anthropic tools list or request, an MCP `tools/list` reply,
     one tool, or a bare schema. A file named .yaml or .yml is YAML, and any other is JSON.
+    The path `-` stands for JSON on standard input.
     """
-    document = _load(path)
+    piped = path == Path("-")
+    source = "standard input" if piped else str(path)
+    document = _load(path, source, sys.stdin.buffer.read if piped else path.read_bytes)
     if isinstance(document, dict):
         reply = document.get("result", document)
         if isinstance(reply, dict) and "tools" in reply:
             document = reply["tools"]
         elif "jsonrpc" in document:
-            raise ToolFileError(f"{path} is a JSON-RPC message, but not a reply that lists tools")
+            raise ToolFileError(f"{source} is a JSON-RPC message, but not a reply that lists tools")
         elif _is_tool(document):
             document = [document]
         else:
-            return [NamedSchema(path.stem, document, is_tool=False)]
+            return [NamedSchema("stdin" if piped else path.stem, document, is_tool=False)]
     if not isinstance(document, list) or not document:
-        raise ToolFileError(f"{path} holds neither a schema nor a list of tools")
+        raise ToolFileError(f"{source} holds neither a schema nor a list of tools")
     tools: dict[str, NamedSchema] = {}
     for number, entry in enumerate(document, 1):
-        tool = _tool(entry, f"{path}, tool {number}")
+        tool = _tool(entry, f"{source}, tool {number}")
         if tools.setdefault(tool.name, tool) is not tool:
-            raise ToolFileError(f"{path}, tool {number}: the name {tool.name!r} is used twice")
+            raise ToolFileError(f"{source}, tool {number}: the name {tool.name!r} is used twice")
     return list(tools.values())
 
 
@@ -71,26 +76,26 @@ def _tool(entry: Any, place: str) -> NamedSchema:
     return NamedSchema(tool["name"], schemas[0] if schemas else _NO_ARGUMENTS, True, description)
 
 
-def _load(path: Path) -> Any:
+def _load(path: Path, source: str, read: Callable[[], bytes]) -> Any:
     # Given bytes, both parsers recognise a byte order mark and UTF-16.
     try:
         if path.suffix.lower() in (".yaml", ".yml"):
-            return yaml.load(path.read_bytes(), _JsonLoader)
-        return json.loads(path.read_bytes())
+            return yaml.load(read(), _JsonLoader)
+        return json.loads(read())
     except OSError as error:
-        raise ToolFileError(f"cannot read {path}: {error.strerror}") from None
+        raise ToolFileError(f"cannot read {source}: {error.strerror}") from None
     except (UnicodeDecodeError, yaml.reader.ReaderError):
-        raise ToolFileError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        raise ToolFileError(f"{source} is not UTF-8 text; save it as UTF-8") from None
     except json.JSONDecodeError as error:
-        place = f"{path}, line {error.lineno}, column {error.colno}"
+        place = f"{source}, line {error.lineno}, column {error.colno}"
         raise ToolFileError(f"{place}: not JSON ({error.msg}); name YAML files .yaml") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ToolFileError(f"{path}{line}: not YAML ({error.problem})") from None
+        raise ToolFileError(f"{source}{line}: not YAML ({error.problem})") from None
     except RecursionError:
-        raise ToolFileError(f"{path} nests too deeply to read") from None
+        raise ToolFileError(f"{source} nests too deeply to read") from None
     except ValueError as error:
-        raise ToolFileError(f"{path}: {error}") from None
+        raise ToolFileError(f"{source}: {error}") from None
 
 
 class _JsonLoader(yaml.SafeLoader):

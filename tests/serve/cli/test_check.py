@@ -47,6 +47,26 @@ def test_reads_files_as_windows_saves_them(check, encoding, name):
     assert check(text.encode(encoding), name).output == PASSED
 
 
+@pytest.mark.parametrize(
+    ("piped", "status", "said"),
+    [
+        (json.dumps(MCP), 0, PASSED),
+        (json.dumps(SCHEMA), 0, 'ok       stdin  {"city": ""}'),
+        ("", 2, "standard input, line 1, column 1: not JSON"),
+        ("[]", 2, "standard input holds neither"),
+    ],
+)
+def test_a_dash_reads_standard_input(piped, status, said):
+    result = CliRunner().invoke(app, ["check", "-"], input=piped)
+    assert result.exit_code == status
+    assert said in result.output
+
+
+def test_reads_schemas_as_the_server_does(check):
+    loose = {"type": "OBJECT", "properties": {"city": {"type": "str", "required": True}}}
+    assert check([{"name": "weather", "inputSchema": loose}]).output == PASSED
+
+
 def test_yaml_scalars_mean_what_they_do_in_json(tmp_path):
     path = tmp_path / "schema.yaml"
     path.write_text("enum: [no, on, 2024-01-01, 12:30, 010, 1e3, true, ~]\nproperties: {404: {}}")
