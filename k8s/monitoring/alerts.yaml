@@ -90,7 +90,7 @@ groups:
           / sum by (service, model) (rate(callseal_requests_total[15m])) > 0.05
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: "Schemas forbid what {{ $labels.model }} means in over 5% of replies."}
+        annotations: {summary: "Over 5% of the replies from {{ $labels.model }} have an override."}
 
       - alert: CallsealCursorRejecting
         expr: |

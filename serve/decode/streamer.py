@@ -86,7 +86,7 @@ class ToolCallStreamer(CallMatcher):
     @property
     def leaves_to_model(self) -> bool:
         document, state = self.document, self.state
-        if not (self._asks and document and document.target.restricted):
+        if not (self._asks and document and document.target.restricted) or document.is_noise:
             return False
         path = state.restricted_at() if isinstance(state, InDocument | InTags) else None
         return path is not None and path not in document.asked
@@ -183,7 +183,7 @@ class ToolCallStreamer(CallMatcher):
             if inside and not self._awaits_forced and (cursor := self._after(state, text)):
                 self._advance(text, state.at(cursor))
                 self.document.append_text(text, cursor, chosen=True)
-                self._speculative = False
+                self._speculative, self._awaited = False, 0
                 self.write_forced()
                 return len(data), True
         return super().match(data)

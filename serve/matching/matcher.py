@@ -6,6 +6,7 @@ from serve.matching.states import END, InFraming, State
 
 _FORCED_AT_ONCE = 512
 """More than any token's bytes, and few enough to leave the event loop free."""
+_MOST_AWAITED = 64  # Forced bytes in a row. A model that has copied so many means the rest too.
 
 
 class CallMatcher:
@@ -18,6 +19,7 @@ class CallMatcher:
         """Until `write_all_forced` has cleared this, nothing may be matched."""
         self._awaits_forced = False
         """The next byte is forced, and yet left for the model to write."""
+        self._awaited = 0
 
     @property
     def ended(self) -> bool:
@@ -62,7 +64,7 @@ class CallMatcher:
         while len(self.unread) < enough:
             if self.state.can_end or len(legal := self.state.legal()) != 1:
                 return
-            if self.leaves_to_model:
+            if self._awaited < _MOST_AWAITED and self.leaves_to_model:
                 self._awaits_forced = True
                 return
             if not self._skip_forced(enough - len(self.unread)):
@@ -90,6 +92,7 @@ class CallMatcher:
     def _choose(self, byte: int) -> bool:
         if not self._write(byte, chosen=not self._awaits_forced):
             return False
+        self._awaited = self._awaited + 1 if self._awaits_forced else 0
         self.write_forced()
         return True
 

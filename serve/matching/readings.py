@@ -53,6 +53,8 @@ class String(NamedTuple):
     terminator: bytes
     then: Callable[[Json], "list[Reading]"]
     recent: bytes = b""
+    padded: bool = False
+    """Its last byte may be the line break of a terminator that came too soon."""
 
     def legal(self) -> bytes:
         raw = self.json.cursor.legal_bytes().translate(None, self._barred())
@@ -65,7 +67,8 @@ class String(NamedTuple):
         data = bytes((byte,))
         fed = data != self._barred() and self.json.plus(_ESCAPED.get(byte) or data)
         recent = (self.recent + data)[-len(self.terminator) :]
-        return self._replace(json=fed, recent=recent).or_its_end() if fed else []
+        padded = data.isspace() and self.terminator.startswith(data) and not self.json.plus(b'"')
+        return self._replace(json=fed, recent=recent, padded=padded).or_its_end() if fed else []
 
     def _barred(self) -> bytes:
         """The last byte of a closing tag. A string that may not end yet must not swallow one."""
@@ -80,8 +83,7 @@ class String(NamedTuple):
         ends = [_terminator(closed, self.terminator, self.then)]
         # Models leave out the line break ahead of a closing tag, which must not pass for text.
         bare = self.terminator.lstrip()
-        left_out = not self.recent.endswith(self.terminator.removesuffix(bare))
-        if left_out and self.json.plus(bare[:1]):
+        if bare != self.terminator and not self.padded and self.json.plus(bare[:1]):
             ends.append(_terminator(closed, bare, self.then))
         return [*ends, self]
 

@@ -78,6 +78,7 @@ FAULTS = {
     "CallsealSlotsHeld": (named("callseal_running_requests"), level(0)),
     "CallsealCallsCut": (named("callseal_requests_total", outcome="closed"), rising(200)),
     "CallsealCallsWithheld": (named("callseal_requests_total", outcome="withheld"), rising(200)),
+    "CallsealValuesOverridden": (named("callseal_overridden_calls_total"), rising(200)),
     "CallsealCursorRejecting": (named("callseal_cursor_rejections_total"), rising(1000)),
     "CallsealGrammarStoreFailing": (named("callseal_grammar_store_errors_total"), rising(1)),
     "CallsealCompilesFailing": (named("callseal_grammar_compile_failures_total"), rising(1)),

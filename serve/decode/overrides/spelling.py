@@ -11,37 +11,40 @@ from typing import Any
 import dateutil.parser
 
 _NUMERAL = re.compile(r"[-+]?(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]*)\.?[0-9]*(?:[eE][-+]?[0-9]{1,3})?")
-_BETWEEN_WORDS = re.compile(r"[\s_\-./:,]+")
-_INSIDE_A_NAME = re.compile(r"(?<=\w)[\s_\-]+(?=\w)|[\s()']")
-_DATE_OR_TIME = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}\b|[0-9]{1,2}:[0-9]{2}")
+_WORD = re.compile(r"[^\W\d_A-Z]{3}")
+_BETWEEN_PARTS = re.compile(r"[\s_\-./:,]+")
+_PADDING = re.compile(r"(?<=\w)[\s_\-]+(?=\w)|[\s()']")
+_DATE_OR_TIME = re.compile(r"\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?:\d\d")
 _LONGEST_DATE = 64
 
 
-def means_the_same(wanted: Any, written: Any) -> bool:
-    """Quotes, letter case, the signs between words and the layout of a date may differ."""
+def means_the_same(wanted: Any, written: Any, is_listed: bool = False) -> bool:
+    """Quotes, letter case and the layout of a date may differ. So may the signs between the parts
+    of a listed value or a code, but not of a name: `john.doe` and `johndoe` are two users."""
     if isinstance(wanted, list) and len(wanted) == 1 and not isinstance(written, list):
-        return means_the_same(wanted[0], written)
+        return means_the_same(wanted[0], written, is_listed)
     if isinstance(wanted, list | dict) or isinstance(written, list | dict):
         return bool(wanted == written)
     if (number := as_number(wanted)) is not None and (other := as_number(written)) is not None:
         return number == other
     one, two = _folded(wanted), _folded(written)
-    return (
-        _BETWEEN_WORDS.split(one) == _BETWEEN_WORDS.split(two)
-        or _INSIDE_A_NAME.sub("", one) == _INSIDE_A_NAME.sub("", two)
-        or _same_moment(f"{wanted}", f"{written}")
+    if one == two or _same_moment(f"{wanted}", f"{written}"):
+        return True
+    return (is_listed or not _WORD.search(f"{wanted}")) and (
+        _BETWEEN_PARTS.split(one) == _BETWEEN_PARTS.split(two)
+        or _PADDING.sub("", one) == _PADDING.sub("", two)
     )
 
 
 def respellings(wanted: Any, listed: Sequence[Any]) -> Iterator[Any]:
     """Other ways to say the same, of which a schema may take one."""
-    alike = [value for value in listed if means_the_same(wanted, value)]
+    alike = [value for value in listed if means_the_same(wanted, value, is_listed=True)]
     if listed:
         yield from alike if len(alike) == 1 else ()
     elif (number := as_number(wanted)) is not None:
         yield from [int(number)] if number == number.to_integral_value() else ()
     elif isinstance(wanted, str):
-        joined = _INSIDE_A_NAME.sub("", wanted)
+        joined = _PADDING.sub("", wanted)
         texts = (case(text) for text in (wanted, joined) for case in (str, str.lower, str.upper))
         yield from (text for text in texts if means_the_same(wanted, text))
         yield from _iso_dates(wanted)

@@ -70,6 +70,8 @@ def _respelled(
     """Under a mask, `03/25/2027` becomes the year 0325, and `Low` may become `high`."""
     span, rule = span_at(document, path), breach.rule or {}
     assert span is not None
+    if rule.keys() & {"minLength", "maxLength"}:  # Text is not squeezed or padded to fit.
+        return None
     for value in respellings(wanted, [rule["const"]] if "const" in rule else rule.get("enum", ())):
         mended = document[: span.start] + _dumps(target, value).encode() + document[span.end :]
         if target.schema.validator.is_valid(json.loads(mended)):

@@ -20,6 +20,7 @@ from serve.request import Sampling
 
 _GREEDY = Sampling(temperature=0.0, top_logprobs=LIKELIEST)
 _LONGEST_WISH = 64  # Tokens past the refused one. A longer value is judged by its beginning.
+_NOISE = 0.02  # No trained model gives its likeliest tokens so little.
 
 
 class _Refusal(NamedTuple):
@@ -46,6 +47,8 @@ class WishFinder:
             return
         data = self._spell(sampled.token)
         if not ((self._masked and _touches_value(streamer, data)) or _refusal(streamer, data)):
+            if self._masked:  # It would decode on for nothing.
+                await self._session.close()
             return
         top = (await self._after(streamer, list(self._budget.tokens))).top
         refusals = {token: _refusal(streamer, self._spell(token)) for token, _ in top}
@@ -57,6 +60,7 @@ class WishFinder:
             document.asked.add(refusal.path)
         elif _mass(list(top)) < 0.5:  # It has nothing in mind, so asking again would be wasted.
             document.asked.add(refusal.path)
+            document.is_noise |= _mass(list(top)) < _NOISE
 
     async def _read(self, streamer: ToolCallStreamer, token: int, refusal: _Refusal) -> Wish:
         assert streamer.document

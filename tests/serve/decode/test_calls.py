@@ -135,7 +135,10 @@ async def test_what_the_automaton_lets_through_the_cursor_stops(scripted):
     short = tool("short", {"text": {"type": "string", "maxLength": 300}}, ["text"])
     wanted = "many words " * 40
     reply = await scripted.reply(
-        call("short", json.dumps({"text": wanted})), tools=[short], tool_choice=named(short)
+        call("short", json.dumps({"text": wanted})),
+        tools=[short],
+        tool_choice=named(short),
+        on_override="force",
     )
     assert calls_of(reply["choices"][0]) == [("short", {"text": wanted[:300]})]
     assert reply["choices"][0]["finish_reason"] == "tool_calls"

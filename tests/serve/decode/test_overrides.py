@@ -51,6 +51,8 @@ BENT = [
     (INTEGER, "A-17", "", "type"),
     (STRING | {"maxLength": 17}, "/srv/app/releases/2026-old/tmp", "", "maxLength"),
     (STRING | {"maxLength": 3}, "C:\\old", "", "maxLength"),
+    (STRING | {"maxLength": 6}, "GO AWAY", "", "maxLength"),
+    (STRING | {"minLength": 4, "maxLength": 4}, "abc", "", "minLength"),
     (STRING | {"minLength": 8}, "abc", "", "minLength"),
     (STRING | {"pattern": "^[0-9]{6}$"}, "4471", "", "pattern"),
     (STRING | {"pattern": "^ORD-[0-9]{2}$"}, "INV-17", "", "pattern"),

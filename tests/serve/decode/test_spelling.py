@@ -12,7 +12,7 @@ from serve.decode.overrides.spelling import means_the_same, respellings
         ("4471", "004471"),
         ("True", True),
         (["usd"], "USD"),
-        ("São Paulo", "sao_paulo"),
+        ("São Paulo", "sao paulo"),
         ("(555) 010-1234", "5550101234"),
         ("en_US", "en-us"),
         ("March 4, 2027", "2027-03-04"),
@@ -31,6 +31,9 @@ def test_spelling_may_differ(wanted, written):
         (-5, 5),
         ("1.5", "15"),
         (2.5, 2),
+        ("1.3.2", "1.2.3"),
+        ("john.doe", "johndoe"),
+        ("my file.txt", "my_file.txt"),
         ("https", "http"),
         ("C++", "C"),
         ("A-", "A"),
@@ -61,3 +64,4 @@ def test_no_date_is_made_of_what_is_ambiguous_or_says_less_or_more(wanted):
 def test_a_value_that_is_like_two_listed_ones_is_not_respelled():
     assert list(respellings("MB", ["Mb", "mb", "GB"])) == []
     assert list(respellings("gb", ["Mb", "mb", "GB"])) == ["GB"]
+    assert list(respellings("In Progress", ["done", "in_progress"])) == ["in_progress"]

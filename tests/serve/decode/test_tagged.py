@@ -171,10 +171,10 @@ def test_any_legal_text_cut_anywhere_closes_to_a_valid_call_that_keeps_what_was_
     for seed in range(150):
         chance, call = random.Random(seed), Call(dialect, WILD)
         streamer = call.streamer
-        for _ in range(chance.randrange(60)):
-            if streamer.ended:
-                break
+        choices = chance.randrange(60)
+        while choices and not streamer.ended:
             legal = streamer.state.legal()
+            choices -= len(legal) > 1
             assert all(streamer.state.step(byte) for byte in legal[:8])
             byte = chance.choice(legal[:1] if chance.random() < 0.3 else legal)
             assert call.takes(bytes(streamer.unread) + bytes((byte,)))

@@ -148,5 +148,5 @@ async def test_a_rejection_deep_in_a_long_call_still_gives_the_call(roomy):
     long = tool("note", {"text": {"type": "string", "maxLength": 9000}}, ["text"])
     wanted = "a few more words, " * 510
     body = {"messages": script(call("note", json.dumps({"text": wanted}))), "tools": [long]}
-    reply = await roomy.buffered(**body, parallel_tool_calls=False)
+    reply = await roomy.buffered(**body, parallel_tool_calls=False, on_override="force")
     assert calls_of(reply["choices"][0]) == [("note", {"text": wanted[:9000]})]

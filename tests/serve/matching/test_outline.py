@@ -47,9 +47,9 @@ def plan_for(dialect, tool=None, answer=None):
     return plan_reply(request, dialect, TruncationPolicy(), pack)
 
 
-def outlined(plan):
+def outlined(plan, lenient=False):
     def document(target, then):
-        outline = outline_of(target.schema.shape, target.separators)
+        outline = outline_of(target.schema.shape, target.separators, lenient)
         states = OutlineBuilder(outline, target.separators)
         if target.tool and (tags := TagSyntax.of(plan.dialect, pack)):
             return states.tagged(tags, then)
@@ -65,7 +65,7 @@ def outlined(plan):
 def walk_together(exact, loose, chance):
     """Along a random legal text. Returns how many of its bytes the outline forced."""
     start, text, forced = loose, b"", 0
-    while exact is not END and len(text) < 200:
+    while exact.legal() and len(text) < 200:
         legal = exact.legal()
         assert set(legal) <= set(loose.legal()), text
         assert loose.can_end or not exact.can_end, text
@@ -89,8 +89,9 @@ def test_random_calls_stay_within_their_outline(dialect):
         schema = {"type": "object", "properties": {"v": inner, "w": {}}, **definitions}
         with suppress(ApiError, closer.WorkLimitError):
             plan = plan_for(dialect, tool=schema | {"additionalProperties": seed % 3 == 0})
-            for _ in range(2):
-                walked += bool(walk_together(call_start(plan).state, outlined(plan), chance))
+            for lenient in (False, True):
+                loose = outlined(plan, lenient)
+                walked += bool(walk_together(call_start(plan).state, loose, chance))
     assert walked > 30
 
 
@@ -100,7 +101,7 @@ def test_random_answers_stay_within_their_outline():
         chance = random.Random(seed)
         with suppress(ApiError, closer.WorkLimitError):
             plan = plan_for(HERMES, answer=random_schema(chance))
-            walk_together(answer_start(plan.answer).state, outlined(plan), chance)
+            walk_together(answer_start(plan.answer).state, outlined(plan, seed % 2 == 1), chance)
             walked += 1
     assert walked > 80
 

@@ -49,7 +49,8 @@ async def test_the_three_apis_give_one_reply(scripted, text, body):
 @pytest.mark.parametrize("api", [RESPONSES, MESSAGES], ids=lambda api: api.name)
 async def test_streamed_records_ride_on_deltas(closing, api):
     body = api.body(messages=script(RIO_CALL), tools=[WEATHER, DELETE], choice_logprobs=True)
-    events = api.events((await closing.http.post(api.path, json=body | {"stream": True})).text)
+    body |= {"stream": True, "on_override": "force"}
+    events = api.events((await closing.http.post(api.path, json=body)).text)
     carriers = {event["type"] for event in events if "choice_logprobs" in event}
     assert carriers in ({"content_block_delta"}, {"response.function_call_arguments.delta"})
 
