@@ -67,9 +67,11 @@ class Attempts:
     ) -> Prepared:
         try:
             request = after_rejections(first.plan.request, sent)
-            return await asyncio.to_thread(self.preparer.prepare, request)
+            prepared = await asyncio.to_thread(self.preparer.prepare, request)
         except ApiError as error:  # The context has no room for the longer prompt.
             raise (rejected.refusal if rejected else error) from None
+        prepared.prompt.rank = first.prompt.rank
+        return prepared
 
     async def _attempt(
         self, prepared: Prepared, choice: int, sent: Sent, spent: Usage | None, emit: _Emit

@@ -100,6 +100,8 @@ class ConstrainedDecoder:
     async def _jump_forward(self, streamer: ToolCallStreamer) -> bool:
         """Appends what is forced. True if the model is to go on from there."""
         budget = self._budget
+        if self._wishes.hears_noise and streamer.asks:
+            streamer.stop_asking()
         await streamer.write_all_forced()
         if streamer.ended:
             return False
@@ -119,9 +121,12 @@ class ConstrainedDecoder:
         self._forced = 0
         data = spell(sampled.token)
         legal = streamer.admits(data) or self._ends(streamer, sampled)
-        await self._wishes.check(streamer, sampled, legal)
+        budget.usage.rejected_tokens += not legal
+        if streamer.asks:
+            await self._wishes.check(streamer, sampled, legal)
+            if self._wishes.hears_noise and not legal:  # Forced text may take its place.
+                return
         if not legal:
-            budget.usage.rejected_tokens += 1
             sampled = await self._start(streamer, order, exact=True)
             data = spell(sampled.token)
         if not self.take(streamer, sampled, data) and budget.trimmed is None:
@@ -142,7 +147,7 @@ class ConstrainedDecoder:
             automata = {streamer.document.target.tool: await self._wait_for(order)}
         pinned = () if session.jumps else budget.tokens[len(budget.tokens) - self._forced :]
         guide = Guide(
-            self._guidance.grammar,
+            self._guidance.grammar if streamer.asks else self._guidance.exact_grammar,
             streamer.stage,
             choices=1 if penalised or (in_header and repeatable) else budget.horizon,
             calls=streamer.calls,

@@ -46,8 +46,6 @@ class PartialDocument:
         self.wishes: list[Wish] = []
         self.asked: set[closer.Path] = set()
         """The restricted values of which the model has shown what it wants."""
-        self.is_noise = False
-        """The model writes at random, so its view of forced text is not worth a step."""
         self.cursor = self._settled_cursor = target.cursor()
         self._settled_length = 0
         self._safe_length = 0

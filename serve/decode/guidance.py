@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 
@@ -30,9 +31,15 @@ _NUMBER = re.compile(
 
 @dataclass(frozen=True)
 class Guidance:
-    grammar: bytes
+    plan: Plan
     exits: tuple[Exit, ...]
     sources: DraftSources | None
+    grammar: bytes
+
+    @cached_property
+    def exact_grammar(self) -> bytes:
+        """One that masks restricted values too."""
+        return _grammar(self.plan, self.exits, lenient=False)
 
     @property
     def opens_documents(self) -> bool:
@@ -44,7 +51,14 @@ def guidance_for(plan: Plan, codec: SpecialTokenCodec, guesses: bool) -> Guidanc
     sampling = plan.request.sampling
     # Penalties start afresh at each stage, which takes a request of its own.
     exits = () if is_penalised(sampling) else tuple(_exits(plan, codec))
-    lenient = not masks_values(sampling)
+    sources = None
+    # What a seed draws would depend on the length of drafts, and so on the load.
+    if guesses and (plan.tools or plan.answer) and not repeats_by_seed(sampling):
+        sources = draft_sources(plan.request.messages, raw=bool(plan.tools and plan.dialect.tags))
+    return Guidance(plan, exits, sources, _grammar(plan, exits, not masks_values(sampling)))
+
+
+def _grammar(plan: Plan, exits: tuple[Exit, ...], lenient: bool) -> bytes:
     grammar = ReplyGrammar(
         plan.dialect,
         plan.thinking,
@@ -55,11 +69,7 @@ def guidance_for(plan: Plan, codec: SpecialTokenCodec, guesses: bool) -> Guidanc
         plan.past_calls if INDEX in plan.dialect.before_arguments else 0,
         tuple(t.tool for t in (*plan.tools, plan.answer) if t and lenient and t.restricted),
     )
-    sources = None
-    # What a seed draws would depend on the length of drafts, and so on the load.
-    if guesses and (plan.tools or plan.answer) and not repeats_by_seed(sampling):
-        sources = draft_sources(plan.request.messages, raw=bool(plan.tools and plan.dialect.tags))
-    return Guidance(msgspec.msgpack.encode(grammar), exits, sources)
+    return msgspec.msgpack.encode(grammar)
 
 
 def draft_sources(messages: Sequence[Message], raw: bool) -> DraftSources:
@@ -118,7 +128,7 @@ def _exits(plan: Plan, codec: SpecialTokenCodec) -> Iterator[Exit]:
 
 
 def _outline(target: Target, lenient: bool) -> bytes:
-    outlines, key = target.schema.outlines, (target.separators, lenient)
+    outlines, key = target.schema.outlines, (target.separators, lenient and target.restricted)
     if key not in outlines:
         outlines[key] = msgspec.msgpack.encode(outline_of(target.schema.shape, *key))
     return outlines[key]

@@ -66,7 +66,8 @@ class ToolCallStreamer(CallMatcher):
         self._speculative = False
         """A further call, of which the model has so far chosen only that it begins."""
         self._cut: ClosureReason | None = None
-        self._asks = True
+        self.asks = True
+        """Whether restricted values are left to the model, to see what it wants of them."""
         self._name_repair: RepairKind | None = None
         self._fed: tuple[InDocument, bytes, closer.Cursor | None] | None = None
         self.unread += already_written
@@ -86,14 +87,14 @@ class ToolCallStreamer(CallMatcher):
     @property
     def leaves_to_model(self) -> bool:
         document, state = self.document, self.state
-        if not (self._asks and document and document.target.restricted) or document.is_noise:
+        if not (self.asks and document and document.target.restricted):
             return False
         path = state.restricted_at() if isinstance(state, InDocument | InTags) else None
         return path is not None and path not in document.asked
 
     def stop_asking(self) -> None:
         """From here on, forced text is written in restricted values too."""
-        self._asks = False
+        self.asks = False
         self.write_forced()
         if self.document and self.state.can_end and not self.state.legal():
             self.end()
@@ -139,7 +140,7 @@ class ToolCallStreamer(CallMatcher):
 
     def cut(self, reason: ClosureReason) -> None:
         """From here on, whatever is written is the closer's doing."""
-        self._cut, self._asks = reason, False
+        self._cut, self.asks = reason, False
         if self.naming_first_call:
             self._name_repair = "chosen"
         if self.document and isinstance(self.state, InTags):

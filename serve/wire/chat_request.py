@@ -129,6 +129,12 @@ class NamedSchema(Exact):
     schema_: SchemaField = Field(alias="schema")
     strict: bool = True
 
+    def to_schema(self) -> Schema:
+        """With the format's description, unless it has its own, since the model is shown it."""
+        if self.description and isinstance(self.schema_, dict):
+            return {"description": self.description} | self.schema_
+        return self.schema_
+
 
 class ResponseFormat(Exact):
     type: Literal["text", "json_object", "json_schema"]
@@ -140,7 +146,7 @@ class ResponseFormat(Exact):
         if self.json_schema is None:
             param = "response_format.json_schema"
             raise ApiError(f'{param} is required when the type is "json_schema"', param)
-        return self.json_schema.schema_
+        return self.json_schema.to_schema()
 
 
 class StreamOptions(Exact):

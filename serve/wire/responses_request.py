@@ -93,9 +93,6 @@ class PlainFormat(Exact):
 class SchemaFormat(NamedSchema):
     type: Literal["json_schema"]
 
-    def to_schema(self) -> Schema:
-        return self.schema_
-
     def echo(self) -> dict[str, Any]:
         return {"type": self.type, "name": self.name or "", "schema": self.schema_, "strict": True}
 

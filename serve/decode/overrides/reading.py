@@ -22,8 +22,10 @@ class Wish(NamedTuple):
 
 def parse(text: bytes) -> Any:
     """What is not JSON, such as `007` or `None`, stays text."""
+    # A partial reading would also take `25,000` for 25.
+    partial: Any = text.startswith((b'"', b"[", b"{")) and "trailing-strings"
     try:
-        return pydantic_core.from_json(text, allow_inf_nan=False, allow_partial="trailing-strings")
+        return pydantic_core.from_json(text, allow_inf_nan=False, allow_partial=partial)
     except ValueError:
         return text.decode(errors="replace").strip("\"'")
 

@@ -20,7 +20,7 @@ from serve.request import Sampling
 
 _GREEDY = Sampling(temperature=0.0, top_logprobs=LIKELIEST)
 _LONGEST_WISH = 64  # Tokens past the refused one. A longer value is judged by its beginning.
-_NOISE = 0.02  # No trained model gives its likeliest tokens so little.
+_NOISE = 0.05  # No trained model gives its likeliest tokens so little.
 
 
 class _Refusal(NamedTuple):
@@ -39,6 +39,8 @@ class WishFinder:
         self._budget = budget
         self._masked = masked
         self._session = session.beside() if masked else session
+        self.hears_noise = False
+        """The model writes at random, so there is nothing to ask it."""
 
     async def check(self, streamer: ToolCallStreamer, sampled: Sampled, legal: bool) -> None:
         """Notes a wish on the open document, if the model has one at this token."""
@@ -60,7 +62,7 @@ class WishFinder:
             document.asked.add(refusal.path)
         elif _mass(list(top)) < 0.5:  # It has nothing in mind, so asking again would be wasted.
             document.asked.add(refusal.path)
-            document.is_noise |= _mass(list(top)) < _NOISE
+            self.hears_noise = _mass(list(top)) < _NOISE
 
     async def _read(self, streamer: ToolCallStreamer, token: int, refusal: _Refusal) -> Wish:
         assert streamer.document

@@ -169,6 +169,22 @@ async def test_a_format_and_tools_leave_the_model_free_to_use_either(scripted):
     assert calls_of(await scripted.choice(PARIS_CALL, **body, tool_choice="required"))
 
 
+async def test_the_model_is_shown_the_description_beside_a_schema(scripted):
+    described = answer_format({"type": "integer"})
+    described["json_schema"]["description"] = "⟦42⟧"
+    assert (await scripted.choice("7", response_format=described))["message"]["content"] == "42"
+
+
+async def test_beside_tools_only_an_answer_follows_the_formats_description(scripted):
+    described = {
+        "type": "string",
+        "description": f"⟦0x{json.dumps('as described').encode().hex()}⟧",
+    }
+    body = {"tools": [WEATHER], "response_format": answer_format(described)}
+    assert calls_of(await scripted.choice(PARIS_CALL, **body)) == [("get_weather", PARIS)]
+    assert (await scripted.choice('"unaware"', **body))["message"]["content"] == '"as described"'
+
+
 @pytest.mark.parametrize(
     ("response_format", "text"),
     [

@@ -41,7 +41,7 @@ def kind(name):
 
 BENT = [
     (AMOUNT, 25000, "", "maximum"),
-    (AMOUNT, "25000", "", "maximum"),
+    (AMOUNT, "25,000", "", "maximum"),
     ({"anyOf": [AMOUNT, {"type": "null"}]}, 25000, "", "maximum"),
     (INTEGER | {"minimum": 100}, 5, "", "minimum"),
     (INTEGER | {"minimum": 0}, -5, "", "minimum"),

@@ -41,6 +41,31 @@ def test_a_template_fits_its_own_dialect_and_no_other(family, name):
             family(name, dialect=other)
 
 
+COLOUR = {"type": "string", "description": "The colour, in one word."}
+LIT = (
+    *HELLO,
+    Message("assistant", "", calls=(PastCall("1", "lamp", "{}"),)),
+    Message("tool", "It is on.", answers_call="1"),
+)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("messages", [HELLO, LIT], ids=["user", "result"])
+def test_a_format_is_shown_but_not_while_the_model_may_call(family, read, name, messages):
+    prompter, plain = family(name), Request(messages, answer_schema=COLOUR)
+    assert COLOUR["description"] in read(prompter, plain)
+    assert prompter.count(plain) == len(prompter.encode(plain))
+    both = replace(plain, tools=(LAMP,))
+    assert prompter.encode(both) == prompter.encode(replace(both, answer_schema=None))
+    assert COLOUR["description"] in prompter._hf_tokenizer.decode(prompter.encode_with_format(both))
+
+
+@pytest.mark.parametrize("words", [600, 2000])
+def test_a_format_that_would_crowd_out_the_answer_is_not_shown(make_prompter, words):
+    prompter, schema = make_prompter(context=1024), {"description": " word" * words}
+    assert prompter.encode(Request(HELLO, answer_schema=schema)) == prompter.encode(Request(HELLO))
+
+
 def test_an_unknown_dialect_is_refused_with_the_known_ones(family):
     with pytest.raises(StartupError, match=r"lama is unknown; choose one of braces, .*llama3"):
         family("llama3", dialect="lama", dialects=(BRACES,))

@@ -29,7 +29,8 @@ def redis(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fleet(random_model, redis, tmp_path_factory):
     flags = ["--replicas", "2", "--grammar-replicas", "2", "--redis", redis.url]
-    flags += ["--on-truncation=close"]  # This model seldom finishes a call.
+    # This model seldom finishes a call, and only one that is streamed as it comes is resumed.
+    flags += ["--on-truncation=close", "--on-override=force"]
     with serving(random_model, tmp_path_factory.mktemp("fleet"), *flags) as stack:
         yield stack
 

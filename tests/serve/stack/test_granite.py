@@ -80,6 +80,24 @@ def test_by_default_one_token_gives_the_call_that_the_model_meant(granite_stack,
     assert (choice["finish_reason"], choice["closure"]["repairs"]) == ("tool_calls", [])
 
 
+def test_by_default_an_amount_that_the_schema_forbids_is_explained_and_not_bent(granite_stack):
+    amount = {"type": "integer", "maximum": 10000}
+    transfer = tool("transfer", {"to": {"type": "string"}, "amount": amount}, ["to", "amount"])
+    messages = user("Transfer 25000 dollars to account ACC-77.")
+    choice = ask(granite_stack, messages, tools=[transfer], max_tokens=80)
+    override = {"tool": "transfer", "pointer": "/amount", "keyword": "maximum", "wanted": "25000"}
+    assert (calls_of(choice), choice["overrides"]) == ([], [override])
+    assert "10000" in choice["message"]["content"].replace(",", "")
+
+
+def test_an_answer_follows_its_formats_description(granite_stack):
+    colour = {"type": "string", "description": "The colour of the tractor, in one word."}
+    schema = {"type": "object", "properties": {"a": colour}, "required": ["a"]}
+    messages = user("A red tractor stands beside 4 cows.")
+    choice = ask(granite_stack, messages, response_format=answer_format(schema), max_tokens=30)
+    assert json.loads(choice["message"]["content"])["a"].lower() == "red"
+
+
 def test_an_agent_turn_calls_and_then_answers(granite_stack):
     first = ask(granite_stack, user("Turn on the porch lamp."), tools=[WEATHER, LAMP])
     assert calls_of(first) == [PORCH_ON]

@@ -1,7 +1,9 @@
 """What real clients make of a reply. docs/clients.md tells users the same."""
 
+from typing import Annotated
+
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from serve.config import TruncationPolicy
 from serve.events import Arguments, CallOpened, Reasoning, Started, Text
@@ -65,6 +67,21 @@ async def test_no_client_runs_a_withheld_call(scripted, client, stream):
         raised |= {"openai-chat": "LengthFinishReasonError", "openai-responses": "RuntimeError"}
     assert deleted == []
     assert (end and type(end).__name__) == raised.get(client, raised.get(client.split("-")[0], ""))
+
+
+@every_client
+@both_ways
+async def test_no_client_runs_a_bent_amount(url, client, stream):
+    paid = []
+
+    def pay(amount: Annotated[int, Field(le=10000)]) -> str:
+        """Pay."""
+        paid.append(amount)
+        return "⟦Done⟧"
+
+    prompt = "⟦" + call("pay", '{"amount": 25000}') + "‖Too much⟧"
+    end = await CLIENTS[client](Job(url, "scripted", prompt, pay, stream=stream))
+    assert (paid, end) == ([], "Too much")
 
 
 @every_client
