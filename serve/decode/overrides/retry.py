@@ -11,10 +11,7 @@ from serve.request import Message, PastCall, Rejection, Request, Sent
 
 _LONGEST_QUOTED = 200
 _LONGEST_RULE = 2000
-_TO_CALL_AGAIN = (
-    "Call again only if an allowed value means the same as this one. "
-    "Otherwise tell the user that it is not allowed."
-)
+_TO_CALL_AGAIN = "Call again only if an allowed value means the same. Otherwise tell the user."
 _TO_ANSWER_AGAIN = "Answer again, and keep to the schema."
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from closer import Path
 from closer.errors import pointer_to
+from closer.strings.spelling import spell
 from serve.decode.overrides.reading import Wish, parse, span_at
 from serve.decode.overrides.spelling import as_number, means_the_same, respellings
 from serve.decode.plan import Target
@@ -40,7 +41,7 @@ class Verdict:
 
 def judge(target: Target, document: bytes, wishes: Sequence[Wish], fixed: int) -> Verdict:
     """The first `fixed` bytes cannot be mended."""
-    written = meant = json.loads(document)
+    written, unmet = json.loads(document), list[tuple[Path, Any]]()
     breaches: dict[str, Breach] = {}
     for path, text, whole in wishes:
         value = _at(written, path)
@@ -52,31 +53,39 @@ def judge(target: Target, document: bytes, wishes: Sequence[Wish], fixed: int) -
         )
         if breach is None:
             continue
-        mended = _respelled(target, document, path, wanted, breach) if whole else None
+        mended = _mended(target, document, path, wanted, breach) if whole else None
         if mended and mended[:fixed] == document[:fixed]:
             document, written = mended, json.loads(mended)
-            meant = _with(meant, path, _at(written, path))
         else:
             breaches.setdefault(breach.override.pointer, breach)
-            meant = _with(meant, path, wanted)
+            unmet.append((path, wanted))
         if len(breaches) == _MOST_LISTED:
             break
-    return Verdict(tuple(breaches.values()), _dumps(target, meant), document)
+    for path, wanted in unmet:
+        written = _with(written, path, wanted)
+    return Verdict(tuple(breaches.values()), _dumps(target, written), document)
 
 
-def _respelled(
+def _mended(
     target: Target, document: bytes, path: Path, wanted: Any, breach: Breach
 ) -> bytes | None:
-    """Under a mask, `03/25/2027` becomes the year 0325, and `Low` may become `high`."""
+    """Under a mask, `03/25/2027` becomes the year 0325, and `null` becomes 0."""
     span, rule = span_at(document, path), breach.rule or {}
     assert span is not None
-    if rule.keys() & {"minLength", "maxLength"}:  # Text is not squeezed or padded to fit.
-        return None
-    for value in respellings(wanted, [rule["const"]] if "const" in rule else rule.get("enum", ())):
-        mended = document[: span.start] + _dumps(target, value).encode() + document[span.end :]
-        if target.schema.validator.is_valid(json.loads(mended)):
-            return mended
-    return None
+    before, after = document[: span.start], document[span.end :]
+    listed = [rule["const"]] if "const" in rule else rule.get("enum", ())
+    # Text is not squeezed or padded to fit.
+    values = () if rule.keys() & {"minLength", "maxLength"} else respellings(wanted, listed)
+    candidates = [before + _dumps(target, value).encode() + after for value in values]
+    if wanted in (None, "") and path and isinstance(key := path[-1], str):  # It has no value.
+        comma, colon = (separator.encode() for separator in target.separators)
+        before = before.removesuffix(spell(key) + colon)
+        if before.endswith(comma):
+            candidates.append(before.removesuffix(comma) + after)
+        elif before.endswith(b"{"):
+            candidates.append(before + after.removeprefix(comma))
+    is_valid = target.schema.validator.is_valid
+    return next((each for each in candidates if is_valid(json.loads(each))), None)
 
 
 def _typed_as(written: Any, text: bytes) -> Any:

@@ -140,6 +140,18 @@ async def test_a_respelled_value_is_delivered(scripted, schema, wanted, written)
     assert (calls_of(choice), choice.get("overrides")) == ([("f", {"v": written})], None)
 
 
+@pytest.mark.parametrize("nothing", [None, ""])
+@pytest.mark.parametrize("keys", ["v", "av", "va", "avb"])
+async def test_no_value_for_an_optional_key_leaves_it_out(scripted, nothing, keys):
+    offered = tool("f", {"a": STRING, "b": STRING, "v": CURRENCY})
+    wanted = {key: nothing if key == "v" else "x" for key in keys}
+    body = {"tools": [offered], "tool_choice": named(offered)}
+    choice = await scripted.choice(calling(HERMES, ("f", wanted)), **body)
+    ((_, arguments),) = calls_of(choice)
+    assert ("v" in arguments, choice.get("overrides")) == (False, None)
+    assert keys[0] == "v" or arguments["a"] == "x"
+
+
 async def test_a_date_that_has_two_readings_is_not_guessed(scripted):
     offered, text = holding(STRING | {"format": "date"}), call("f", '{"v": "03/04/2027"}')
     body = {"tools": [offered], "tool_choice": named(offered)}
