@@ -65,10 +65,6 @@ class InTags:
             return None
         return self.then() if arguments.done else InTags(self.target, arguments, self.then)
 
-    @property
-    def in_string(self) -> bool:
-        return any(cursor.quoted for cursor in self.arguments.cursors)
-
     def restricted_at(self, byte: int | None = None) -> closer.Path | None:
         if not (cursors := self.arguments.cursors):  # Between two arguments.
             cursors = [self.target.cursor()]

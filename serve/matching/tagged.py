@@ -1,7 +1,7 @@
 """Follows one call's tagged arguments, and releases the JSON that all their readings share."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import closer
 from serve.matching.readings import Done, Json, Reading, Readings, String, Tag, Value
@@ -37,6 +37,10 @@ class TaggedArguments:
         readings = (*self.readings, *self.spent)
         return [r.json.cursor for r in readings if isinstance(r, String | Value)]
 
+    @property
+    def in_raw_string(self) -> bool:
+        return any(isinstance(reading, String) for reading in (*self.readings, *self.spent))
+
     def beginning(self, held: bytes) -> "TaggedArguments":
         """With only the readings that go on with this JSON, if there are any."""
         agreeing = [reading for reading in self.readings if reading.json.held.startswith(held)]
@@ -51,7 +55,13 @@ class TaggedArguments:
             if isinstance(reading, Tag) and reading.decisive and reading.text == bytes((byte,)):
                 return self._agreed(reading.step(byte))
             onward += reading.step(byte)
-        return self._agreed(onward) if onward else None
+        if not onward:
+            return None
+        after = self._agreed(onward)
+        if chr(byte).isspace() and not after.cursors:  # It may yet be a string's, and not a tag's.
+            ended = (r for r in (*self.readings, *self.spent) if isinstance(r, String))
+            return replace(after, spent=tuple(ended))
+        return after
 
     def free_until(self) -> bytes:
         """In text that the model may write at length, the bytes that can end it."""

@@ -92,5 +92,8 @@ def wish_in_tags(
     if len(path) > 1:
         inner = wish_in_json(raw, path[1:])
         return Wish((path[0], *inner.path), inner.text, inner.whole or bool(ended))
+    if raw in (b"null", b"None"):
+        return Wish(path, b"null", bool(ended))
+    is_json = raw.strip() and (not is_string or raw[:1] == raw[-1:] == b'"')
     as_string = json.dumps(raw.decode(errors="replace")).encode()
-    return Wish(path, as_string if is_string else raw.strip(), bool(ended))
+    return Wish(path, raw.strip() if is_json else as_string, bool(ended))

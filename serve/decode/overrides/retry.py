@@ -3,7 +3,8 @@
 import json
 from dataclasses import replace
 
-from serve.decode.overrides.verdict import Breach, Verdict
+from serve.decode.overrides.breaches import Breach
+from serve.decode.overrides.verdict import Verdict
 from serve.decode.plan import Plan, Target
 from serve.errors import ApiError
 from serve.events import Usage
@@ -81,7 +82,7 @@ def after_rejections(request: Request, sent: Sent) -> Request:
 
 
 def _problem(breach: Breach) -> str:
-    override, rule = breach
+    override, rule, _ = breach
     place, wanted = override.pointer or "The value", _shortened(override.wanted, _LONGEST_QUOTED)
     if rule is None:
         return f"{place} takes no value, so leave it out."

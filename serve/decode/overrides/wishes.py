@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from closer import Path
+from closer.strings.spelling import spell
 from serve.decode.budget import TokenBudget
 from serve.decode.context import DecodeContext
 from serve.decode.engine import LIKELIEST, Sampled, SampleRequest
@@ -20,6 +21,7 @@ from serve.request import Sampling
 
 _GREEDY = Sampling(temperature=0.0, top_logprobs=LIKELIEST)
 _LONGEST_WISH = 64  # Tokens past the refused one. A longer value is judged by its beginning.
+_ESCAPES = b'"\\/bfnrtu'
 _NOISE = 0.05  # No trained model gives its likeliest tokens so little.
 
 
@@ -58,8 +60,10 @@ class WishFinder:
         if not (refused and (refusal := refusals[refused[0][0]])):
             return
         if _mass(refused) > 0.5:
-            document.wishes.append(await self._read(streamer, refused[0][0], refusal))
-            document.asked.add(refusal.path)
+            wish = await self._read(streamer, refused[0][0], refusal)
+            document.wishes.append(wish)
+            if wish.whole or not wish.text.startswith((b"[", b"{")):
+                document.asked.add(refusal.path)
         elif _mass(list(top)) < 0.5:  # It has nothing in mind, so asking again would be wasted.
             document.asked.add(refusal.path)
             self.hears_noise = _mass(list(top)) < _NOISE
@@ -76,7 +80,9 @@ class WishFinder:
         most = min(self._budget.room, len(reply) + _LONGEST_WISH)
         while True:
             if isinstance(state, InTags) and tags:
-                wish = wish_in_tags(text, refused, path, tags, state.in_string, document)
+                wish = wish_in_tags(
+                    text, refused, path, tags, state.arguments.in_raw_string, document
+                )
             else:
                 wish = wish_in_json(text, path)
             if wish.whole or len(reply) >= most or self._ends(reply[-1]):
@@ -136,7 +142,10 @@ def _refusal(streamer: ToolCallStreamer, data: bytes) -> _Refusal | None:
         return None
     if isinstance(state, InDocument) and state.cursor.quoted:
         before = bytes(streamer.written) + data[len(streamer.unread) : offset]
-        if data[offset] < ord(" ") or (len(before) - len(before.rstrip(b"\\"))) % 2:
+        byte, in_escape = data[offset], (len(before) - len(before.rstrip(b"\\"))) % 2
+        if in_escape and byte not in _ESCAPES:
+            return None
+        if byte < ord(" ") and state.cursor.copy().feed(spell(chr(byte))[1:-1]):
             return None
     path = _open_question(streamer, state, data[offset])
     return None if path is None else _Refusal(path, offset, state)

@@ -53,6 +53,12 @@ BENT = [
     (STRING | {"maxLength": 3}, "C:\\old", "", "maxLength"),
     (STRING | {"maxLength": 6}, "GO AWAY", "", "maxLength"),
     (STRING | {"minLength": 4, "maxLength": 4}, "abc", "", "minLength"),
+    (STRING | {"maxLength": 18}, "DELETE FROM orders\nWHERE id = 4471", "", "maxLength"),
+    (STRING | {"pattern": "^[^\n]{1,8}$"}, "a\nb", "", "pattern"),
+    (STRING | {"pattern": "^hunter2[.]?$", "minLength": 8}, "hunter2", "", "minLength"),
+    ({"anyOf": [AMOUNT, {"const": "all"}]}, 25000, "", "maximum"),
+    ({"type": "object", "additionalProperties": AMOUNT}, {"2027": 25000}, "/2027", "maximum"),
+    ({"type": "object", "propertyNames": {"pattern": "^a$"}}, {"ab": 1}, "", "propertyNames"),
     (STRING | {"minLength": 8}, "abc", "", "minLength"),
     (STRING | {"pattern": "^[0-9]{6}$"}, "4471", "", "pattern"),
     (STRING | {"pattern": "^ORD-[0-9]{2}$"}, "INV-17", "", "pattern"),
@@ -131,6 +137,10 @@ async def test_leading_zeros_do_not_turn_a_number_into_zero(scripted):
         (STRING | {"format": "date"}, '"03/25/2027"', "2027-03-25"),
         (STRING | {"pattern": "^[A-Z]{2}[0-9]{3}$"}, '"ab-123"', "AB123"),
         (AMOUNT, '"1,500"', 1500),
+        ({"anyOf": [AMOUNT, {"const": "all"}]}, '"50"', 50),
+        ({"type": "number", "minimum": 0, "maximum": 1000}, "25e-2", 0.25),
+        ({"type": "number", "minimum": 0, "maximum": 1000}, '"0.5"', 0.5),
+        ({"enum": ["Zürich", "Zug", "Zell"]}, '"Z\\u00fcrich"', "Zürich"),
     ],
 )
 async def test_a_respelled_value_is_delivered(scripted, schema, wanted, written):
@@ -150,6 +160,14 @@ async def test_no_value_for_an_optional_key_leaves_it_out(scripted, nothing, key
     ((_, arguments),) = calls_of(choice)
     assert ("v" in arguments, choice.get("overrides")) == (False, None)
     assert keys[0] == "v" or arguments["a"] == "x"
+
+
+@pytest.mark.parametrize(("raw", "arguments"), [("None", {}), ('"EUR"', {"v": "EUR"})])
+async def test_tagged_arguments_are_mended_too(speaking, raw, arguments):
+    server, offered = speaking("qwen3-coder"), tool("f", {"v": CURRENCY})
+    text = calling(server.prompter.dialect, ("f", {"v": raw}))
+    choice = await server.choice(text, tools=[offered], tool_choice=named(offered))
+    assert (calls_of(choice), choice.get("overrides")) == ([("f", arguments)], None)
 
 
 async def test_a_date_that_has_two_readings_is_not_guessed(scripted):

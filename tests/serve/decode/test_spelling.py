@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from serve.decode.overrides.spelling import means_the_same, respellings
@@ -18,6 +20,8 @@ from serve.decode.overrides.spelling import means_the_same, respellings
         ("March 4, 2027", "2027-03-04"),
         ("4.3.2027", "2027-03-04"),
         ("2027-03-04 15:00", "2027-03-04T15:00:00Z"),
+        ("5.5", "5.50"),
+        ("2027-03-25 10:00 UTC+2", "2027-03-25T10:00:00+02:00"),
         ("3 pm", "15:00:00Z"),
     ],
 )
@@ -34,6 +38,15 @@ def test_spelling_may_differ(wanted, written):
         ("1.3.2", "1.2.3"),
         ("john.doe", "johndoe"),
         ("my file.txt", "my_file.txt"),
+        ("3.10", "3.1"),
+        ("10-20", "1020"),
+        ("1-5", 15),
+        ("1/2", "1.2"),
+        ("JOHN_DOE", "johndoe"),
+        ("バン", "パン"),
+        ("12/25", "1225-12-25"),
+        ("14:30", "1430-01-01T14:30:00Z"),
+        ("2027-03-25 10:00 UTC+2", "2027-03-25T10:00:00-02:00"),
         ("https", "http"),
         ("C++", "C"),
         ("A-", "A"),
@@ -58,7 +71,7 @@ def test_meaning_may_not(wanted, written):
 
 @pytest.mark.parametrize("wanted", ["03/04/2027", "March 2027", "March 25", "25 March 2027, 3 pm"])
 def test_no_date_is_made_of_what_is_ambiguous_or_says_less_or_more(wanted):
-    assert not [text for text in respellings(wanted, ()) if len(text) == 10 and text[4] == "-"]
+    assert not [text for text in respellings(wanted, ()) if re.fullmatch(r"\d{4}-..-..", text)]
 
 
 def test_a_value_that_is_like_two_listed_ones_is_not_respelled():
