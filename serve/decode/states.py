@@ -70,7 +70,9 @@ class InTags:
             cursors = [self.target.cursor()]
             cursors[0].feed(b"{")
         states = (InDocument(self.target, cursor, self.then) for cursor in cursors)
-        return next((path for s in states if (path := s.restricted_at(byte)) is not None), None)
+        # Between tags, a comma does not end a number.
+        paths = (path for s in states for path in (s.restricted_at(byte), s.cursor.restricted))
+        return next((path for path in paths if path is not None), None)
 
 
 class Start(NamedTuple):
