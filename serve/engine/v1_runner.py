@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from vllm.platforms import current_platform
-from vllm.v1.sample import sampler
+from vllm.v1.sample import rejection_sampler, sampler
 from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
 
 
@@ -39,11 +39,21 @@ def sample_as_v2_does(runner: Any, idle: bool) -> None:
     runner._sample = sample_step
     _keep_top_logprobs(runner)
     if current_platform.is_cpu():
+        rejection_sampler.expand_batch_to_tokens = _expand_to_drafts
         _leave_generators_alone(runner)
         if idle:
             _skip_pinned_logits(runner)
         # Compiling this one line would take 20 s.
         sampler.batched_count_greater_than = lambda values, least: (values >= least).sum(-1)
+
+
+def _expand_to_drafts(
+    settings: torch.Tensor, ends: torch.Tensor, _: int, replace_from: int = 0, replace_to: int = 0
+) -> torch.Tensor:
+    """Repeats each request's setting for its draft tokens. vLLM's CPU kernel writes its result to
+    a copy, which leaves their temperature, `top_k` and `top_p` as uninitialised memory."""
+    counts = ends.diff(prepend=ends.new_zeros(1))
+    return settings.masked_fill(settings == replace_from, replace_to).repeat_interleave(counts)
 
 
 def _seed_by_position(runner: Any, drafts: Any) -> None:

@@ -144,6 +144,15 @@ def test_drafts_keep_the_distribution(random_stack):
     assert_drafts_keep_the_distribution(random_stack, replies=25)
 
 
+@pytest.mark.parametrize("narrow", [{"top_k": 1}, {"top_p": 1e-6}])
+def test_sampling_settings_apply_at_drafted_positions(random_stack, narrow):
+    flags = tool("flags", {key: {"type": "boolean"} for key in "abcdef"}, "abcdef")
+    body = {"messages": HELLO, "tools": [flags], "tool_choice": named(flags)}
+    (greedy,) = random_stack.post(**body, temperature=0).json()["choices"]
+    sampled = random_stack.post(**body, n=8, **{"temperature": 2} | narrow).json()["choices"]
+    assert [calls_of(choice) for choice in sampled] == [calls_of(greedy)] * 8
+
+
 def test_logprobs_cover_every_token_of_the_reply(random_stack):
     body = {"response_format": answer_format(WEATHER["function"]["parameters"]), "temperature": 0}
     body |= {"messages": HELLO, "max_tokens": 4, "logprobs": True, "top_logprobs": 3}
