@@ -59,7 +59,11 @@ class Calls:
         assert essence(streamed) == essence(buffered)
 
     def test_drafts_save_steps_and_change_nothing(self, stack):
-        body = ONE_CALL | {"tools": [PAINT], "tool_choice": "required"}
+        # A random model would break an enum, and be asked what it wanted instead.
+        finish = tool(
+            "finish", {key: {"type": "boolean"} for key in ("matt", "dry")}, ["matt", "dry"]
+        )
+        body = ONE_CALL | {"tools": [finish], "tool_choice": "required"}
         before = stack.total(ACCEPTED)
         drafted, plain = stack.post(**body).json(), stack.post(**body, jump=False).json()
         assert essence(drafted) == essence(plain)
