@@ -51,12 +51,11 @@ def broken_rule(
     for error in errors:  # A key or an item that no value fits.
         if _shared_steps(error, path) == len(path) < _depth(error):
             step = error.instance_path[len(path)]
-            member = (*path, f"{step}" if isinstance(wanted, dict) else step)
-            if value_at(written, member) is ABSENT is not value_at(wanted, member[-1:]):
+            step = f"{step}" if isinstance(wanted, dict) else step
+            member, value = (*path, step), value_at(wanted, (step,))
+            if value is not ABSENT and value_at(written, member) is ABSENT:
                 keyword = "false" if error.kind.name == "falseSchema" else error.kind.name
-                return Breach(
-                    override_of(target, member, keyword, value_at(wanted, member[-1:])), None
-                )
+                return Breach(override_of(target, member, keyword, value), None)
     return None
 
 
@@ -85,7 +84,7 @@ def _rule(error: Any, listed: list[Any]) -> dict[str, Any]:
     if keyword in _LISTING and listed:
         return {"const": listed[0]} if keyword == "const" and len(listed) == 1 else {"enum": listed}
     if keyword == "propertyNames":
-        return {keyword: _rule(error.kind.error, [])}
+        return {keyword: next((_rule(leaf, []) for leaf in _leaves([error.kind.error])), {})}
     if keyword == "additionalProperties":
         return {keyword: False}
     value: Any = next(iter(error.kind.as_dict().values()), True)

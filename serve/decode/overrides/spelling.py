@@ -20,6 +20,7 @@ _BETWEEN_PARTS = re.compile(r"[\s_\-./:,]+")
 _PADDING = re.compile(r"(?<=\w)[\s_\-]+(?=\w)|[\s()']")
 _DATE_OR_TIME = re.compile(r"\d{4}[-/.]\d\d[-/.]\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?:\d\d")
 _LONGEST_DATE = 64
+_LONGEST_CODE = 256  # On longer text, these patterns would take quadratic time.
 
 
 def means_the_same(wanted: Any, written: Any, is_listed: bool = False) -> bool:
@@ -30,6 +31,8 @@ def means_the_same(wanted: Any, written: Any, is_listed: bool = False) -> bool:
     if isinstance(wanted, list | dict) or isinstance(written, list | dict):
         return bool(wanted == written)
     one, two = _folded(wanted), _folded(written)
+    if len(one) > _LONGEST_CODE:
+        return one == two
     if (number := as_number(wanted)) is not None and (other := as_number(written)) is not None:
         # As a string, 3.10 may be a version.
         is_version = isinstance(written, str) and "." in two and (is_listed or len(one) > len(two))
@@ -52,7 +55,7 @@ def respellings(wanted: Any, listed: Sequence[Any]) -> Iterator[Any]:
     yield wanted
     if (number := as_number(wanted)) is not None:
         yield int(number) if number == number.to_integral_value() else float(number)
-    elif isinstance(wanted, str):
+    elif isinstance(wanted, str) and len(wanted) <= _LONGEST_CODE:
         joined = _PADDING.sub("", wanted)
         texts = (case(text) for text in (wanted, joined) for case in (str, str.lower, str.upper))
         yield from (text for text in texts if means_the_same(wanted, text))
@@ -61,7 +64,7 @@ def respellings(wanted: Any, listed: Sequence[Any]) -> Iterator[Any]:
 
 def as_number(value: Any) -> Decimal | None:
     with suppress(ArithmeticError):
-        if _NUMERAL.fullmatch(text := f"{value}".strip()):
+        if len(text := f"{value}".strip()) <= _LONGEST_CODE and _NUMERAL.fullmatch(text):
             return Decimal(text.replace(",", ""))
     return None
 
