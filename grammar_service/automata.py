@@ -22,8 +22,20 @@ class Automata:
         )
 
     def compile(self, ebnf: str) -> Entry:
-        compiled = self._compiler.compile_grammar(ebnf)
+        match ebnf.partition("\n"):
+            case ("#regex", _, regex):
+                compiled = self._compiler.compile_regex(regex)
+            case ("#lark", _, lark):
+                compiled = self._compiler.compile_lark(lark)
+            case ("#ebnf", _, own):  # So that an error counts the client's lines.
+                compiled = self._compiler.compile_grammar(own)
+            case _:
+                compiled = self._compiler.compile_grammar(ebnf)
         return Entry.compress(automaton_key(ebnf, self._fingerprint), compiled.serialize_json())
 
     def load(self, entry: Entry) -> xgrammar.CompiledGrammar:
         return xgrammar.CompiledGrammar.deserialize_json(entry.decompress(), self._tokenizer_info)
+
+    def accepts(self, entry: Entry, text: bytes) -> bool:
+        matcher = xgrammar.GrammarMatcher(self.load(entry))
+        return bool(matcher.accept_string(text) and matcher.is_completed())

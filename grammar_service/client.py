@@ -23,7 +23,7 @@ _KEYS_KEPT = 1024
 class GrammarClient:
     def __init__(self, ask: AskService, vocabulary: Vocabulary, meter: metrics.Meter) -> None:
         self._ask = ask
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self.meter = meter
         self._cache: LRUCache[str, Entry] = LRUCache(CACHE_BYTES, lambda e: len(e.payload))
         # Hashing a long grammar takes longer than the rest of a lookup.
@@ -50,11 +50,11 @@ class GrammarClient:
         return entry
 
     async def _request(self, ebnf: str) -> Entry:
-        fingerprint = self._vocabulary.fingerprint
+        fingerprint = self.vocabulary.fingerprint
         entry = await self._ask(ebnf, fingerprint, None)
-        entry = entry or await self._ask(ebnf, fingerprint, self._vocabulary)
+        entry = entry or await self._ask(ebnf, fingerprint, self.vocabulary)
         assert entry is not None
         return entry
 
     def _find_key(self, ebnf: str) -> str:
-        return automaton_key(ebnf, self._vocabulary.fingerprint)
+        return automaton_key(ebnf, self.vocabulary.fingerprint)

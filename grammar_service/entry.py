@@ -12,6 +12,11 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _XGRAMMAR_VERSION = version("xgrammar")
 
 
+def in_syntax(syntax: str, definition: str) -> str:
+    """A client's own grammar, to be sent in place of EBNF. Its first line says how to read it."""
+    return f"#{syntax}\n{definition}"
+
+
 def automaton_key(ebnf: str, vocabulary_fingerprint: str) -> str:
     """The EBNF is canonical and holds the argument syntax, so it stands for the shape."""
     parts = [str(FORMAT_VERSION), _XGRAMMAR_VERSION, vocabulary_fingerprint, ebnf]

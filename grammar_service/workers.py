@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import re
 import resource
 import signal
 import threading
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from grammar_service.automata import Automata
 
 Result = TypeVar("Result")
+
+_LOG_PREFIX = re.compile(r"^\[[\d:]+\] \S+:\d+: ")
+_LONGEST_REASON = 500  # It may quote the grammar.
 
 
 class CompileError(Exception):
@@ -127,6 +131,7 @@ def _compile(ebnf: str, fingerprint: str, caps: Caps) -> Entry:
     try:
         return _automata[fingerprint].compile(ebnf)
     except (RuntimeError, MemoryError) as error:
-        raise CompileError(f"XGrammar gave up: {str(error).strip() or 'out of memory'}") from None
+        reason = _LOG_PREFIX.sub("", str(error).strip()) or "out of memory"
+        raise CompileError(f"XGrammar gave up: {reason[:_LONGEST_REASON]}") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

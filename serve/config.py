@@ -64,7 +64,13 @@ def _matches(tool: str | None, globs: tuple[str, ...]) -> bool:
 class ReasoningPolicy(_Section):
     reserve: NonNegativeInt = 128
     """Tokens of the budget that thinking must leave for a required call or format."""
-    template_options: tuple[str, ...] = ("enable_thinking", "thinking", "clear_thinking")
+    template_options: tuple[str, ...] = (
+        "enable_thinking",
+        "thinking",
+        "clear_thinking",
+        "preserve_thinking",
+        "reasoning_effort",
+    )
     """The `chat_template_kwargs` that clients may send."""
     preamble: NonNegativeInt | None = None
     """Tokens of prose that may lead up to a call when answers have a format."""
@@ -77,6 +83,7 @@ class Limits(_Section):
     """The JSON parser goes no deeper."""
     tools: PositiveInt = 1024
     choices: PositiveInt = 16
+    prompts: PositiveInt = 256
     request_seconds: PositiveFloat = 600.0
 
 

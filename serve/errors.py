@@ -17,6 +17,22 @@ class ApiError(Exception):
         return self.message
 
 
+class ContextFullError(ApiError):
+    """In the sentence on which OpenAI's clients shorten their history."""
+
+    def __init__(self, tokens: int, context: int, exact: bool) -> None:
+        super().__init__(
+            f"This model's maximum context length is {context} tokens. However, your messages "
+            f"resulted in {'' if exact else 'at least '}{tokens} tokens, which leaves no room for "
+            "a reply. Please reduce the length of the messages or tools.",
+            "messages",
+            "context_length_exceeded",
+        )
+        self.args = (tokens, context, exact)  # For pickling.
+        self.tokens = tokens
+        self.context = context
+
+
 def server_error(message: str) -> ApiError:
     return ApiError(message, code="server_error", status=500)
 

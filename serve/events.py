@@ -1,7 +1,7 @@
 """What the decode loop reports. Every wire format renders this one stream."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from serve.errors import ApiError
 from serve.request import DecisionKind, Rejection
@@ -21,12 +21,33 @@ class Unenforced:
     keyword: str
 
 
+class RankedToken(NamedTuple):
+    id: int
+    token: bytes
+    logprob: float
+    rank: int
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    """A prompt as the model reads it."""
+
+    tokens: tuple[int, ...]
+    text: str
+    names: tuple[str, ...] = ()
+    """Each token as the tokenizer's vocabulary lists it."""
+    logprobs: tuple[tuple[RankedToken, ...], ...] = ()
+    """For each position, its own token and then the likeliest. The first has no logprob."""
+
+
 @dataclass(frozen=True)
 class Started:
     """The request passed every check, so a stream may send its headers."""
 
     prompt_tokens: int
     unenforced: tuple[Unenforced, ...] = ()
+    prompts: tuple[Tokenized, ...] = ()
+    """If the client asked for them."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +76,12 @@ class Arguments:
     choice: int
     call: int
     text: str
+
+
+@dataclass(frozen=True)
+class Token:
+    choice: int
+    id: int
 
 
 @dataclass(frozen=True)
@@ -154,6 +181,8 @@ class Finished:
     closure: Closure | None
     usage: Usage
     stop_string: str | None = None
+    stop_token: int | None = None
+    """Set if it is one that the client named."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +204,7 @@ Event = (
     | Text
     | CallOpened
     | Arguments
+    | Token
     | Logprob
     | Decided
     | Overridden

@@ -62,10 +62,10 @@ class Progress:
         return self._choices[choice].sent()
 
     def remainder(self) -> Request | None:
-        """None if the reply cannot be resumed: text alone does not tell which scores were sent."""
+        """None if the reply cannot be resumed: text alone does not tell which tokens were sent."""
         request = self._request
         if not self.has_output:
             return request
-        if request.records or request.sampling.top_logprobs is not None:
+        if request.records or request.extras.token_ids or request.sampling.top_logprobs is not None:
             return None
         return replace(request, sent=tuple(choice.sent() for choice in self._choices))

@@ -1,7 +1,7 @@
 """A request as the rest of the server sees it, whichever API it came through."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, get_args
 
 OnTruncation = Literal["finish", "close", "drop", "error"]
@@ -9,7 +9,12 @@ OnOverride = Literal["retry", "force", "error"]
 OnUnsupported = Literal["error", "report"]
 DecisionKind = Literal["call", "tool", "enum", "boolean", "union", "key"]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+PromptEnding = Literal["new_turn", "open_turn", "as_given"]
 Schema = dict[str, Any] | bool
+RawPrompt = str | tuple[int, ...]
+
+CUSTOM_INPUT = "input"
+"""To the model, a custom tool is a function with this one argument."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,11 @@ class Message:
     reasoning: str | None = None
 
 
+class TextGrammar(NamedTuple):
+    syntax: Literal["regex", "lark", "ebnf"]
+    definition: str
+
+
 @dataclass(frozen=True)
 class Tool:
     name: str
@@ -39,6 +49,10 @@ class Tool:
     eager: bool = False
     """Its arguments are streamed as they come, even if the call may yet be withheld."""
     on_override: OnOverride | None = None
+    custom: bool = False
+    """Whether the client gets the text of `CUSTOM_INPUT` in place of the arguments."""
+    grammar: TextGrammar | None = None
+    """What that text must follow."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,43 @@ class Sampling:
     seed: int | None = None
     top_logprobs: int | None = None
     """None asks for no logprobs at all."""
+    bad_words: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """For text and thinking. A call or a JSON answer goes by its schema alone."""
+
+    stop_tokens: tuple[int, ...] = ()
+    ignore_eos: bool = False
+    min_tokens: int = 0
+    allowed_tokens: tuple[int, ...] = ()
+    keeps_stop: bool = False
+    """Whether the stop string or token stays in the text."""
+    shows_special_tokens: bool = False
+
+
+@dataclass(frozen=True)
+class PromptOptions:
+    ending: PromptEnding = "new_turn"
+    """The model begins a turn of its own, goes on with the last message, or is given no cue."""
+    add_special_tokens: bool = False
+    truncate_to: int | None = None
+    """With -1, to what the context holds beside the budget."""
+    truncation_side: Literal["left", "right"] = "left"
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a client wants to be told beside the reply."""
+
+    prompt: bool = False
+    """The prompt's tokens and text."""
+    prompt_logprobs: int | None = None
+    token_ids: bool = False
+    token_counts: bool = False
+    logprobs_by_id: bool = False
+    """Whether logprobs name each token by its id."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +174,22 @@ class Request:
     """In seconds since the epoch. It ends a reply as a budget does."""
     sent: tuple[Sent, ...] = ()
     """One for each choice, to resume a reply. Only what follows is reported."""
+    prompts: tuple[RawPrompt, ...] = ()
+    """In place of messages, and past the chat template. Each has an equal share of the choices."""
+    prompt_options: PromptOptions = PromptOptions()
+    answer_grammar: TextGrammar | None = None
+    text_options: TextOptions = TextOptions()
+    extras: Extras = Extras()
+    priority: int = 0
+
+    @property
+    def begins_turn(self) -> bool:
+        return not self.prompts and self.prompt_options.ending == "new_turn"
+
+    def adding(self, *messages: Message) -> "Request":
+        """With these at the end of the conversation, but ahead of a turn that is left open."""
+        at = len(self.messages) - (self.prompt_options.ending == "open_turn")
+        return replace(self, messages=(*self.messages[:at], *messages, *self.messages[at:]))
 
     def sent_of(self, choice: int) -> Sent:
         return self.sent[choice] if self.sent else Sent()

@@ -4,13 +4,17 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 
 from grammar_service import metrics
 from grammar_service.client import GrammarClient
-from grammar_service.entry import Entry
+from grammar_service.automata import Automata
+from grammar_service.entry import Entry, in_syntax
 from grammar_service.flights import mark_seen
 from grammar_service.workers import CompileError
 from serve.decode.plan import Target
+from serve.errors import ApiError
+from serve.request import TextGrammar
 from serve.schemas import blame
 
 
@@ -25,6 +29,16 @@ class TargetAutomata:
         except CompileError as error:
             problem = f"the schema's automaton could not be compiled: {error.reason}; simplify it"
             raise blame(target.tool, problem, "grammar_compile_failed") from None
+
+    async def fetch_grammar(self, grammar: TextGrammar) -> Entry:
+        try:
+            return await self._grammars.fetch(in_syntax(*grammar))
+        except CompileError as error:
+            message = f"structured_outputs could not be compiled: {error.reason}"
+            raise ApiError(message, "structured_outputs", "grammar_compile_failed") from None
+
+    async def accepts(self, entry: Entry, text: bytes) -> bool:
+        return await asyncio.to_thread(lambda: self._loader.accepts(entry, text))
 
     async def prefetch(self, targets: Iterable[Target]) -> None:
         """One at a time, so that the tool that the model picks waits behind one at most."""
@@ -51,6 +65,10 @@ class TargetAutomata:
         started = time.monotonic()
         await order
         self._grammars.meter(metrics.WAIT_TIME, time.monotonic() - started)
+
+    @cached_property
+    def _loader(self) -> Automata:
+        return Automata(self._grammars.vocabulary)
 
     def _cached(self, target: Target) -> Entry | None:
         return self._grammars.cached(ebnf) if (ebnf := target.known_ebnf) else None

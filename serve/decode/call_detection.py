@@ -1,7 +1,5 @@
 """Sees in unmasked text whether the model opens a call."""
 
-from collections.abc import Sequence
-
 from serve.decode.engine import Sampled
 from serve.decode.plan import Plan
 from serve.decode.prose import BareOpenings, Prose
@@ -12,17 +10,17 @@ from serve.matching.jump import JumpForward
 _MOST_BLANK = 4  # Tokens of white space, after which the model is taken to be answering.
 
 
-def watch_for_calls(plan: Plan, stops: Sequence[str]) -> Prose:
+def watch_for_calls(plan: Plan) -> Prose:
     dialect = plan.dialect
     if not plan.tools or dialect.before_answer:
-        return Prose(stops, None)
+        return Prose(None)
     tools = {
         f"{opening}{target.tool}{dialect.after_name(plan.past_calls)}": f"{target.tool}"
         for opening in dialect.bare_openings
         for target in plan.tools
     }
     bare = BareOpenings(tools, dialect.before_name.startswith("\n")) if tools else None
-    return Prose(stops, dialect.opener, bare)
+    return Prose(dialect.opener, bare)
 
 
 def start_after(plan: Plan, prose: Prose) -> Start:
@@ -57,12 +55,11 @@ class Intent:
     this text."""
 
     def __init__(self, plan: Plan, jump: JumpForward, sampler: TextSampler) -> None:
-        assert plan.answer is not None
         self._preamble = plan.preamble
-        self._answer = plan.answer.cursor()
+        self._answer = plan.answer.cursor() if plan.answer else None
         self._jump = jump
         self._sampler = sampler
-        self.prose = watch_for_calls(plan, ())
+        self.prose = watch_for_calls(plan)
         self.tokens: list[Sampled] = []
         self._in_prose = False
 
@@ -74,7 +71,7 @@ class Intent:
         text = self.prose.feed(self._jump.spell(sampled.token)).lstrip()
         answers = False
         if text and not self._in_prose:
-            self._in_prose, answers = True, self._answer.feed(text.encode())
+            self._in_prose, answers = True, bool(self._answer and self._answer.feed(text.encode()))
         waited = len(self.tokens) >= max(self._preamble, 0 if self._in_prose else _MOST_BLANK)
         return (
             self.prose.after_opener is not None

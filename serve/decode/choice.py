@@ -10,6 +10,7 @@ from serve.decode.call_detection import Intent, rest_of_opener, start_after, wat
 from serve.decode.constrained import ConstrainedDecoder
 from serve.decode.context import DecodeContext
 from serve.decode.document import PartialDocument
+from serve.decode.echo import named_by_id
 from serve.decode.engine import Sampled
 from serve.decode.overrides.retry import OverriddenError
 from serve.decode.plan import Target
@@ -24,6 +25,7 @@ from serve.decode.session import Session
 from serve.decode.states import Start, after_opener, answer_start, call_start
 from serve.decode.streamer import ToolCallStreamer
 from serve.decode.text import TextSampler
+from serve.decode.text_answer import TextAnswer
 from serve.decode.thinking import Thinker
 from serve.events import (
     Closure,
@@ -34,6 +36,7 @@ from serve.events import (
     Logprob,
     Reasoning,
     Text,
+    Token,
     Usage,
 )
 from serve.matching.states import InFraming
@@ -70,11 +73,10 @@ class ChoiceDecoder:
             request.max_tokens,
             plan.allowance * plan.may_finish,
             room,
-            self._report_logprob,
+            self._report,
             request.deadline,
         )
-        self._top_logprobs: int | None = None
-        """None until it is past what was sent."""
+        self._past_sent = False
         self._to_decide = plan.allowance if plan.finishes else 0
         """Tokens beyond the budget in which the model may show which document it means to write."""
         self._decoder = ConstrainedDecoder(context, plan, guidance, sampling, session, budget)
@@ -86,6 +88,10 @@ class ChoiceDecoder:
 
     async def run(self, sent: Sent, spent: Usage | None) -> None:
         """`spent` is the usage of earlier attempts."""
+        if self._plan.request.max_tokens == 0:  # The client only wants its prompt read.
+            await self._session.prefill([])
+            self._finish("length", Closure("max_tokens"))
+            return
         resumes = bool(sent.text or sent.calls)
         self._budget.resumed = sent != Sent()
         if self._thinker and (resumes or not sent.rejections):
@@ -93,14 +99,15 @@ class ChoiceDecoder:
         elif self._thinker:
             self._thinker.follow(sent.reasoning)
         streamer = await self._take_up(sent) if resumes else None
-        self._top_logprobs = self._plan.request.sampling.top_logprobs
+        self._past_sent = True
         if spent:
             self._budget.go_on_from(spent, at_least=self._plan.finishes)
         try:
             if streamer:
                 await self._constrained(streamer)
             elif resumes:
-                await self._prose()
+                sent_tokens = self._context.tokenizer.encode_text(sent.text)
+                await self._text(len(self._budget.tokens) - len(sent_tokens))
             elif self._plan.dialect.before_answer:
                 await self._reply_in_parts()
             else:
@@ -116,10 +123,10 @@ class ChoiceDecoder:
         thought = await self._think()
         if plan.must_call:
             await self._constrained(self._begin(call_start(plan)))
-        elif plan.answer and plan.tools:
+        elif plan.has_format and plan.tools:
             with self._budget.allowing(self._to_decide):
-                streamer = await self._call_or_answer(plan.answer)
-            await self._constrained(streamer)
+                streamer = await self._call_if_meant()
+            await (self._constrained(streamer) if streamer else self._answer())
         else:
             await self._answer(after_thought=thought)
 
@@ -182,38 +189,26 @@ class ChoiceDecoder:
         if self._plan.answer:
             await self._constrained(self._begin(self._answer_start(self._plan.answer)))
         else:
-            await self._prose(skips_space=after_thought)
+            await self._text(len(self._budget.tokens), skips_space=after_thought)
 
-    async def _prose(self, skips_space: bool = False) -> None:
-        """Samples freely, until the text ends or the model opens a call."""
-        prose = watch_for_calls(self._plan, self._plan.request.stop)
+    async def _text(self, start: int, skips_space: bool = False) -> None:
+        """`start` is the index of its first token, which may have been sent already."""
+        plan, grammar = self._plan, self._plan.request.answer_grammar
+        prose = Prose(None) if grammar else watch_for_calls(plan)
+        text = TextAnswer(self._context, plan, self._sampler, self._budget, prose, self._say)
+        if grammar:
+            self._finish(*await text.write_under(grammar, start))
+            return
         prose.skips_space = skips_space
         if skips_space and self._thinker:
             self._say(prose.feed(self._thinker.overrun))
-        spell = self._context.jump.spell if self._plan.tools else self._context.tokenizer.spell
-        last = None
-
-        def take(sampled: Sampled) -> bool:
-            nonlocal last
-            last = sampled
-            self._say(prose.feed(spell(sampled.token)))
-            if prose.after_opener is None:
-                self._budget.add(sampled, chosen=True)
-            return bool(prose.ending) or self._sampler.ends_reply(sampled)
-
-        await self._sampler.prose(take, self._budget.tokens_left)
-        if last and prose.after_opener is not None:
-            await self._constrained(self._open_call(prose, [last]))
-            return
-        ended = prose.stopped or (last is not None and self._sampler.ends_reply(last))
-        if not ended and (streamer := await self._open_cut_call(prose)):
+        await text.write_freely()
+        if text.last and prose.after_opener is not None:
+            await self._constrained(self._open_call(prose, [text.last]))
+        elif not text.has_ended and (streamer := await self._open_cut_call(prose)):
             await self._constrained(streamer)
-            return
-        self._say(prose.flush(cut=not ended))
-        if ended:
-            self._finish("stop", stop_string=prose.ending.decode() or None)
         else:
-            self._finish("length", Closure(self._budget.limit_reached or "context"))
+            self._finish(*text.end())
 
     async def _open_cut_call(self, prose: Prose) -> ToolCallStreamer | None:
         """An opener may take several tokens, and the budget may have ended among them."""
@@ -227,14 +222,15 @@ class ChoiceDecoder:
             self._say(text)
             return self._open_call(opened, tokens)
 
-    async def _call_or_answer(self, answer: Target) -> ToolCallStreamer:
+    async def _call_if_meant(self) -> ToolCallStreamer | None:
         intent = Intent(self._plan, self._context.jump, self._sampler)
         await intent.find(self._budget.tokens_left)
         if intent.prose.after_opener is not None:
             return self._open_call(intent.prose, intent.tokens)
-        if intent.tokens:  # They were written before the format was shown. The decision costs one.
+        # They were written before the format was shown. The decision costs one.
+        if intent.tokens and self._plan.answer:
             self._budget.add_trimmed(intent.tokens[0], 0)
-        return self._begin(self._answer_start(answer))
+        return None
 
     def _answer_start(self, answer: Target) -> Start:
         self._session.use(self._answer_prompt)
@@ -328,20 +324,29 @@ class ChoiceDecoder:
                 await ending.choose_values(self._prefix, document)
         streamer.close(plan.pack(plan.dialect.ending + plan.dialect.after_calls))
 
-    def _report_logprob(self, sampled: Sampled) -> None:
-        if (wanted := self._top_logprobs) is not None:
-            spell = self._context.jump.spell
-            top = tuple((spell(token), logprob) for token, logprob in sampled.top[:wanted])
-            self._emit(Logprob(self._choice, spell(sampled.token), sampled.logprob, top))
+    def _report(self, sampled: Sampled) -> None:
+        if not self._past_sent:
+            return
+        request, spell = self._plan.request, self._context.jump.spell
+        if request.extras.token_ids or request.extras.token_counts:
+            self._emit(Token(self._choice, sampled.token))
+        if (wanted := request.sampling.top_logprobs) is not None:
+            name = named_by_id if request.extras.logprobs_by_id else spell
+            top = tuple((name(token), logprob) for token, logprob in sampled.top[:wanted])
+            self._emit(Logprob(self._choice, name(sampled.token), sampled.logprob, top))
 
     def _say(self, text: str, kind: type[Text | Reasoning] = Text) -> None:
         if text:
             self._emit(kind(self._choice, text))
 
     def _finish(
-        self, reason: FinishReason, closure: Closure | None = None, stop_string: str | None = None
+        self,
+        reason: FinishReason,
+        closure: Closure | None = None,
+        stop_string: str | None = None,
+        stop_token: int | None = None,
     ) -> None:
-        self._emit(Finished(self._choice, reason, closure, self._usage(), stop_string))
+        self._emit(Finished(self._choice, reason, closure, self._usage(), stop_string, stop_token))
 
     def _usage(self) -> Usage:
         usage, session = self._budget.usage, self._session

@@ -126,7 +126,7 @@ class ConstrainedDecoder:
             await self._wishes.check(streamer, sampled, legal)
             if self._wishes.hears_noise and not legal:  # Forced text may take its place.
                 return
-        if not legal:
+        if not legal or self._plan.bad_words.forbid(budget.tokens, sampled.token):
             sampled = await self._start(streamer, order, exact=True)
             data = spell(sampled.token)
         if not self.take(streamer, sampled, data) and budget.trimmed is None:
@@ -153,7 +153,7 @@ class ConstrainedDecoder:
             calls=streamer.calls,
             written=bytes(streamer.written) if follows else None,
             unread=bytes(streamer.unread),
-            first_mask=context.jump.mask(streamer) if exact or in_header or not follows else None,
+            first_mask=self._mask(streamer) if exact or in_header or not follows else None,
             pinned=tuple(pinned),
             jumps=session.jumps,
             sources=None if penalised else self._guidance.sources,
@@ -163,6 +163,14 @@ class ConstrainedDecoder:
         sampling = carry_penalties(self._sampling, budget.chosen)
         request = SampleRequest(sampling, budget.room, guide, automata)
         return await session.start(budget.tokens, streamer.stage, request, len(pinned))
+
+    def _mask(self, streamer: ToolCallStreamer) -> bytes:
+        """A bad word that the schema leaves no way around is written all the same."""
+        mask = self._context.jump.mask(streamer)
+        if not (banned := self._plan.bad_words.after(self._budget.tokens)):
+            return mask
+        rest = int.from_bytes(mask) & int.from_bytes(self._context.trie.without(banned))
+        return rest.to_bytes(len(mask)) if rest else mask
 
     def _order(self, document: PartialDocument | None) -> asyncio.Future[Entry] | None:
         """Even if this reply never needs the automaton, the next call to the tool will have it."""

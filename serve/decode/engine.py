@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from grammar_service.entry import Entry
 from serve.matching.guide import Guide
-from serve.request import Sampling
+from serve.request import Sampling, TextOptions
 
 MOST_SCORED = 128
 LIKELIEST = 8
@@ -19,6 +19,7 @@ class Prompt:
     cache_salt: str | None
     rank: int | None = None
     """The data-parallel rank that has it cached. The engine sets it at the first request."""
+    priority: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class SampleRequest:
     """Report the logprobs of these tokens, at most `MOST_SCORED`, as `Sampled.top`."""
     continues: bool = False
     """It serves a reply that is under way, and does not queue behind new ones."""
+    text_options: TextOptions = TextOptions()
+    prompt_logprobs: int | None = None
 
 
 class Sampled(NamedTuple):
@@ -42,11 +45,17 @@ class Sampled(NamedTuple):
     """It took no step of its own."""
 
 
+Ranked = dict[int, tuple[float, int]]
+"""The logprob and the rank of some tokens at one position, the one that stands there first."""
+
+
 class Generation(Protocol):
     """One request in the engine."""
 
     cached_tokens: int | None
     """How much of its text was in the prefix cache, once it has had a step."""
+    prompt_logprobs: list[Ranked]
+    """If they were asked for, likewise. The first position has none."""
 
     async def step(self) -> list[Sampled]:
         """The tokens of its next step. None are left once it has ended."""

@@ -1,13 +1,14 @@
 """What one request's reply may contain, and how each of its documents is enforced."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import closer
 from grammar_service.ebnf import to_ebnf
 from serve.config import TruncationPolicy
+from serve.decode.bad_words import BadWords
 from serve.matching.codec import around_arguments
 from serve.matching.tags import TagSyntax
 from serve.model.dialects import Dialect, Thinking
@@ -94,23 +95,35 @@ class Plan:
     preamble: int = 0
     allowance: int = 0
     """The tokens beyond the budget in which the model may finish a document."""
+    answer_policy: OnTruncation = "finish"
+    """For an answer under a grammar, which has no target."""
+    bad_words: BadWords = field(default_factory=BadWords)
 
     @property
     def finishes(self) -> bool:
         """Whether the allowance applies, whichever document the model goes on to write."""
-        return all(target.finishes for target in (*self.tools, self.answer) if target)
+        return all(self._finishing)
 
     @property
     def may_finish(self) -> bool:
-        return any(target.finishes for target in (*self.tools, self.answer) if target)
+        return any(self._finishing)
+
+    @property
+    def _finishing(self) -> list[bool]:
+        targets = [target.finishes for target in (*self.tools, self.answer) if target]
+        return targets + [self.answer_policy == "finish"] * bool(self.request.answer_grammar)
 
     @property
     def may_reject(self) -> bool:
         return any(target.may_be_rejected for target in (*self.tools, self.answer) if target)
 
     @property
+    def has_format(self) -> bool:
+        return bool(self.answer or self.request.answer_grammar)
+
+    @property
     def needs_document(self) -> bool:
-        return self.must_call or self.answer is not None
+        return self.must_call or self.has_format
 
     @property
     def must_call(self) -> bool:
@@ -166,13 +179,14 @@ def plan_reply(
         )
         for tool in request.callable_tools
     )
-    answer = None
+    answer, on_truncation = None, policy.resolve(None, request.on_truncation)
     if None in schemas:
-        on_truncation = policy.resolve(None, request.on_truncation)
         answer = Target(
             None, schemas[None], on_truncation, dialect.separators, on_override=request.on_override
         )
     for target in filter(None, (*tools, answer)):
         if target.schema.is_large:
             target.cursor()  # The first one works out each smallest value. We are off the loop.
-    return Plan(request, dialect, tools, answer, pack, allowance=policy.allowance)
+    return Plan(
+        request, dialect, tools, answer, pack, allowance=policy.allowance, answer_policy=on_truncation
+    )

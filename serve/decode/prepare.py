@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from serve.config import ReasoningPolicy, TruncationPolicy
+from serve.decode.bad_words import BadWords
 from serve.decode.context import DecodeContext
 from serve.decode.engine import Prompt
 from serve.decode.guidance import Guidance, guidance_for
@@ -34,33 +35,57 @@ class Preparer:
     reasoning: ReasoningPolicy
     guesses: bool
 
+    def prepare_each(self, request: Request) -> list[Prepared]:
+        """One for each prompt."""
+        if len(request.prompts) <= 1:
+            return [self.prepare(request)]
+        return [self.prepare(replace(request, prompts=(raw,))) for raw in request.prompts]
+
     def prepare(self, request: Request) -> Prepared:
-        size = len(self.context.tokenizer.vocabulary.tokens)
-        for token in request.sampling.logit_bias:
-            if token >= size:
-                message = f"logit_bias: token {token} is outside this model's vocabulary of {size}"
-                raise ApiError(message, "logit_bias")
         self.check_options(request)
         plan, tokens = self.plan(request), self.prompter.encode(request)
-        prompt = answer_prompt = Prompt(tokens, request.cache_salt)
+        if not tokens:
+            raise ApiError("the prompt has no tokens", "prompt")
+        prompt = answer_prompt = Prompt(tokens, request.cache_salt, priority=request.priority)
         if plan.answer and plan.tools and not plan.must_call:
             shown = self.prompter.encode_with_format(request) or tokens
-            answer_prompt = Prompt(shown, request.cache_salt)
-        thinking, preamble = self.prompter.thinking, self.reasoning.preamble
+            answer_prompt = replace(prompt, tokens=shown)
+        thinking = self.prompter.thinking if request.begins_turn else None
+        preamble = self.reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
-        codec, reserve = self.context.jump.codec, self.reasoning.reserve
-        stage = stage_of(tokens, thinking, codec)
-        plan = replace(plan, thinking=thinking, stage=stage, reserve=reserve, preamble=preamble)
+        codec, encode = self.context.jump.codec, self.context.tokenizer.encode_text
+        words = (space + word.lstrip() for word in request.sampling.bad_words for space in ("", " "))
+        plan = replace(
+            plan,
+            thinking=thinking,
+            stage=stage_of(tokens, thinking, codec),
+            reserve=self.reasoning.reserve,
+            preamble=preamble,
+            bad_words=BadWords(map(encode, words)),
+        )
         guidance = guidance_for(plan, codec, request.guesses and self.guesses)
         room = self.prompter.context - max(len(tokens), len(answer_prompt.tokens))
         return Prepared(plan, guidance, prompt, answer_prompt, room)
 
     def plan(self, request: Request) -> Plan:
-        pack = self.context.jump.codec.pack
-        return plan_reply(request, self.prompter.dialect, self.truncation, pack)
+        dialect = self.prompter.dialect
+        if dialect.before_answer and not request.begins_turn:  # The prompt is past any header.
+            dialect = replace(dialect, before_answer="", before_aside="")
+        return plan_reply(request, dialect, self.truncation, self.context.jump.codec.pack)
 
     def check_options(self, request: Request) -> None:
+        size, text = len(self.context.tokenizer.vocabulary.tokens), request.text_options
+        given = [
+            ("logit_bias", request.sampling.logit_bias),
+            ("stop_token_ids", text.stop_tokens),
+            ("allowed_token_ids", text.allowed_tokens),
+            *(("prompt", raw) for raw in request.prompts if isinstance(raw, tuple)),
+        ]
+        for name, tokens in given:
+            if (token := max(tokens, default=0)) >= size:
+                message = f"{name}: token {token} is outside this model's vocabulary of {size}"
+                raise ApiError(message, name)
         allowed = self.reasoning.template_options
         for name in request.template_options:
             if name not in allowed:

@@ -57,15 +57,11 @@ class BareOpenings:
 class Prose:
     """Releases text as soon as it can be part of neither a stop string nor a call's framing."""
 
-    def __init__(
-        self, stops: Sequence[str], opener: str | None, bare: BareOpenings | None = None
-    ) -> None:
+    def __init__(self, opener: str | None, bare: BareOpenings | None = None) -> None:
         self._openers = [opener.encode()] if opener else []
         self._bare = bare
         self._begun = False
-        self._endings = [*self._openers, *(stop.encode() for stop in stops)]
-        self._first_bytes = {ending[0] for ending in self._endings if ending}
-        self._longest = max(map(len, self._endings), default=0)
+        self.stop_at(())
         self._held = b""
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self.skips_space = False
@@ -87,6 +83,11 @@ class Prose:
     def in_opener(self) -> bool:
         """Whether the text ends in what may be the start of a call."""
         return bool(self._held[len(self._before_opening(self._held)) :].strip())
+
+    def stop_at(self, stops: Sequence[str]) -> None:
+        self._endings = [*self._openers, *(stop.encode() for stop in stops)]
+        self._first_bytes = {ending[0] for ending in self._endings if ending}
+        self._longest = max(map(len, self._endings), default=0)
 
     def fork(self) -> "Prose":
         """For looking ahead: feeding it changes nothing here."""

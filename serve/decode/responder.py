@@ -4,6 +4,8 @@ import asyncio
 import logging
 import pickle
 from collections.abc import AsyncGenerator, Callable
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import closer
@@ -13,12 +15,13 @@ from serve.config import ReasoningPolicy, TruncationPolicy
 from serve.decode.attempts import Attempts
 from serve.decode.automata import TargetAutomata
 from serve.decode.context import DecodeContext
+from serve.decode.echo import echo, tokenized
 from serve.decode.engine import Engine
 from serve.decode.plan import Plan
-from serve.decode.prepare import Preparer
+from serve.decode.prepare import Prepared, Preparer
 from serve.decode.sampling import tolerates_late_masks
 from serve.errors import ApiError, server_error
-from serve.events import Event, Failed, Started, Unenforced, Warmed
+from serve.events import Event, Failed, Started, Tokenized, Unenforced, Warmed
 from serve.matching.jump import JumpForward
 from serve.matching.trie import TokenTrie
 from serve.model.prompt import Prompter
@@ -29,6 +32,7 @@ from serve.schemas import are_compiled
 logger = logging.getLogger(__name__)
 
 _LIGHT_PARTS, _LIGHT_BYTES = 8, 4096
+_AT_ONCE = 32  # Sequences of a batch of prompts, so that it leaves slots for other requests.
 
 
 class Responder:
@@ -42,6 +46,7 @@ class Responder:
         calibration: Calibration | None = None,
         reasoning: ReasoningPolicy | None = None,
     ) -> None:
+        self._engine = engine
         self._prompter = prompter
         trie = TokenTrie(tokenizer.vocabulary)
         jump = JumpForward(tokenizer, trie, prompter.dialect, prompter.thinking)
@@ -70,6 +75,14 @@ class Responder:
         self._preparer.check_options(request)
         return await asyncio.to_thread(self._prompter.count, request)
 
+    async def tokenize(self, request: Request) -> Tokenized:
+        def work() -> Tokenized:
+            self._preparer.check_options(request)
+            tokenizer, tokens = self._context.tokenizer, self._prompter.tokenize(request)
+            return replace(tokenized(tokens, tokenizer), names=tuple(map(tokenizer.name, tokens)))
+
+        return await asyncio.to_thread(work)
+
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         """Has the request's automata compiled and stored, without running the model."""
         outcomes: list[Warmed | Failed] = []
@@ -77,10 +90,13 @@ class Responder:
             plan = await asyncio.to_thread(self._preparer.plan, request)
         except ApiError as error:
             return [Failed(error)]
-        for target in plan.targets:
+        automata = self._context.automata
+        fetches = {target.tool: partial(automata.fetch, target) for target in plan.targets}
+        if request.answer_grammar:
+            fetches[None] = partial(automata.fetch_grammar, request.answer_grammar)
+        for tool, fetch in fetches.items():
             try:
-                entry = await self._context.automata.fetch(target)
-                outcomes.append(Warmed(target.tool, len(entry.pack())))
+                outcomes.append(Warmed(tool, len((await fetch()).pack())))
             except ApiError as error:
                 outcomes.append(Failed(error))
         return outcomes
@@ -88,17 +104,27 @@ class Responder:
     async def _work(self, request: Request, emit: Callable[[Event], None]) -> None:
         try:
             if _is_light(request):
-                prepared = self._preparer.prepare(request)
+                prompts = self._preparer.prepare_each(request)
             else:
-                prepared = await asyncio.to_thread(self._preparer.prepare, request)
-            plan = prepared.plan
-            emit(Started(len(prepared.prompt.tokens), _unenforced(plan)))
+                prompts = await asyncio.to_thread(self._preparer.prepare_each, request)
+            plan = prompts[0].plan
+            if request.answer_grammar:  # So that a faulty one is refused before a stream begins.
+                await self._context.automata.fetch_grammar(request.answer_grammar)
+            length = sum(len(each.prompt.tokens) for each in prompts)
+            emit(Started(length, _unenforced(plan), await self._echo(request, prompts)))
+            places = asyncio.Semaphore(max(_AT_ONCE, request.choices // len(prompts)))
+
+            async def decode(choice: int) -> None:
+                async with places:
+                    prepared = prompts[choice * len(prompts) // request.choices]
+                    await self._attempts.run(prepared, choice, emit)
+
             async with asyncio.TaskGroup() as tasks:
                 # A reply that can go ahead of its automaton orders only the one that it uses.
                 ahead = () if tolerates_late_masks(request.sampling) else plan.targets
                 warming = tasks.create_task(self._context.automata.prefetch(ahead))
                 choices = [
-                    tasks.create_task(self._attempts.run(prepared, choice, emit))
+                    tasks.create_task(decode(choice))
                     for choice in range(request.choices)
                     if not request.sent_of(choice).finished
                 ]
@@ -112,12 +138,18 @@ class Responder:
             logger.exception("Request %s failed.", request.id)
             emit(Failed(server_error("the replica failed on this request; its log has the cause")))
 
+    async def _echo(self, request: Request, prompts: list[Prepared]) -> tuple[Tokenized, ...]:
+        extras, tokenizer = request.extras, self._context.tokenizer
+        if request.sent or not (extras.prompt or extras.prompt_logprobs is not None):
+            return ()
+        return tuple([await echo(each.prompt, extras, tokenizer, self._engine) for each in prompts])
+
 
 def _is_light(request: Request) -> bool:
     """Whether it is prepared in about the time that the hop to a thread and back would take."""
-    if len(request.messages) + len(request.tools) > _LIGHT_PARTS:
+    if len(request.messages) + len(request.tools) + len(request.prompts) > _LIGHT_PARTS:
         return False
-    parts = (request.messages, request.tools, request.answer_schema)
+    parts = (request.messages, request.tools, request.answer_schema, request.prompts, request.sampling)
     return len(pickle.dumps(parts)) <= _LIGHT_BYTES and are_compiled(request)
 
 

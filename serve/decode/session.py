@@ -7,7 +7,7 @@ if every token before it is the reply's, forced ones included.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from serve.decode.engine import Engine, Generation, Prompt, Sampled, SampleRequest
+from serve.decode.engine import Engine, Generation, Prompt, Ranked, Sampled, SampleRequest
 from serve.decode.sampling import reseed
 from serve.errors import server_error
 from serve.matching.guide import Exit, Stage
@@ -118,6 +118,11 @@ class Session:
         request = SampleRequest(_GREEDY, 1, scored=tokens, continues=True)
         (sampled,) = await self._step(await self._replace(list(reply), request))
         return dict(sampled.top)
+
+    async def score_prompt(self, top: int) -> list[Ranked]:
+        generation = await self._replace([], SampleRequest(_GREEDY, 1, prompt_logprobs=top))
+        await self._step(generation)
+        return generation.prompt_logprobs
 
     async def prefill(self, reply: list[int]) -> None:
         """Reads the prompt into the prefix cache, unless the engine has seen it already."""

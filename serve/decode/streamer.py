@@ -247,9 +247,9 @@ class ToolCallStreamer(CallMatcher):
         self.document = None
         target = self._last_target = document.target
         if self._cut and target.on_truncation == "error":
-            raise _cut_off(target, self._cut, 'on_truncation is "error"', "on_truncation")
+            raise cut_off(target.tool, self._cut, 'on_truncation is "error"', "on_truncation")
         if self._cut and target.withheld_if_cut and target.eager:
-            raise _cut_off(target, self._cut, "must not be run", "eager_input_streaming")
+            raise cut_off(target.tool, self._cut, "must not be run", "eager_input_streaming")
         if self._cut and target.on_truncation == "drop":
             self.repairs.append(Repair(None, None, "dropped", target.tool))
             return
@@ -323,7 +323,7 @@ def _opens_another_call(before: State, after: State) -> bool:
     return between_calls(before) and not (between_calls(after) or after is END)
 
 
-def _cut_off(target: Target, reason: ClosureReason, why: str, param: str) -> ApiError:
-    what = f'the call to "{target.tool}"' if target.tool else "the formatted answer"
+def cut_off(tool: str | None, reason: ClosureReason, why: str, param: str) -> ApiError:
+    what = f'the call to "{tool}"' if tool else "the formatted answer"
     message = f"{what} was cut off ({reason}) and {why}; {_REMEDIES[reason]}"
     return ApiError(message, param, "truncated", status=422)

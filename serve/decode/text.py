@@ -1,8 +1,10 @@
-"""Samples with no mask: for thinking, for prose, and to see what the model means to do."""
+"""Samples with no cursor: for thinking, for prose, and to see what the model means to do."""
 
 from collections import deque
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
+from grammar_service.entry import Entry
 from serve.decode.budget import TokenBudget
 from serve.decode.context import DecodeContext
 from serve.decode.engine import Sampled, SampleRequest
@@ -18,6 +20,8 @@ Taker = Callable[[Sampled], bool]
 
 
 class TextSampler:
+    _grammar: tuple[Entry, int]
+
     def __init__(
         self,
         context: DecodeContext,
@@ -33,14 +37,17 @@ class TextSampler:
         self._sampling = sampling
         self._session = session
         self._budget = budget
+        options = self._options = plan.request.text_options
+        own = () if options.ignore_eos else context.tokenizer.vocabulary.stop_ids
+        self._endings = {*own, *options.stop_tokens}
         self.put_back: deque[Sampled] = deque()
         """Sampled already, and next in line."""
 
     def ends_reply(self, sampled: Sampled) -> bool:
-        return sampled.token in self._context.tokenizer.vocabulary.stop_ids
+        return sampled.token in self._endings
 
     async def thinking(self, take: Taker, most: int) -> None:
-        await self._sample(Stage.THINKING, take, most, banned=())
+        await self._sample(Stage.THINKING, take, most, markers=())
 
     async def prose(self, take: Taker, most: int, may_open: str = "") -> None:
         """Text in which no marker can leak."""
@@ -54,8 +61,14 @@ class TextSampler:
         guards = plan.request.tools or dialect.before_answer
         await self._sample(Stage.TEXT, take, most, banned if guards else ())
 
-    async def _sample(self, stage: Stage, take: Taker, most: int, banned: Collection[int]) -> None:
-        budget, reply = self._budget, list(self._budget.tokens)
+    async def under_grammar(self, take: Taker, most: int, automaton: Entry, start: int) -> None:
+        """The grammar's text begins at token `start` of the reply."""
+        self._grammar = (automaton, start)
+        self.put_back.clear()
+        await self._sample(Stage.GRAMMAR, take, most, markers=())
+
+    async def _sample(self, stage: Stage, take: Taker, most: int, markers: Collection[int]) -> None:
+        budget, reply, words = self._budget, list(self._budget.tokens), self._plan.bad_words
         async with budget.deadline.bounding():
             for _ in range(most):
                 if self.put_back:
@@ -66,27 +79,42 @@ class TextSampler:
                     sampled = await self._session.next(reply, stage) or await self._start(
                         reply, stage
                     )
-                if sampled.token in banned:
+                token = sampled.token
+                early = self._endings if len(reply) < self._options.min_tokens else ()
+                if token in markers or token in early or words.forbid(reply, token):
                     self.put_back.clear()
-                    sampled = await self._start(reply, stage, self._context.trie.without(banned))
+                    mask = self._context.trie.without((*markers, *early, *words.after(reply)))
+                    sampled = await self._start(reply, stage, mask)
                 reply.append(sampled.token)
                 if take(sampled):
                     return
 
     async def _start(self, reply: list[int], stage: Stage, mask: bytes | None = None) -> Sampled:
-        guidance, horizon = self._guidance, self._budget.horizon
-        if mask is None and not guidance.opens_documents:
-            return await self._session.start(reply, stage, SampleRequest(self._sampling, horizon))
-        repeatable = not tolerates_late_masks(self._sampling)
-        guide = Guide(
-            guidance.grammar,
-            stage,
-            horizon,
-            first_mask=mask,
-            jumps=self._session.jumps,
-            sources=guidance.sources,
-            one_document=repeatable,
+        guidance, horizon, options = self._guidance, self._budget.horizon, self._options
+        # In a document or under a grammar, a ban on ending could leave no token, or a wrong one.
+        masked = guidance.opens_documents or stage == Stage.GRAMMAR
+        least = 0 if masked else max(0, options.min_tokens - len(reply))
+        request = SampleRequest(
+            self._sampling, horizon, text_options=replace(options, min_tokens=least)
         )
-        automata = {} if repeatable else self._context.automata.cached(self._plan.targets)
-        request = SampleRequest(self._sampling, self._budget.room, guide, automata)
+        if stage == Stage.GRAMMAR:
+            automaton, start = self._grammar
+            written = b"".join(map(self._context.tokenizer.spell, reply[start:]))
+            guide = Guide(
+                b"", stage, horizon, written=written, first_mask=mask, waits_for_automata=True
+            )
+            request = replace(request, guide=guide, automata={None: automaton})
+        elif mask or masked:
+            repeatable = not tolerates_late_masks(self._sampling)
+            guide = Guide(
+                guidance.grammar,
+                stage,
+                horizon,
+                first_mask=mask,
+                jumps=self._session.jumps,
+                sources=guidance.sources,
+                one_document=repeatable,
+            )
+            automata = {} if repeatable else self._context.automata.cached(self._plan.targets)
+            request = replace(request, max_tokens=self._budget.room, guide=guide, automata=automata)
         return await self._session.start(reply, stage, request)

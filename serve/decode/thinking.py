@@ -125,7 +125,7 @@ class Thinker:
         return self._thought.after_opener is not None
 
     def _begin_thought(self) -> None:
-        self._thought = Prose((), self._thinking.closer)
+        self._thought = Prose(self._thinking.closer)
         self._thought.skips_space = True
 
     def _count(self, sampled: Sampled) -> None:

@@ -9,6 +9,7 @@ from serve.request import Request
 # A replica is overloaded past this multiple of the mean load, plus a few requests.
 _IMBALANCE = 1.25
 _SLACK = 2
+_RAW_OPENING = 2048  # Characters or tokens of a prompt that has no turns.
 
 
 def conversation_key(request: Request) -> str:
@@ -16,8 +17,9 @@ def conversation_key(request: Request) -> str:
 
     That is more than a system prompt, so conversations that share only that still spread."""
     opening = takewhile(lambda message: message.role != "assistant", request.messages)
+    raw = (str(prompt[:_RAW_OPENING]) for prompt in request.prompts[:1])
     digest = blake2b(digest_size=8)
-    for text in (request.cache_salt or "", *(message.text for message in opening)):
+    for text in (request.cache_salt or "", *raw, *(message.text for message in opening)):
         digest.update(text.encode(errors="surrogatepass") + b"\0")
     return digest.hexdigest()
 

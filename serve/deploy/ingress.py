@@ -22,7 +22,7 @@ from serve.deploy.relay import ask, relay
 from serve.deploy.router import Router
 from serve.deploy.tuning import collect_garbage_less_often
 from serve.errors import server_error
-from serve.events import Event, Failed, Warmed
+from serve.events import Event, Failed, Tokenized, Warmed
 from serve.request import Request
 from serve.wire.api import create_api
 
@@ -56,10 +56,15 @@ class Fleet:
         return outcomes
 
     async def count_tokens(self, request: Request) -> int:
-        count: int | Failed = await ask(self._model(request)[0], "count_tokens", request)
-        if isinstance(count, Failed):
-            raise count.error
+        count: int = await ask(self._model(request)[0], "count_tokens", request)
         return count
+
+    async def tokenize(self, request: Request) -> Tokenized:
+        prompt: Tokenized = await ask(self._model(request)[0], "tokenize", request)
+        return prompt
+
+    def context(self, model: str) -> int | None:
+        return self._by_name[model][0].context
 
     async def metrics(self) -> bytes:
         return await self.meter.scrape()

@@ -90,9 +90,12 @@ async def ask(replicas: Replicas, method: Method, request: Request) -> Any:
         async with asyncio.timeout_at(_backstop(request)):
             for _ in range(ATTEMPTS):
                 try:
-                    return await replicas.call(method, request)
+                    answer = await replicas.call(method, request)
                 except ReplicaLostError:
                     continue
+                if isinstance(answer, Failed):
+                    raise answer.error
+                return answer
     except QueueFullError:
         raise _overloaded() from None
     except TimeoutError:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -78,7 +78,7 @@ class Replica:
         self._meter.watch(metrics.slots, lambda: engine.held)
         self._meter.watch_engine(Snapshots(engine.metrics, config.served_names[0]))
         self._meter.send_soon()
-        self._rpc = RpcServer(self._answer)
+        self._rpc = RpcServer(self._answer, engine.context)
         self._address = await self._rpc.start(ray.util.get_node_ip_address())
         self._watching = asyncio.create_task(self._watch_engine())
         if config.warm_file:
@@ -97,7 +97,9 @@ class Replica:
         if method == "warm":
             yield [await self._responder.warm(request)]
         elif method == "count_tokens":
-            yield [await self._count_tokens(request)]
+            yield [await _or_refusal(self._responder.count_tokens(request))]
+        elif method == "tokenize":
+            yield [await _or_refusal(self._responder.tokenize(request))]
         else:
             async with aclosing(self._responder.respond(request)) as batches:
                 async for batch in batches:
@@ -107,12 +109,6 @@ class Replica:
             self._meter.count_cpu(REPLICA_CPU)
             if not self._engine.held:  # Under load, the heartbeat will do.
                 self._meter.send_soon()
-
-    async def _count_tokens(self, request: Request) -> int | Failed:
-        try:
-            return await self._responder.count_tokens(request)
-        except ApiError as error:  # If raised, it would be logged, and it may quote the prompt.
-            return Failed(error)
 
     async def summary(self) -> str:
         return self._summary
@@ -147,3 +143,10 @@ class Replica:
             self._watching.cancel()
         if hasattr(self, "_engine"):
             self._engine.shutdown()
+
+
+async def _or_refusal(answer: Awaitable[object]) -> object:
+    try:
+        return await answer
+    except ApiError as error:  # If raised, it would be logged, and it may quote the prompt.
+        return Failed(error)

@@ -65,6 +65,11 @@ class Router:
         """A replica that is full, or too busy to answer, is alive."""
         return bool(self._accepting())
 
+    @property
+    def context(self) -> int | None:
+        """The least, since replicas may differ while they are being replaced."""
+        return min(filter(None, (each.context for each in self._clients.values())), default=None)
+
     def close(self) -> None:
         for task in (self._following, *self._connections.values()):
             task.cancel()

@@ -16,7 +16,7 @@ from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
 from serve.config import ServerConfig
-from serve.decode.engine import LIKELIEST, MOST_SCORED, Prompt, Sampled, SampleRequest
+from serve.decode.engine import LIKELIEST, MOST_SCORED, Prompt, Ranked, Sampled, SampleRequest
 from serve.engine.config import engine_config
 from serve.engine.metrics import StatLogger, engine_metrics
 from serve.engine.scheduler import CONTINUES, GUIDE
@@ -82,6 +82,7 @@ class VllmEngine:
             tokens_input(tokens, cache_salt=prompt.cache_salt),
             self._params(request, rank, self.context - len(tokens)),
             ("generate",),
+            priority=prompt.priority,
             data_parallel_rank=rank if len(loads) > 1 else None,
         )
         llm.input_processor.assign_request_id(processed)
@@ -114,7 +115,7 @@ class VllmEngine:
         return len(self._llm.engine_core.core_engines)
 
     def _params(self, request: SampleRequest, rank: int, room: int) -> Any:
-        sampling = request.sampling
+        sampling, text, most = request.sampling, request.text_options, min(request.max_tokens, room)
         settings = {name: self._defaults.get(name) for name in _MODEL_DEFAULTS}
         settings |= {n: v for n in _MODEL_DEFAULTS if (v := getattr(sampling, n)) is not None}
         extra_args: dict[str, Any] = {CONTINUES: request.continues}
@@ -130,7 +131,12 @@ class VllmEngine:
             seed=sampling.seed,
             logprobs=sampling.top_logprobs,
             logprob_token_ids=list(scored) or None,
-            max_tokens=min(request.max_tokens, room),
+            prompt_logprobs=request.prompt_logprobs,
+            max_tokens=most,
+            min_tokens=min(text.min_tokens, most),
+            ignore_eos=text.ignore_eos,
+            stop_token_ids=list(text.stop_tokens),
+            allowed_token_ids=list(text.allowed_tokens) or None,
             extra_args=extra_args,
             output_kind=RequestOutputKind.DELTA,
             detokenize=False,
@@ -151,6 +157,7 @@ class VllmEngine:
 class VllmGeneration:
     def __init__(self, llm: Any, request_id: str, on_end: Callable[[], None]) -> None:
         self.cached_tokens: int | None = None
+        self.prompt_logprobs: list[Ranked] = []
         self._llm = llm
         self._request_id = request_id
         self._on_end = on_end
@@ -173,6 +180,8 @@ class VllmGeneration:
         if completion.finish_reason in ("error", "abort"):
             raise server_error("the engine dropped the request")
         self.cached_tokens = output.num_cached_tokens
+        for entries in filter(None, output.prompt_logprobs or ()):
+            self.prompt_logprobs.append({id_: (e.logprob, e.rank) for id_, e in entries.items()})
         if not completion.logprobs:
             return [Sampled(token) for token in completion.token_ids]
         return list(map(_with_logprobs, completion.token_ids, completion.logprobs))

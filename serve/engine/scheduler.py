@@ -22,12 +22,13 @@ from vllm.v1.structured_output.request import StructuredOutputRequest
 
 from serve.engine import core
 from serve.engine.automata import LoadedAutomata
+from serve.engine.automaton_grammar import AutomatonGrammar
 from serve.engine.grammar import GuidedGrammar
 from serve.engine.graph import Graphs
 from serve.engine.proposer import DraftProposer, least_odds
 from serve.engine.speculation import MOST_DRAFTED_A_STEP, Drafting, is_placeholder
 from serve.engine.vocabulary import engine_vocabulary
-from serve.matching.guide import Guide
+from serve.matching.guide import Guide, Stage
 from serve.model.tokenizer import Tokenizer
 
 GUIDE, CONTINUES = "callseal_guide", "callseal_continues"
@@ -168,7 +169,9 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         return _scores(request) and bool(self._proposers) and any(self._recent_scoring)
 
     def _admit(self, request: Request, guide: Guide | None) -> None:
-        if guide:
+        if guide and guide.stage == Stage.GRAMMAR:
+            self._mask_by_automaton(request, guide)
+        elif guide:
             grammar = GuidedGrammar(guide, self._graphs.of(guide.grammar), self._automata.get)
             request.structured_output_request = StructuredOutputRequest(_NEVER_COMPILED, grammar)
             if guide.jumps and self._drafting.most:
@@ -180,6 +183,14 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             self.waiting.prepend_request(request)
             if self._reserved:
                 self._reserved.popleft()
+
+    def _mask_by_automaton(self, request: Request, guide: Guide) -> None:
+        masks = request.structured_output_request = StructuredOutputRequest(_NEVER_COMPILED)
+        try:
+            masks.grammar = AutomatonGrammar(self._automata.get(guide.automata[0][1]), guide)
+        except LookupError as error:  # vLLM then fails this request alone.
+            masks.grammar = error
+            request.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
 
     def _propose_drafts(self) -> None:
         sampled, self._sampled = self._sampled, []

@@ -12,6 +12,8 @@ class Stage(StrEnum):
     """With the headers between parts, in a dialect that has them."""
     CALLS = "calls"
     ANSWER = "answer"
+    GRAMMAR = "grammar"
+    """An answer under a client's own grammar, which its automaton alone enforces."""
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from serve.errors import ApiError
+from serve.errors import ApiError, ContextFullError
 from serve.model.detection import choose_dialect, find_thinking
 from serve.model.dialects import Dialect
 from serve.model.generic_prompt import describe_format, describe_tools
@@ -21,6 +20,7 @@ from serve.request import Message, Request, Tool
 
 _SLICE = 2**18  # A tokenizer takes hundreds of bytes of memory for each character.
 _CUT_TOKENS = 64
+_MOST_TOKENIZED = 2**18  # Of a prompt that the context need not hold, unless that is longer still.
 _SAY_NOTHING: tuple[object, ...] = (None, True, {}, {"type": "object"})
 
 
@@ -36,8 +36,7 @@ class Prompter:
         """`dialects` are the operator's own, and are tried ahead of the built-in ones."""
         self.context = context
         self._hf_tokenizer = hf_tokenizer
-        self._longest_token = tokenizer.longest_token
-        self._encode_text = tokenizer.encode_text
+        self._tokenizer = tokenizer
         self._splints = Splints(tokenizer)
         template = self._template = Template(hf_tokenizer)
         self._options = TemplateOptions(template)
@@ -51,29 +50,50 @@ class Prompter:
     def encode(self, request: Request) -> list[int]:
         """Beside tools it does not show the answer's format, which would tilt the model."""
         shown = not request.callable_tools and self.encode_with_format(request)
-        return shown or self._encode(request)
+        return shown or self._encode_to_fit(request)
 
     def encode_with_format(self, request: Request) -> list[int] | None:
         """None if there is nothing to show, or it would take over half of the room for a reply."""
-        if request.answer_schema in _SAY_NOTHING:
+        if request.answer_schema in _SAY_NOTHING or request.prompts:
             return None
         note = Message("system", describe_format(request.answer_schema))
         try:
-            ids = self._encode(replace(request, messages=(*request.messages, note)))
+            ids = self._encode_to_fit(request.adding(note))
         except ApiError:
             return None
-        left = self.context - len(ids)
-        fits = len(note.text.encode()) <= left or len(self._encode_text(note.text)) <= left
+        left, text = self.context - len(ids), note.text
+        fits = len(text.encode()) <= left or len(self._tokenizer.encode_text(text)) <= left
         return ids if fits else None
 
-    def _encode(self, request: Request) -> list[int]:
-        typed = sum(len(message.text) for message in request.messages)
-        self._check_length(typed // self._longest_token, "at least ")
-        markup = self._markup(request)
-        for tokens in self._at_least(markup):
-            self._check_length(tokens, "at least ")
-        ids = self._splints.encode(markup, request.cache_salt)
-        self._check_length(len(ids), "")
+    def tokenize(self, request: Request) -> list[int]:
+        """A prompt that the context need not hold."""
+        return self._encode(request, max(_MOST_TOKENIZED, 2 * self.context))
+
+    def _encode_to_fit(self, request: Request) -> list[int]:
+        options = request.prompt_options
+        if (kept := options.truncate_to) is None:
+            return self._encode(request, self.context)
+        if kept < 0:
+            kept = max(1, self.context - (request.max_tokens or 1))
+        ids = self.tokenize(request)
+        ids = ids[-kept:] if options.truncation_side == "left" else ids[:kept]
+        self._check_length(len(ids), self.context, exact=True)
+        return ids
+
+    def _encode(self, request: Request, limit: int) -> list[int]:
+        raw = request.prompts[0] if request.prompts else None
+        if isinstance(raw, tuple):
+            ids = list(raw)
+        else:
+            typed = sum(len(message.text) for message in request.messages)
+            self._check_length(typed // self._tokenizer.longest_token, limit)
+            markup = self._markup(request) if raw is None else raw
+            for tokens in self._at_least(markup, limit):
+                self._check_length(tokens, limit)
+            ids = self._splints.encode(markup, request.cache_salt)
+            if request.prompt_options.add_special_tokens:
+                ids = self._tokenizer.with_special_tokens(ids)
+        self._check_length(len(ids), limit, exact=True)
         return ids
 
     def count(self, request: Request) -> int:
@@ -87,10 +107,10 @@ class Prompter:
                 return about
         return len(self._splints.encode(markup, request.cache_salt))
 
-    def _at_least(self, markup: str) -> Iterator[int]:
+    def _at_least(self, markup: str, limit: int) -> Iterator[int]:
         """Rising bounds on the prompt's length, so that a huge one is never tokenised whole."""
-        yield len(self._splints.remove(markup)) // self._longest_token
-        if len(markup) > max(_SLICE, 8 * self.context):
+        yield len(self._splints.remove(markup)) // self._tokenizer.longest_token
+        if len(markup) > max(_SLICE, 8 * limit):
             lengths = self._splints.slice_lengths(markup, _SLICE)
             yield from accumulate(length - _CUT_TOKENS for length in lengths)
 
@@ -102,15 +122,16 @@ class Prompter:
         options = {
             name: self._splints.insert(value) for name, value in self._options.of(request).items()
         }
+        ending = request.prompt_options.ending
         try:
             if tools and self.dialect.in_template and self._with_tools.tools:
                 # Templates that restate each schema fail on some valid ones.
                 with suppress(ApiError):
                     messages = write_history(turns, "", self._with_tools, self.dialect)
-                    return self._template.render(messages, tools, options)
+                    return self._template.render(messages, tools, options, ending)
             instructions = describe_tools(tools, self.dialect) if tools else ""
             messages = write_history(turns, instructions, self._without_tools, self.dialect)
-            return self._template.render(messages, [], options)
+            return self._template.render(messages, [], options, ending)
         except ApiError as error:
             raise ApiError(self._splints.remove(error.message), error.param) from None
 
@@ -123,11 +144,6 @@ class Prompter:
             description = description or ""
         return chat_tool(Tool(name, description, parameters))
 
-    def _check_length(self, tokens: int, qualifier: str) -> None:
-        if tokens >= self.context:
-            raise ApiError(
-                f"the prompt is {qualifier}{tokens} tokens long, and the model's context length "
-                f"is {self.context} tokens including the reply; shorten the messages or tools",
-                "messages",
-                "context_length_exceeded",
-            )
+    def _check_length(self, tokens: int, limit: int, exact: bool = False) -> None:
+        if tokens >= limit:
+            raise ContextFullError(tokens, self.context, exact)

@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from serve.errors import ApiError
 from serve.model.generic_prompt import TRANSCRIPT_TEMPLATE, ChatMessage
-from serve.request import Tool
+from serve.request import PromptEnding, Tool
 
 ChatTool = dict[str, Any]
 
@@ -27,14 +27,19 @@ class Template:
         """Names that an option cannot have: it would replace the prompt or steer the renderer."""
 
     def render(
-        self, messages: list[ChatMessage], tools: list[ChatTool], options: Mapping[str, Any]
+        self,
+        messages: list[ChatMessage],
+        tools: list[ChatTool],
+        options: Mapping[str, Any],
+        ending: PromptEnding = "new_turn",
     ) -> str:
         try:
             markup: str = self._apply(
                 messages,
                 tools=tools or None,
                 chat_template=self._stand_in,
-                add_generation_prompt=True,
+                add_generation_prompt=ending == "new_turn",
+                **({"continue_final_message": True} if ending == "open_turn" else {}),
                 tokenize=False,
                 **options,
             )

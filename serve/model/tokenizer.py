@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tokenizers
@@ -40,6 +40,7 @@ class Tokenizer:
         control = _control_tokens(hf_tokenizer)
         self.control_ids: dict[str, int] = {t.content: id_ for id_, t in control.items()}
         self._visible = {id_: t.content.encode() for id_, t in control.items() if not t.special}
+        self._control = {id_: t.content.encode() for id_, t in control.items()}
         self._ids = {token: id_ for id_, token in enumerate(vocabulary.tokens) if token}
         self.longest_token = max(map(len, [*self._ids, *self.control_ids]))
 
@@ -56,6 +57,23 @@ class Tokenizer:
     def spell(self, token_id: int) -> bytes:
         """What the token adds to a text answer."""
         return self.vocabulary.tokens[token_id] or self._visible.get(token_id, b"")
+
+    def spell_any(self, token_id: int) -> bytes:
+        """Special tokens too."""
+        return self.vocabulary.tokens[token_id] or self._control.get(token_id, b"")
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text: str = self._with_control.decode_batch([ids], skip_special_tokens=False)[0]
+        return text
+
+    def name(self, token_id: int) -> str:
+        return self._with_control.id_to_token(token_id) or ""
+
+    def with_special_tokens(self, ids: list[int]) -> list[int]:
+        """Between those that the tokenizer puts around any text, such as the one that begins it."""
+        probe = self._with_control.encode("a")
+        own = [at for at, added in enumerate(probe.special_tokens_mask) if not added]
+        return [*probe.ids[: own[0]], *ids, *probe.ids[own[-1] + 1 :]]
 
     def encode_markup(self, markup: str) -> list[int]:
         """Encodes a rendered prompt, in which control tokens are meant as such."""

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from typing import Protocol
 
-from serve.events import Event, Failed, Warmed
+from serve.events import Event, Failed, Tokenized, Warmed
 from serve.request import Request
 
 
@@ -19,6 +19,11 @@ class Backend(Protocol):
     async def warm(self, request: Request) -> list[Warmed | Failed]: ...
 
     async def count_tokens(self, request: Request) -> int: ...
+
+    async def tokenize(self, request: Request) -> Tokenized: ...
+
+    def context(self, model: str) -> int | None:
+        """Its length in tokens. None while no replica of the model is up."""
 
     async def metrics(self) -> bytes: ...
 

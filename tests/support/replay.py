@@ -56,6 +56,9 @@ class Replay:
         self.requests.append(request)
         return 7
 
+    def context(self, model):
+        return 1024
+
     async def is_ready(self):
         return True
 

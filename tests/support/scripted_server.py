@@ -92,6 +92,12 @@ class ScriptedServer:
     async def count_tokens(self, request):
         return await self.responder.count_tokens(request)
 
+    async def tokenize(self, request):
+        return await self.responder.tokenize(request)
+
+    def context(self, model):
+        return self.prompter.context
+
     async def is_ready(self):
         return True
 

@@ -29,6 +29,8 @@ class OverriddenError(Exception):
         """After a second try, only a reply that needs no further document can go on."""
         if self.target.on_override != "retry" or self.target.eager:
             return False
+        if plan.request.prompts:  # With no chat template, there is no way to tell the model.
+            return False
         return not sent.rejections or bool(sent.calls) or not plan.needs_document
 
     @property
@@ -66,7 +68,7 @@ def vetoes(target: Target, verdict: Verdict) -> list[Breach]:
 
 def after_rejections(request: Request, sent: Sent) -> Request:
     """The request for the next attempt. Its reply begins with what the client already has."""
-    messages = list(request.messages)
+    messages = []
     for number, (tool, document, told) in enumerate(sent.rejections):
         if tool is None:
             messages += [Message("assistant", document), Message("user", told)]
@@ -76,7 +78,7 @@ def after_rejections(request: Request, sent: Sent) -> Request:
                 Message("assistant", "", calls=(call,)),
                 Message("tool", told, answers_call=call.id),
             ]
-    request = replace(request, messages=tuple(messages))
+    request = request.adding(*messages)
     in_text = len(sent.rejections) > 1
     return replace(request, tool_choice="none", named_tool=None) if in_text else request
 

@@ -49,6 +49,7 @@ class RpcClient:
         self._others = 0
         self._waiting = False
         self.accepting = True
+        self.context: int | None = None
 
     @property
     def running(self) -> int:
@@ -88,6 +89,7 @@ class RpcClient:
 
     def _take(self, update: Update) -> None:
         self._others, self.accepting = update.others, not update.draining
+        self.context = update.context
         for number, batch in update.output.items():
             if response := self._responses.get(number):  # Or else it was cancelled meanwhile.
                 response.feed(batch)

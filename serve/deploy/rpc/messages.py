@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from serve.request import Request
 
-Method = Literal["stream", "complete", "warm", "count_tokens"]
+Method = Literal["stream", "complete", "warm", "count_tokens", "tokenize"]
 
 
 class Call(NamedTuple):
@@ -34,3 +34,4 @@ class Update(NamedTuple):
     others: int
     """Places that other ingresses hold, or that are kept for them."""
     draining: bool
+    context: int

@@ -19,8 +19,9 @@ _FAREWELL_S = 15
 
 
 class RpcServer:
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, context: int) -> None:
         self.handler = handler
+        self.context = context
         self.peers: set[_Peer] = set()
         self.draining = False
 
@@ -91,8 +92,8 @@ class _Peer:
     def update(
         self, output: dict[int, list[Any]], ended: list[int], declined: Sequence[int] = ()
     ) -> None:
-        draining = self._server.draining
-        self.channel.send(Update(output, ended, list(declined), self._others, draining))
+        state = (self._others, self._server.draining, self._server.context)
+        self.channel.send(Update(output, ended, list(declined), *state))
 
     @property
     def _others(self) -> int:

@@ -53,7 +53,7 @@ class Fleet:
             finally:
                 self.answering.pop(text, None)
 
-        self.servers[name] = RpcServer(answer)
+        self.servers[name] = RpcServer(answer, 1024)
         self.addresses[name] = await self.servers[name].start("127.0.0.1")
 
     async def router(self, max_running=2, max_queued=2):
