@@ -100,6 +100,7 @@ class PromptOptions:
 class Extras:
     """What a client wants to be told beside the reply."""
 
+    reasoning: bool = True
     prompt: bool = False
     """The prompt's tokens and text."""
     prompt_logprobs: int | None = None

@@ -13,9 +13,11 @@ from cachetools.keys import hashkey
 
 import closer
 from serve.errors import ApiError, server_error
-from serve.request import OnUnsupported, Request, Schema
+from serve.request import CUSTOM_INPUT, OnUnsupported, Request, Schema, Tool
+from serve.text_grammar import as_pattern
 
 _NO_PARAMETERS = {"type": "object", "additionalProperties": False}
+_UNENFORCEABLE = r"(.)\1"  # Stands for a grammar that is to be reported as unenforced.
 _CACHED_SCHEMA_BYTES = 4 * 2**20
 _LEAST_SCHEMA_BYTES = 2048  # A shape takes tens of kB, however short its schema.
 _LARGE_SCHEMA_BYTES = 8192
@@ -63,6 +65,8 @@ def check_schemas(request: Request) -> dict[str | None, CheckedSchema]:
 
 def are_compiled(request: Request) -> bool:
     """Whether `check_schemas` would find them all in its cache."""
+    if any(tool.grammar for tool in request.tools):  # To find out might take as long.
+        return False
     return all(
         hashkey(json.dumps(schema), tool is not None, request.on_unsupported) in _COMPILED
         for tool, schema in _schemas_of(request).items()
@@ -77,12 +81,24 @@ def blame(tool: str | None, problem: str, code: str) -> ApiError:
 
 def _schemas_of(request: Request) -> dict[str | None, Schema]:
     schemas: dict[str | None, Schema] = {
-        tool.name: _NO_PARAMETERS if tool.parameters in (None, {}) else tool.parameters
-        for tool in request.callable_tools
+        tool.name: _parameters(tool, request.on_unsupported) for tool in request.callable_tools
     }
     if request.answer_schema is not None:
         schemas[None] = request.answer_schema
     return schemas
+
+
+def _parameters(tool: Tool, on_unsupported: OnUnsupported) -> Schema:
+    if not tool.grammar:
+        return _NO_PARAMETERS if tool.parameters in (None, {}) else tool.parameters
+    try:
+        pattern = as_pattern(*tool.grammar)
+    except closer.SchemaError as error:
+        if on_unsupported == "error":
+            raise blame(tool.name, str(error), "invalid_schema") from None
+        pattern = _UNENFORCEABLE
+    text = {"type": "string", "pattern": pattern}
+    return {"type": "object", "properties": {CUSTOM_INPUT: text}, "required": [CUSTOM_INPUT]}
 
 
 def _check(tool: str | None, schema: Schema, on_unsupported: OnUnsupported) -> CheckedSchema:

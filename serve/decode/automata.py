@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import cached_property
 
 from grammar_service import metrics
-from grammar_service.client import GrammarClient
 from grammar_service.automata import Automata
+from grammar_service.client import GrammarClient
 from grammar_service.entry import Entry, in_syntax
 from grammar_service.flights import mark_seen
 from grammar_service.workers import CompileError

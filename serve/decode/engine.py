@@ -33,7 +33,7 @@ class SampleRequest:
     """Report the logprobs of these tokens, at most `MOST_SCORED`, as `Sampled.top`."""
     continues: bool = False
     """It serves a reply that is under way, and does not queue behind new ones."""
-    text_options: TextOptions = TextOptions()
+    text_options: TextOptions = field(default_factory=TextOptions)
     prompt_logprobs: int | None = None
 
 

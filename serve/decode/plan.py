@@ -188,5 +188,11 @@ def plan_reply(
         if target.schema.is_large:
             target.cursor()  # The first one works out each smallest value. We are off the loop.
     return Plan(
-        request, dialect, tools, answer, pack, allowance=policy.allowance, answer_policy=on_truncation
+        request,
+        dialect,
+        tools,
+        answer,
+        pack,
+        allowance=policy.allowance,
+        answer_policy=on_truncation,
     )

@@ -55,7 +55,9 @@ class Preparer:
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
         codec, encode = self.context.jump.codec, self.context.tokenizer.encode_text
-        words = (space + word.lstrip() for word in request.sampling.bad_words for space in ("", " "))
+        words = (
+            space + word.lstrip() for word in request.sampling.bad_words for space in ("", " ")
+        )
         plan = replace(
             plan,
             thinking=thinking,

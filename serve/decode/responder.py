@@ -32,6 +32,7 @@ from serve.schemas import are_compiled
 logger = logging.getLogger(__name__)
 
 _LIGHT_PARTS, _LIGHT_BYTES = 8, 4096
+_MOST_PROMPT_LOGPROBS = 2**18
 _AT_ONCE = 32  # Sequences of a batch of prompts, so that it leaves slots for other requests.
 
 
@@ -142,6 +143,11 @@ class Responder:
         extras, tokenizer = request.extras, self._context.tokenizer
         if request.sent or not (extras.prompt or extras.prompt_logprobs is not None):
             return ()
+        if extras.prompt_logprobs is not None:
+            entries = (extras.prompt_logprobs + 1) * sum(len(p.prompt.tokens) for p in prompts)
+            if entries * request.choices // len(prompts) > _MOST_PROMPT_LOGPROBS:
+                message = f"the prompts' logprobs would pass the limit of {_MOST_PROMPT_LOGPROBS:,}"
+                raise ApiError(f"{message} entries; send fewer at once", "prompt_logprobs")
         return tuple([await echo(each.prompt, extras, tokenizer, self._engine) for each in prompts])
 
 
@@ -149,7 +155,13 @@ def _is_light(request: Request) -> bool:
     """Whether it is prepared in about the time that the hop to a thread and back would take."""
     if len(request.messages) + len(request.tools) + len(request.prompts) > _LIGHT_PARTS:
         return False
-    parts = (request.messages, request.tools, request.answer_schema, request.prompts, request.sampling)
+    parts = (
+        request.messages,
+        request.tools,
+        request.answer_schema,
+        request.prompts,
+        request.sampling,
+    )
     return len(pickle.dumps(parts)) <= _LIGHT_BYTES and are_compiled(request)
 
 

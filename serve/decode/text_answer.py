@@ -87,7 +87,9 @@ class TextAnswer:
             return TextEnding("length", Closure(reason, overrun_tokens=overrun))
         token = self.last.token if self.last and not stop else None
         closure = Closure("max_tokens", overrun_tokens=overrun) if overrun else None
-        return TextEnding("stop", closure, stop, token if token in self._options.stop_tokens else None)
+        return TextEnding(
+            "stop", closure, stop, token if token in self._options.stop_tokens else None
+        )
 
     def _take(self, sampled: Sampled) -> bool:
         prose, ends = self._prose, self._sampler.ends_reply(sampled)

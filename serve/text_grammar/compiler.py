@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Literal
 
 import jsonschema_rs
 
@@ -28,7 +27,7 @@ _TOO_LARGE = (
 
 
 @lru_cache(maxsize=64)
-def as_pattern(syntax: Literal["lark", "regex"], definition: str) -> str:
+def as_pattern(syntax: str, definition: str) -> str:
     """An anchored pattern for the whole texts of a grammar, or `closer.SchemaError`.
 
     Where the grammar nests, the pattern matches its texts down to the depth that fits.

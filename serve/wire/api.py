@@ -1,46 +1,43 @@
 """The HTTP routes. Errors become responses here and nowhere else."""
 
-import asyncio
-import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeVar
+from functools import partial
 
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi import Request as HttpRequest
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 
-from serve.config import Limits, ServerConfig
-from serve.errors import ApiError
+from serve.config import ServerConfig
+from serve.errors import ApiError, ContextFullError
 from serve.events import Failed
 from serve.request import Request
-from serve.wire import chat_reply, messages_reply, responses_reply
+from serve.version import callseal_version, vllm_version
+from serve.wire import admission, messages_reply, rendering, responses_reply
 from serve.wire.backend import Backend
-from serve.wire.body import receive_body
+from serve.wire.chat_reply import ChatReply
 from serve.wire.chat_request import ChatRequest, WarmRequest
+from serve.wire.completion_reply import CompletionReply
+from serve.wire.completion_request import CompletionRequest, DetokenizeRequest, TokenizeRequest
 from serve.wire.delivery import EventStream, as_api_error, buffered_response, while_wanted
-from serve.wire.fields import read_body
-from serve.wire.identity import Keys, RequestIds
+from serve.wire.identity import Keys, ReplyHeaders
 from serve.wire.messages_request import CountRequest, MessagesRequest
 from serve.wire.models import Models
-from serve.wire.parameters import Parameters
 from serve.wire.rendering import Json, Reply
 from serve.wire.responses_input import STATELESS
 from serve.wire.responses_request import ResponsesRequest
 
-__all__ = ["MAX_BODY_BYTES", "Backend", "create_api"]
-
-MAX_BODY_BYTES = Limits().body_bytes
-_QUICK_BODY_BYTES = 32 * 2**10  # Read in less time than the hop to a thread takes.
+_POOLING_ROUTES = (
+    *("/v1/embeddings", "/v2/embed", "/pooling", "/classify"),
+    *("/score", "/v1/score", "/rerank", "/v1/rerank", "/v2/rerank"),
+)
+_NO_POOLING = "this server only generates text; serve embeddings and scores with `vllm serve`"
 _ERROR_HEADERS = {
     401: {"www-authenticate": "Bearer"},
     408: {"connection": "close"},
     429: {"retry-after": "1"},
     503: {"retry-after": "1"},
 }
-
-_Body = TypeVar("_Body", bound=Parameters)
 
 
 def create_api(
@@ -49,24 +46,11 @@ def create_api(
     on_refusal: Callable[[str, ApiError], None] | None = None,
 ) -> FastAPI:
     """`on_refusal` gets the id and the error of each request that never reaches the backend."""
-    keys, served, limits = Keys(config.api_keys), Models(config.model_names), config.limits
+    keys, served = Keys(config.api_keys), Models(config, backend.context)
+    admit = partial(admission.admit, config, served)
 
     async def authorise(http: HttpRequest) -> None:
         keys.check(http.headers)
-
-    async def admit(http: HttpRequest, model: type[_Body]) -> tuple[_Body, Request]:
-        def read() -> tuple[_Body, Request]:
-            body = read_body(raw, model, limits)
-            return body, body.to_request()
-
-        deadline = time.time() + limits.request_seconds
-        raw = await receive_body(http, limits)
-        body, request = read() if len(raw) < _QUICK_BODY_BYTES else await asyncio.to_thread(read)
-        name = served.resolve(request.model)
-        unsaid = {"on_override", "on_unsupported"} - body.model_fields_set
-        request = replace(request, **{name: getattr(config, name) for name in unsaid})
-        http.state.admitted = True
-        return body, replace(request, model=name, id=http.state.request_id, deadline=deadline)
 
     async def answer(http: HttpRequest, request: Request, reply: Reply, stream: bool) -> Response:
         if stream:
@@ -85,9 +69,11 @@ def create_api(
         return JSONResponse(body, error.status, _ERROR_HEADERS.get(error.status))
 
     api = FastAPI(title="Callseal", openapi_url=None)
+    private = APIRouter(dependencies=[Depends(authorise)])
     v1 = APIRouter(prefix="/v1", dependencies=[Depends(authorise)])
 
     @api.get("/health")
+    @api.api_route("/ping", methods=["GET", "POST"])
     async def health() -> Response:
         ready = await backend.is_ready()
         return JSONResponse({"ready": ready}, 200 if ready else 503)
@@ -95,6 +81,11 @@ def create_api(
     @api.get("/metrics")
     async def metrics() -> Response:
         return Response(await backend.metrics(), media_type="text/plain; version=0.0.4")
+
+    @api.get("/version")
+    async def version() -> Json:
+        # Clients of vLLM compare the first with the releases that brought each feature.
+        return {"version": vllm_version(), "callseal": callseal_version()}
 
     @v1.get("/models")
     async def models(http: HttpRequest) -> Json:
@@ -107,14 +98,20 @@ def create_api(
     @v1.post("/chat/completions")
     async def chat_completions(http: HttpRequest) -> Response:
         body, request = await admit(http, ChatRequest)
-        name, usage = served.resolve(request.model), body.stream_options.include_usage
-        reply = chat_reply.ChatReply(request, name, include_usage=usage)
-        return await answer(http, request, reply, body.stream)
+        return await answer(http, request, ChatReply(request, body), body.stream)
+
+    @v1.post("/completions")
+    async def completions(http: HttpRequest) -> Response:
+        body, request = await admit(http, CompletionRequest)
+        return await answer(http, request, CompletionReply(request, body), body.stream)
 
     @v1.post("/responses")
     async def responses(http: HttpRequest) -> Response:
         body, request = await admit(http, ResponsesRequest)
         reply = responses_reply.ResponsesReply(request, body, records_early(request))
+        if body.stream and http.headers.get("originator", "").lower().startswith("codex"):
+            # Codex compacts its history on this event, and gives up on an HTTP status.
+            return EventStream(request, reply, backend.stream(request), (ContextFullError,))
         return await answer(http, request, reply, body.stream)
 
     @v1.api_route("/responses/{name:path}", methods=["GET", "POST", "DELETE"])
@@ -124,7 +121,7 @@ def create_api(
     @v1.post("/messages")
     async def messages(http: HttpRequest) -> Response:
         body, request = await admit(http, MessagesRequest)
-        reply = messages_reply.MessagesReply(request, body.shows_thinking, records_early(request))
+        reply = messages_reply.MessagesReply(request, body, records_early(request))
         return await answer(http, request, reply, body.stream)
 
     @v1.post("/messages/count_tokens")
@@ -144,8 +141,34 @@ def create_api(
                 warmed.append({"tool": outcome.tool, "bytes": outcome.stored_bytes})
         return {"warmed": warmed}
 
+    @private.post("/tokenize")
+    async def tokenize(http: HttpRequest) -> Response:
+        body, request = await admit(http, TokenizeRequest)
+        async with while_wanted(request, http.receive):
+            prompt = await backend.tokenize(request)
+        return JSONResponse(
+            {
+                "count": len(prompt.tokens),
+                "max_model_len": backend.context(served.resolve(request.model)),
+                "tokens": prompt.tokens,
+                "token_strs": prompt.names if body.return_token_strs else None,
+            }
+        )
+
+    @private.post("/detokenize")
+    async def detokenize(http: HttpRequest) -> Json:
+        _, request = await admit(http, DetokenizeRequest)
+        async with while_wanted(request, http.receive):
+            return {"prompt": (await backend.tokenize(request)).text}
+
+    async def pooling() -> None:
+        raise ApiError(_NO_POOLING, code="unsupported_route", status=404)
+
+    for path in _POOLING_ROUTES:
+        private.add_api_route(path, pooling, methods=["POST"])
     api.include_router(v1)
-    api.add_middleware(RequestIds)
+    api.include_router(private)
+    api.add_middleware(ReplyHeaders)
     for kind in (ApiError, HTTPException, Exception):
         api.add_exception_handler(kind, refuse)
     return api
@@ -160,4 +183,4 @@ def _error_body(http: HttpRequest, error: ApiError) -> Json:
         return responses_reply.error_body(error)
     if _speaks_anthropic(http):
         return messages_reply.error_body(error, http.state.request_id)
-    return chat_reply.error_body(error)
+    return rendering.error_body(error)

@@ -17,9 +17,10 @@ from serve.events import (
     Text,
 )
 from serve.request import Request
+from serve.wire.custom_tools import CustomCalls
 from serve.wire.rendering import Json, closure_json, record_json, to_json
 
-BlockKind = Literal["reasoning", "text", "call"]
+BlockKind = Literal["reasoning", "text", "call", "custom"]
 
 
 @dataclass
@@ -45,6 +46,7 @@ class BlockReply(ABC):
         """With `records_early`, a record does not wait for a block: its call may be held back."""
         self._request = request
         self._records_early = records_early
+        self._custom = CustomCalls(request)
         self._blocks: list[Block] = []
         self._records: list[Json] = []
         self._records_sent = 0
@@ -103,16 +105,17 @@ class BlockReply(ABC):
         return self._drain()
 
     def _take(self, events: Iterable[Event]) -> None:
-        for event in events:
+        for event in self._custom.unwrap(events):
             match event:
                 case Started():
                     self.started = event
-                case Reasoning():
+                case Reasoning() if self._request.extras.reasoning:
                     self._write("reasoning", event.text)
                 case Text():
                     self._write("text", event.text)
                 case CallOpened():
-                    self._open("call", event)
+                    is_custom = self._custom.includes(event.choice, event.call)
+                    self._open("custom" if is_custom else "call", event)
                 case Arguments():
                     self._blocks[-1].pieces.append(event.text)
                 case Decided():

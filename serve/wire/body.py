@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from array import array
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,12 +14,14 @@ from starlette.requests import Request as HttpRequest
 
 from serve.config import Limits
 from serve.errors import ApiError
+from serve.wire.surrogates import parse_mended
 
 MAX_VALUES = 500_000  # Parsing holds the interpreter, for a time that follows this count.
 
 _COMPRESSION = re.compile(r"\b(gzip|deflate|br|zstd|compress)\b", re.IGNORECASE)
 _DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+_parse = partial(pydantic_core.from_json, allow_inf_nan=False)
 
 
 def client_left() -> ApiError:
@@ -47,7 +50,7 @@ async def receive_body(http: HttpRequest, limits: Limits) -> bytes:
 def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
     _check_outline(body, limits)
     try:
-        fields = pydantic_core.from_json(body.decode("utf-8-sig"), allow_inf_nan=False)
+        fields = parse_mended(body.decode("utf-8-sig"), _parse)
         json.dumps(fields, allow_nan=False)  # The parser reads 1e999 as infinity.
     except UnicodeDecodeError as error:
         message = f"the body is not valid JSON: it must be UTF-8, and byte {error.start} is not"

@@ -1,53 +1,27 @@
 """The body of POST /v1/chat/completions."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import Field, PlainValidator
 
-from serve.config import Limits
-from serve.decode.sampling import MAX_LOGIT_BIAS
 from serve.errors import ApiError
-from serve.request import Message, PastCall, ReasoningEffort, Request, Sampling, Schema
-from serve.wire.fields import Exact, Items, Lenient, at_most, limits_of
-from serve.wire.parameters import (
-    Budget,
-    ChoiceLogprobs,
-    Content,
-    OpenAiParameters,
-    PastArguments,
-    Penalty,
-    StopString,
-    StopStrings,
+from serve.request import (
+    Extras,
+    Message,
+    PastCall,
+    PromptEnding,
+    ReasoningEffort,
+    Request,
+    Sampling,
+    Tool,
 )
-from serve.wire.tools import OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function, SchemaField
-
-__all__ = [
-    "ChatRequest",
-    "ChoiceLogprobs",
-    "Function",
-    "Penalty",
-    "SchemaField",
-    "StopString",
-    "WarmRequest",
-]
-
-MAX_TOOLS = Limits().tools
-MAX_CHOICES = Limits().choices
-
-
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _few_enough(choices: int, info: ValidationInfo) -> int:
-    if choices > (most := limits_of(info).choices):
-        raise ValueError(f"the limit is {most}")
-    return choices
-
-
-TokenId = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
-Bias = Annotated[float, Field(ge=-100, le=100)]
+from serve.wire.choices_request import ChoicesRequest, Likeliest
+from serve.wire.custom_tools import Custom, as_arguments
+from serve.wire.fields import Items, Lenient, Options, Refused, by_type
+from serve.wire.parameters import TEXT_ONLY, Budget, Content, PastArguments
+from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function
+from serve.wire.turns import check_open_turn
 
 
 class PastFunction(Lenient):
@@ -55,9 +29,34 @@ class PastFunction(Lenient):
     arguments: PastArguments = ""
 
 
-class PastToolCall(Lenient):
+class PastFunctionCall(Lenient):
     id: str = ""
     function: PastFunction
+
+    def to_call(self) -> PastCall:
+        return PastCall(self.id, self.function.name, self.function.arguments)
+
+
+class PastCustom(Lenient):
+    name: str
+    input: str = ""
+
+
+class PastCustomCall(Lenient):
+    id: str = ""
+    custom: PastCustom
+
+    def to_call(self) -> PastCall:
+        return PastCall(self.id, self.custom.name, as_arguments(self.custom.input))
+
+
+def _past_call(fields: Any) -> PastFunctionCall | PastCustomCall:
+    """Not by its type, which clients garble when they join the chunks of a stream."""
+    is_custom = isinstance(fields, dict) and fields.get("custom")
+    return (PastCustomCall if is_custom else PastFunctionCall).model_validate(fields)
+
+
+PastToolCall = Annotated[PastFunctionCall | PastCustomCall, PlainValidator(_past_call)]
 
 
 class ChatMessage(Lenient):
@@ -73,49 +72,75 @@ class ChatMessage(Lenient):
     reasoning_content: Any = None
 
     def to_message(self) -> Message:
-        calls = (PastCall(c.id, c.function.name, c.function.arguments) for c in self.tool_calls)
+        calls = tuple(call.to_call() for call in self.tool_calls)
         role = "system" if self.role == "developer" else self.role
         # Some servers put an object there, which only they can read.
         thoughts = (t for t in (self.reasoning, self.reasoning_content) if t and isinstance(t, str))
         text = self.content or (self.refusal if isinstance(self.refusal, str) else "")
-        return Message(role, text, self.name, tuple(calls), self.tool_call_id, next(thoughts, None))
+        return Message(role, text, self.name, calls, self.tool_call_id, next(thoughts, None))
 
 
-class ChatTool(Exact):
+class FunctionTool(Options):
     type: Literal["function"] = "function"
     function: Function
-    cache_control: Any = None
+
+    inert = frozenset({"cache_control", "strict", "defer_loading"})
+    guarded = (*Options.guarded, "parameters")
+
+    def to_tool(self) -> Tool:
+        return self.function.to_tool()
 
 
-class NamedFunction(Lenient):
+class CustomTool(Options):
+    type: Literal["custom"]
+    custom: Custom
+
+    inert = FunctionTool.inert
+    guarded = (*Options.guarded, "format")
+
+    def to_tool(self) -> Tool:
+        return self.custom.to_tool()
+
+
+ChatTool = Annotated[
+    FunctionTool | CustomTool,
+    by_type({"function": FunctionTool, "custom": CustomTool}, "function", HOSTED),
+]
+
+
+class Name(Lenient):
     name: str
 
 
-class AllowedTool(Lenient):
-    type: Literal["function"] = "function"
-    function: NamedFunction
+class NamedTool(Lenient):
+    function: Name | None = None
+    custom: Name | None = None
+
+    def tool_name(self) -> str:
+        if (named := self.function or self.custom) is None:
+            raise ApiError("tool_choice needs function.name or custom.name", "tool_choice")
+        return named.name
 
 
-class AllowedTools(Exact):
+class AllowedTools(Options):
     mode: Literal["auto", "required"] = "auto"
-    tools: Items[AllowedTool]
+    tools: Items[NamedTool]
 
 
-class ToolChoice(Exact):
-    type: Literal["auto", "none", "required", "function", "allowed_tools"]
-    function: NamedFunction | None = None
+class ToolChoice(Options, NamedTool):
+    type: Literal["auto", "none", "required", "function", "custom", "allowed_tools"]
     allowed_tools: AllowedTools | None = None
 
+    guarded = (*Options.guarded, "allowed_tools")
+
     def apply(self, request: Request) -> Request:
-        if self.type == "function":
-            if self.function is None:
-                raise ApiError('tool_choice of type "function" needs function.name', "tool_choice")
-            return replace(request, tool_choice="required", named_tool=self.function.name)
+        if self.type == "function" or self.type == "custom":
+            return replace(request, tool_choice="required", named_tool=self.tool_name())
         if self.type == "allowed_tools":
             if self.allowed_tools is None:
                 message = 'tool_choice of type "allowed_tools" needs allowed_tools.tools'
                 raise ApiError(message, "tool_choice")
-            names = frozenset(tool.function.name for tool in self.allowed_tools.tools)
+            names = frozenset(tool.tool_name() for tool in self.allowed_tools.tools)
             return replace(request, tool_choice=self.allowed_tools.mode, allowed_tools=names)
         if self.allowed_tools:
             message = 'tool_choice.allowed_tools needs the type "allowed_tools"'
@@ -123,81 +148,67 @@ class ToolChoice(Exact):
         return replace(request, tool_choice=self.type)
 
 
-class NamedSchema(Exact):
-    name: str | None = None
-    description: str | None = None
-    schema_: SchemaField = Field(alias="schema")
-    strict: bool = True
-
-    def to_schema(self) -> Schema:
-        """With the format's description, unless it has its own, since the model is shown it."""
-        if self.description and isinstance(self.schema_, dict):
-            return {"description": self.description} | self.schema_
-        return self.schema_
-
-
-class ResponseFormat(Exact):
-    type: Literal["text", "json_object", "json_schema"]
-    json_schema: NamedSchema | None = None
-
-    def to_schema(self) -> Schema | None:
-        if self.type != "json_schema":
-            return {"type": "object"} if self.type == "json_object" else None
-        if self.json_schema is None:
-            param = "response_format.json_schema"
-            raise ApiError(f'{param} is required when the type is "json_schema"', param)
-        return self.json_schema.to_schema()
-
-
-class StreamOptions(Exact):
-    include_usage: bool = False
-    include_obfuscation: Literal[False] = False
-
-
-class ChatRequest(OpenAiParameters):
+class ChatRequest(ChoicesRequest):
     messages: Items[ChatMessage] = Field(min_length=1)
     tools: Annotated[Items[ChatTool], WITHIN_TOOL_LIMIT] = Field(default_factory=list)
     tool_choice: Annotated[ToolChoice, OR_ITS_TYPE] = ToolChoice(type="auto")
-    response_format: ResponseFormat = ResponseFormat(type="text")
+    parallel_tool_calls: bool = True
     max_tokens: Budget | None = None
     max_completion_tokens: Budget | None = None
     reasoning_effort: ReasoningEffort | None = None
-    stop: Annotated[StopStrings, BeforeValidator(_as_list)] = Field(default_factory=list)
-    n: Annotated[int, Field(ge=1), AfterValidator(_few_enough)] = 1
-    stream_options: StreamOptions = StreamOptions()
-    logit_bias: Annotated[dict[TokenId, Bias], at_most(MAX_LOGIT_BIAS)] = Field(
-        default_factory=dict
-    )
     logprobs: bool = False
-    top_logprobs: int = Field(0, ge=0, le=20)
+    top_logprobs: Likeliest = 0
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool = False
+    return_prompt_text: bool = False
 
-    # A hint that open models have no setting for, and settings that ask for what we do anyway.
-    verbosity: str | None = None
-    store: Literal[False] = False
-    modalities: Items[Literal["text"]] | None = None
+    inert = ChoicesRequest.inert | {"verbosity", "prediction"}  # Hints that change no reply.
+    refused: ClassVar = {
+        **ChoicesRequest.refused,
+        "audio": TEXT_ONLY,
+        "modalities": Refused(TEXT_ONLY.reason, unless=([], ["text"])),
+        "functions": Refused("send tools"),
+        "function_call": Refused("send tool_choice", unless=("none", "auto")),
+        "web_search_options": Refused("this server runs no tool itself", unless=()),
+    }
+
+    @property
+    def echoed(self) -> str:
+        """The text that each choice's content begins with."""
+        last = self.messages[-1]
+        return last.content if self.echo and last.role == "assistant" else ""
 
     def _particulars(self) -> Request:
         request = Request(
             messages=tuple(message.to_message() for message in self.messages),
-            tools=tuple(tool.function.to_tool() for tool in self.tools),
+            tools=tuple(tool.to_tool() for tool in self.tools),
             parallel_calls=self.parallel_tool_calls,
             answer_schema=self.response_format.to_schema(),
             max_tokens=self.max_completion_tokens or self.max_tokens,
-            stop=tuple(filter(None, self.stop)),
             choices=self.n,
             reasoning_effort=self.reasoning_effort,
             reasoning_budget=self.thinking_token_budget,
+            prompt_options=self._prompt_options(self._ending()),
         )
-        return self.tool_choice.apply(request)
+        return check_open_turn(self.tool_choice.apply(request))
+
+    def _ending(self) -> PromptEnding:
+        if not self.continue_final_message:
+            return "as_given" if self.add_generation_prompt is False else "new_turn"
+        if self.add_generation_prompt:
+            message = "continue_final_message and add_generation_prompt cannot both be true"
+            raise ApiError(message, "continue_final_message")
+        return "open_turn"
 
     def _sampling(self) -> Sampling:
         if self.top_logprobs and not self.logprobs:
             raise ApiError("top_logprobs needs logprobs to be true", "top_logprobs")
-        return replace(
-            super()._sampling(),
-            logit_bias={int(token): bias for token, bias in self.logit_bias.items()},
-            top_logprobs=self.top_logprobs if self.logprobs else None,
-        )
+        likeliest = self.top_logprobs if self.logprobs else None
+        return replace(super()._sampling(), top_logprobs=likeliest)
+
+    def _extras(self) -> Extras:
+        extras = super()._extras()
+        return replace(extras, prompt=extras.prompt or self.return_prompt_text)
 
 
 class WarmRequest(ChatRequest):

@@ -99,9 +99,15 @@ class EventStream(Response):
     """Closes its source however the response ends, which is what frees the engine's slot."""
 
     def __init__(
-        self, request: Request, reply: Reply, batches: AsyncGenerator[list[Event], None]
+        self,
+        request: Request,
+        reply: Reply,
+        batches: AsyncGenerator[list[Event], None],
+        always_events: tuple[type[ApiError], ...] = (),
     ) -> None:
+        """An error among `always_events` is sent in the stream even if that has not begun."""
         super().__init__()
+        self._always_events = always_events
         self._request = request
         self._reply = reply
         self._batches = batches
@@ -117,12 +123,12 @@ class EventStream(Response):
                 last = self._reply.ending()
             patience = max(patience, (self._request.deadline or 0) - time.time())
         except ApiError as error:
-            if not self._begun:  # A refusal can still be an HTTP status.
-                raise
+            if not self._begun and not isinstance(error, self._always_events):
+                raise  # A refusal can still be an HTTP status.
             last = self._reply.failure(error)
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
-                await send({"type": "http.response.body", "body": last.encode()})
+                await self._send(send, last, more=False)
 
     async def _relay(self, send: Send) -> None:
         progress = _Progress(self._request)
@@ -151,8 +157,8 @@ class EventStream(Response):
                         self._last_sent = time.monotonic()
                         await self._send(send, self._reply.keep_alive())
 
-    async def _send(self, send: Send, text: str) -> None:
-        if not text:
+    async def _send(self, send: Send, text: str, more: bool = True) -> None:
+        if more and not text:
             return
         if not self._begun:
             headers = [
@@ -161,5 +167,5 @@ class EventStream(Response):
             ]
             await send({"type": "http.response.start", "status": 200, "headers": headers})
             self._begun = True
-        await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
+        await send({"type": "http.response.body", "body": text.encode(), "more_body": more})
         self._last_sent = time.monotonic()

@@ -1,8 +1,10 @@
-"""Reads a request body into a model, and says in a client's terms what is wrong with it."""
+"""The building blocks of the request models."""
 
 import json
-from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from collections.abc import Container, Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -10,18 +12,16 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
-    ValidationError,
     ValidationInfo,
     model_validator,
 )
 
 from serve.config import Limits
-from serve.errors import ApiError
-from serve.wire.body import parse_json
 
-_DEFAULT_LIMITS = Limits()
-_LONGEST_PLACE = 200
+DEFAULT_LIMITS = Limits()
+LONGEST_QUOTE = 200
 _MOST_FIELDS = 256
+_LONGEST_NEAR_MISS = 40
 
 
 class Lenient(BaseModel):
@@ -37,33 +37,72 @@ class Lenient(BaseModel):
         return {name: value for name, value in fields.items() if value is not None}
 
 
-class Exact(Lenient):
-    """For parameters: one that we do not know is one that we would not honour."""
+class Refused(NamedTuple):
+    reason: str
+    unless: tuple[Any, ...] = (False, "", [], {})
+    """The values that ask for nothing."""
 
-    model_config = ConfigDict(extra="forbid")
+
+class Options(Lenient):
+    """An object of settings. A field that it does not declare is inert, refused or unknown."""
+
+    model_config = ConfigDict(extra="allow")
+
+    inert: ClassVar[frozenset[str]] = frozenset()
+    refused: ClassVar[Mapping[str, Refused]] = {}
+    guarded: ClassVar[tuple[str, ...]] = ("on_truncation", "on_override", "on_unsupported")
+    """To ignore one of these, misspelt or misplaced, would drop a safeguard that was asked for."""
 
     @model_validator(mode="before")
     @classmethod
     def _few_enough(cls, fields: Any) -> Any:
         return _counted(fields, _MOST_FIELDS)
 
+    @classmethod
+    def objection(cls, name: str, value: Any, given: Container[str]) -> str | None:
+        """Why an undeclared field, beside the fields `given`, cannot be ignored."""
+        if refused := cls.refused.get(name):
+            return None if value in refused.unless else refused.reason
+        if name in cls.inert or not (meant := near_miss(name, cls.guarded)):
+            return None
+        if meant in cls.model_fields:
+            return f"did you mean {meant}?"
+        return f"{meant} has no effect here"
 
-Body = TypeVar("Body", bound=BaseModel)
+
+class Exact(Options):
+    """For an object in which every field is a safeguard."""
+
+    @classmethod
+    def objection(cls, name: str, value: Any, given: Container[str]) -> str | None:
+        if name in cls.inert or name in cls.refused:
+            return super().objection(name, value, given)
+        known = (field.alias or own for own, field in cls.model_fields.items())
+        return f"the fields here are {', '.join(known)}"
+
+
+def near_miss(name: str, known: tuple[str, ...]) -> str | None:
+    return _closest(name, known) if len(name) <= _LONGEST_NEAR_MISS else None
+
+
+@lru_cache(maxsize=4096)
+def _closest(name: str, known: tuple[str, ...]) -> str | None:
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    by_letters = {letters(each): each for each in known}
+    close = get_close_matches(letters(name), by_letters, n=1, cutoff=0.85)
+    return by_letters[close[0]] if close else None
+
+
 _Item = TypeVar("_Item")
 
 Items = Annotated[list[_Item], Field(fail_fast=True)]
 """Only the first fault is reported, so the rest of a long list need not be read."""
 
 
-def read_body(body: bytes, model: type[Body], limits: Limits = _DEFAULT_LIMITS) -> Body:
-    try:
-        return model.model_validate(parse_json(body, limits), context=limits)
-    except ValidationError as error:
-        raise _explain(error) from None
-
-
 def limits_of(info: ValidationInfo) -> Limits:
-    return info.context or _DEFAULT_LIMITS
+    return info.context or DEFAULT_LIMITS
 
 
 def by_type(
@@ -83,16 +122,6 @@ def by_type(
     return PlainValidator(validate)
 
 
-def refused(reason: str) -> BeforeValidator:
-    """For a field that we know, and can say more about than that it is not supported."""
-
-    def validate(value: Any) -> None:
-        if value not in (False, 0, []):
-            raise ValueError(reason)
-
-    return BeforeValidator(validate)
-
-
 def at_most(keys: int) -> BeforeValidator:
     return BeforeValidator(lambda fields: _counted(fields, keys))
 
@@ -106,22 +135,4 @@ def _counted(fields: Any, most: int) -> Any:
 
 def quoted(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_PLACE else f"{text[:_LONGEST_PLACE]}…"
-
-
-def _explain(error: ValidationError) -> ApiError:
-    problem = error.errors(include_url=False, include_input=False)[0]
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"])
-    param = "".join(steps).removeprefix(".")[:_LONGEST_PLACE]
-    if problem["type"] == "extra_forbidden":
-        return unsupported(param)
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] == "model_type":  # Pydantic would name our class.
-        message = "must be an object"
-    message = f"{param or 'the body'}: {message[0].lower()}{message[1:]}"
-    return ApiError(message, param or None, "invalid_value")
-
-
-def unsupported(param: str) -> ApiError:
-    message = f"{param} is not supported by this server; leave it out"
-    return ApiError(message, param, "unsupported_parameter")
+    return text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…"

@@ -1,10 +1,11 @@
-"""Who may ask, and what each request is called."""
+"""Who may ask, and what the headers of each reply say about its request."""
 
 import hashlib
 import re
 import secrets
 import uuid
 from collections.abc import Iterable
+from urllib.parse import quote
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from serve.errors import ApiError
 
 _PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+_LONGEST_HEADER = 1024  # Proxies refuse a reply whose headers pass a few kB.
 
 
 class Keys:
@@ -41,8 +43,13 @@ def _digest(key: bytes) -> bytes:
     return hashlib.sha256(key).digest()
 
 
-class RequestIds:
-    """Names each request, for its log lines and its reply's headers."""
+def is_plain_id(name: str) -> bool:
+    """Whether it can stand in a header and a log line as it is."""
+    return bool(_PLAIN_ID.fullmatch(name))
+
+
+class ReplyHeaders:
+    """Names each request, and sends what the routes leave in its state as headers."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -51,14 +58,23 @@ class RequestIds:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         given = Headers(scope=scope).get("x-request-id", "")
-        name = given if _PLAIN_ID.fullmatch(given) else uuid.uuid4().hex
-        scope["state"] = {**scope.get("state", {}), "request_id": name}
-        # The second is where Anthropic's clients look.
-        headers = [(b"x-request-id", name.encode()), (b"request-id", name.encode())]
+        name = given if is_plain_id(given) else uuid.uuid4().hex
+        state = scope["state"] = {**scope.get("state", {}), "request_id": name}
 
         async def send_named(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message = {**message, "headers": [*message.get("headers", ()), *headers]}
+                # The second is where Anthropic's clients look.
+                own = dict.fromkeys((b"x-request-id", b"request-id"), state["request_id"].encode())
+                if ignored := state.get("ignored_fields"):
+                    own[b"x-ignored-fields"] = _listing(ignored).encode()
+                message = {**message, "headers": [*message.get("headers", ()), *own.items()]}
             await send(message)
 
         return await self._app(scope, receive, send_named)
+
+
+def _listing(fields: list[str]) -> str:
+    text = ", ".join(quote(field, safe="[]") or '""' for field in fields)
+    if len(text) <= _LONGEST_HEADER:
+        return text
+    return ", ".join([*text[:_LONGEST_HEADER].split(", ")[:-1], "..."])

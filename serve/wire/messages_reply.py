@@ -1,9 +1,10 @@
 """Renders events in Anthropic's Messages format."""
 
-from serve.errors import ApiError
+from serve.errors import ApiError, ContextFullError
 from serve.events import Usage
 from serve.request import Request
 from serve.wire.blocks import Block, BlockReply
+from serve.wire.messages_request import MessagesRequest
 from serve.wire.rendering import Json, in_terms_of, new_id, output_tokens, to_json, token_details
 from serve.wire.signatures import signature
 
@@ -25,19 +26,19 @@ _DELTAS = {
 def error_body(error: ApiError, request_id: str) -> Json:
     usual = "api_error" if error.status >= 500 else "invalid_request_error"
     message = in_terms_of(error, "output_config.format").message
-    if error.code == "context_length_exceeded":  # On these words, agents compact their history.
-        message = f"prompt is too long: {message}"
+    if isinstance(error, ContextFullError):  # On these words, agents compact their history.
+        message = f"prompt is too long: {error.tokens} tokens > {error.context - 1} maximum"
     cause = {"type": _ERROR_TYPES.get(error.status, usual), "message": message}
     details = {"details": {"error_code": error.code}} if error.code else {}
     return {"type": "error", "error": cause | details, "request_id": request_id}
 
 
 class MessagesReply(BlockReply):
-    def __init__(self, request: Request, shows_thinking: bool, records_early: bool) -> None:
+    def __init__(self, request: Request, body: MessagesRequest, records_early: bool) -> None:
         super().__init__(request, records_early)
-        self._shows_thinking = shows_thinking
+        self._shows_thinking = body.shows_thinking
         self._header = {
-            "id": new_id("msg"),
+            "id": body.request_id or new_id("msg"),
             "type": "message",
             "role": "assistant",
             "model": request.model,
@@ -112,11 +113,13 @@ class MessagesReply(BlockReply):
     def _usage(self, usage: Usage) -> Json:
         details = token_details([usage])
         details["thinking_tokens"] = details.pop("reasoning_tokens")
+        # Some clients take a count of 0 for none at all, and keep that of `message_start`.
+        cached = min(usage.cached_tokens, self.started.prompt_tokens - 1)
         return {
-            # A stream states this before the cached share is known. Clients add
-            # `cache_read_input_tokens` to it, so the share goes under another name.
-            "input_tokens": self.started.prompt_tokens,
-            "input_tokens_details": {"cached_tokens": usage.cached_tokens},
+            "input_tokens": self.started.prompt_tokens - cached,
+            "cache_read_input_tokens": cached,
+            "cache_creation_input_tokens": 0,
+            "input_tokens_details": {"cached_tokens": cached},
             "output_tokens": output_tokens([usage]),
             "output_tokens_details": details,
         }

@@ -2,53 +2,36 @@
 
 import json
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
 from serve.errors import ApiError
-from serve.request import OnOverride, OnTruncation, ReasoningEffort, Request, Tool
-from serve.wire.fields import Exact, Items, Lenient, by_type, refused
+from serve.request import PromptOptions, ReasoningEffort, Request, Tool
+from serve.wire.fields import Items, Lenient, Options, Refused, by_type
 from serve.wire.messages_input import System, Turn
-from serve.wire.parameters import Budget, Parameters, StopStrings, ThinkingBudget
-from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, SchemaField, ToolName
-from serve.wire.turns import gather
+from serve.wire.parameters import Parameters, StopStrings, ThinkingBudget
+from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, SchemaField, ToolOptions
+from serve.wire.turns import check_open_turn, gather
 
 
-class CustomTool(Exact):
+class CustomTool(ToolOptions):
     type: Literal["custom"] = "custom"
-    name: ToolName
-    description: str | None = None
     input_schema: SchemaField | None = None
     input_examples: Items[dict[str, Any]] = Field(default_factory=list)
-    on_truncation: OnTruncation | None = None
-    on_override: OnOverride | None = None
-    eager_input_streaming: bool = False
-
-    # Every tool is enforced, shown to the model and cached, whatever these say.
-    strict: bool = True
-    defer_loading: bool = False
-    cache_control: Any = None
-    allowed_callers: Items[Literal["direct"]] | None = None
 
     def to_tool(self) -> Tool:
         examples = (f"Example: {json.dumps(e, ensure_ascii=False)}" for e in self.input_examples)
         description = "\n".join(filter(None, (self.description, *examples)))
-        eager = self.eager_input_streaming
-        return Tool(
-            self.name,
-            description or None,
-            self.input_schema,
-            self.on_truncation,
-            eager,
-            self.on_override,
-        )
+        return replace(self._tool(self.input_schema), description=description or None)
 
 
-class ToolChoice(Exact):
+class ToolChoice(Options):
     type: Literal["auto", "none", "any", "tool"]
     name: str | None = None
     disable_parallel_tool_use: bool = False
+
+    guarded = (*Options.guarded, "disable_parallel_tool_use")
 
     def apply(self, request: Request) -> Request:
         if (self.type == "tool") != (self.name is not None):
@@ -61,17 +44,19 @@ class ToolChoice(Exact):
         )
 
 
-class Format(Exact):
+class Format(Options):
     type: Literal["json_schema"]
     schema_: SchemaField = Field(alias="schema")
 
 
-class OutputConfig(Exact):
+class OutputConfig(Options):
     effort: ReasoningEffort | None = None
     format: Format | None = None
 
+    guarded = (*Options.guarded, "format")
 
-class Thinking(Exact):
+
+class Thinking(Options):
     type: Literal["enabled", "adaptive", "between_tools", "disabled"]
     budget_tokens: ThinkingBudget | None = None
     display: Literal["summarized", "updates", "titles", "omitted"] = "summarized"
@@ -81,14 +66,13 @@ class ClearThinking(Lenient):
     """Asks for what chat templates do of themselves: they leave out earlier turns' thinking."""
 
 
-class ContextManagement(Exact):
+class ContextManagement(Options):
     edits: Items[Annotated[ClearThinking, by_type({"clear_thinking_20251015": ClearThinking})]] = (
         Field(default_factory=list)
     )
 
 
 OfferedTool = Annotated[CustomTool, by_type({"custom": CustomTool}, "custom", HOSTED)]
-_NO_CONNECTIONS = "this server connects to nothing; list the MCP server's tools in tools"
 
 
 class CountRequest(Parameters):
@@ -99,17 +83,25 @@ class CountRequest(Parameters):
     output_config: OutputConfig = OutputConfig()
     output_format: Format | None = None  # The earlier name of output_config.format.
     thinking: Thinking | None = None
-    max_tokens: Budget | None = None
+    max_tokens: int | None = Field(None, ge=0)
     stop_sequences: StopStrings = Field(default_factory=list)
     context_management: ContextManagement | None = None
     thread: Any = None
-    mcp_servers: Annotated[None, refused(_NO_CONNECTIONS)] = None
 
-    # Hints about billing and caching. They change nothing in a reply.
-    cache_control: Any = None
-    service_tier: str | None = None
-    speed: str | None = None
-    inference_geo: str | None = None
+    # Labels, and hints about billing, caching and Anthropic's own models.
+    inert = Parameters.inert | {
+        *("cache_control", "speed", "inference_geo", "diagnostics", "betas"),
+        *("user_profile_id", "workspace_id", "billing_policy", "server_timeout_minutes"),
+        *("fallbacks", "fallback_credit_token"),
+    }
+    refused: ClassVar = {
+        **Parameters.refused,
+        "mcp_servers": Refused("this server connects to nothing; list the MCP tools in tools"),
+        "container": Refused("this server runs no code"),
+        "compaction": Refused("this server does not compact; ask for a summary", unless=()),
+        "resumption": Refused("send the text so far as the last turn", ({"type": "disabled"},)),
+    }
+    guarded = (*Parameters.guarded, "output_config", "output_format")
 
     @property
     def shows_thinking(self) -> bool:
@@ -124,8 +116,14 @@ class CountRequest(Parameters):
         if not turns:
             raise ApiError("messages holds no content", "messages")
         answer = self.output_config.format or self.output_format
+        *earlier, last = messages = gather((*system, *turns))
+        prefilled = last.role == "assistant" and bool(last.text or last.calls)
+        if prefilled and answer:
+            message = "a format covers the whole answer, so the last turn cannot be the assistant's"
+            raise ApiError(message, "messages")
         request = Request(
-            messages=gather((*system, *turns)),
+            messages=tuple(earlier) if last.role == "assistant" and not prefilled else messages,
+            prompt_options=PromptOptions("open_turn" if prefilled else "new_turn"),
             tools=tuple(tool.to_tool() for tool in self.tools),
             answer_schema=answer.schema_ if answer else None,
             max_tokens=self.max_tokens,
@@ -133,7 +131,9 @@ class CountRequest(Parameters):
             reasoning_effort=self._effort(),
             reasoning_budget=self.thinking.budget_tokens if self.thinking else None,
         )
-        return self.tool_choice.apply(request)
+        if not request.messages:
+            raise ApiError("messages holds no content", "messages")
+        return check_open_turn(self.tool_choice.apply(request))
 
     def _effort(self) -> ReasoningEffort | None:
         if self.thinking is None:
@@ -142,14 +142,5 @@ class CountRequest(Parameters):
 
 
 class MessagesRequest(CountRequest):
-    max_tokens: Budget
-
-    def _particulars(self) -> Request:
-        request = super()._particulars()
-        if request.messages[-1].role == "assistant":
-            raise ApiError(
-                "messages ends with an assistant turn, and this server cannot continue one; "
-                "to get JSON, use output_config.format",
-                "messages",
-            )
-        return request
+    max_tokens: int = Field(ge=0, lt=2**63)
+    """With 0, the prompt is only read into the cache."""

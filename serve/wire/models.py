@@ -1,16 +1,26 @@
 """The served models, as each API lists them."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
+from serve.config import ServerConfig
 from serve.errors import ApiError
 from serve.wire.fields import quoted
 from serve.wire.rendering import Json
 
 
 class Models:
-    def __init__(self, names: tuple[str, ...]) -> None:
-        self._names = names
+    def __init__(self, config: ServerConfig, context: Callable[[str], int | None]) -> None:
+        self._names = config.model_names
+        self._context = context
+        # vLLM's benchmarks load the tokenizer by this name. A folder is the operator's own affair.
+        self._roots = {
+            name: model.model
+            for model in config.models
+            for name in model.served_names
+            if not model.model.startswith(("/", "."))
+        }
         self._created = int(time.time())
 
     def resolve(self, name: str | None) -> str:
@@ -23,13 +33,21 @@ class Models:
     def describe(self, name: str, anthropic: bool) -> Json:
         name = self.resolve(name)
         if not anthropic:
-            return {"id": name, "object": "model", "created": self._created, "owned_by": "callseal"}
+            return {
+                "id": name,
+                "object": "model",
+                "created": self._created,
+                "owned_by": "callseal",
+                "root": self._roots.get(name, name),
+                "max_model_len": self._context(name),
+            }
         return {
             "id": name,
             "type": "model",
             "display_name": name,
             "created_at": datetime.fromtimestamp(self._created, UTC).isoformat(),
             "lifecycle": "active",
+            "max_input_tokens": self._context(name),
         }
 
     def listing(self, anthropic: bool) -> Json:

@@ -1,4 +1,4 @@
-"""What a wire format's reply must do, and the fields that read the same in all three."""
+"""What a wire format's reply must do, and the fields that read the same in all of them."""
 
 import json
 import math
@@ -37,6 +37,14 @@ def to_json(payload: Any) -> str:
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{uuid.uuid4().hex[:24]}"
+
+
+def error_body(error: ApiError) -> Json:
+    """OpenAI's."""
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    return {
+        "error": {"message": error.message, "type": kind, "param": error.param, "code": error.code}
+    }
 
 
 def in_terms_of(error: ApiError, format_field: str) -> ApiError:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from serve.request import Message, PastCall
+from serve.wire.custom_tools import as_arguments
 from serve.wire.fields import Items, Lenient, by_type
 from serve.wire.parameters import Content, PastArguments
 
@@ -42,7 +43,16 @@ class FunctionCall(Named):
         return Message("assistant", "", calls=(call,))
 
 
-class FunctionOutput(Lenient):
+class CustomCall(Named):
+    call_id: str = ""
+    input: str = ""
+
+    def to_message(self) -> Message:
+        call = PastCall(self.call_id, self.full_name, as_arguments(self.input))
+        return Message("assistant", "", calls=(call,))
+
+
+class CallOutput(Lenient):
     call_id: str | None = None
     output: Content = ""
 
@@ -85,12 +95,14 @@ def _as_items(given: Any) -> Any:
 _ITEMS: dict[str, type[Lenient]] = {
     "message": InputMessage,
     "function_call": FunctionCall,
-    "function_call_output": FunctionOutput,
+    "function_call_output": CallOutput,
+    "custom_tool_call": CustomCall,
+    "custom_tool_call_output": CallOutput,
     "reasoning": PastReasoning,
     "item_reference": Reference,
 }
 InputItem = Annotated[
-    InputMessage | FunctionCall | FunctionOutput | PastReasoning | Reference,
+    InputMessage | FunctionCall | CustomCall | CallOutput | PastReasoning | Reference,
     by_type(_ITEMS, default="message"),
 ]
 Input = Annotated[Items[InputItem], Field(min_length=1), BeforeValidator(_as_items)]

@@ -3,9 +3,9 @@
 import time
 from itertools import count
 
-from serve.errors import ApiError
+from serve.errors import ApiError, ContextFullError
 from serve.request import Request
-from serve.wire import chat_reply
+from serve.wire import rendering
 from serve.wire.blocks import Block, BlockReply
 from serve.wire.rendering import Json, in_terms_of, new_id, output_tokens, to_json, token_details
 from serve.wire.responses_request import ResponsesRequest
@@ -14,18 +14,22 @@ _STEMS = {
     "reasoning": "response.reasoning_text",
     "text": "response.output_text",
     "call": "response.function_call_arguments",
+    "custom": "response.custom_tool_call_input",
 }
 
 
 def error_body(error: ApiError) -> Json:
-    return chat_reply.error_body(in_terms_of(error, "text.format"))
+    if isinstance(error, ContextFullError):  # On these words, agents compact their history.
+        message = f"Your input exceeds the context window of this model. {error.message}"
+        error = ApiError(message, "input", error.code)
+    return rendering.error_body(in_terms_of(error, "text.format"))
 
 
 class ResponsesReply(BlockReply):
     def __init__(self, request: Request, body: ResponsesRequest, records_early: bool) -> None:
         super().__init__(request, records_early)
         self._header = body.echo() | {
-            "id": new_id("resp"),
+            "id": body.request_id or new_id("resp"),
             "object": "response",
             "created_at": int(time.time()),
             "model": request.model,
@@ -45,7 +49,10 @@ class ResponsesReply(BlockReply):
         flat = {name: fields[name] for name in ("code", "message", "param")}
         self._send("error", **flat, error=fields)
         code = "server_error" if error.status >= 500 else "invalid_prompt"
-        cause = {"code": code, "message": fields["message"]}
+        cause = {
+            "code": error.code if isinstance(error, ContextFullError) else code,
+            "message": fields["message"],
+        }
         self._send("response.failed", response=self._response("failed") | {"error": cause})
         return self._drain()
 
@@ -62,7 +69,7 @@ class ResponsesReply(BlockReply):
     def _begin_block(self, block: Block) -> None:
         self._item = self._new_item(block) | {"status": "in_progress"}
         self._send("response.output_item.added", output_index=block.index, item=self._item)
-        if block.kind != "call":
+        if not block.call:
             self._send("response.content_part.added", **self._place(block), part=_part(block))
 
     def _extend_block(self, block: Block, text: str, records: Json) -> None:
@@ -77,6 +84,9 @@ class ResponsesReply(BlockReply):
         if block.kind == "call":
             item["arguments"] = block.text
             self._send(done, **place, name=item["name"], arguments=block.text)
+        elif block.kind == "custom":
+            item["input"] = block.text
+            self._send(done, **place, input=block.text)
         else:
             item["content"] = [_part(block)]
             self._send(done, **place, **_logprobs(block), text=block.text)
@@ -96,20 +106,18 @@ class ResponsesReply(BlockReply):
 
     def _new_item(self, block: Block) -> Json:
         if call := block.call:
-            return {
-                "type": "function_call",
-                "id": new_id("fc"),
-                "call_id": call.id or new_id("call"),
-                **self._namespaced.get(call.name, {"name": call.name}),
-                "arguments": "",
-            }
+            named = self._namespaced.get(call.name, {"name": call.name})
+            named = {"call_id": call.id or new_id("call"), **named}
+            if block.kind == "custom":
+                return {"type": "custom_tool_call", "id": new_id("ctc"), **named, "input": ""}
+            return {"type": "function_call", "id": new_id("fc"), **named, "arguments": ""}
         if block.kind == "reasoning":
             return {"type": "reasoning", "id": new_id("rs"), "summary": [], "content": []}
         return {"type": "message", "id": new_id("msg"), "role": "assistant", "content": []}
 
     def _place(self, block: Block) -> Json:
         place = {"item_id": self._item["id"], "output_index": block.index}
-        return place if block.kind == "call" else place | {"content_index": 0}
+        return place if block.call else place | {"content_index": 0}
 
     def _cut(self, block: Block) -> bool:
         if (closure := self.finished.closure) is None or self.finished.reason != "length":

@@ -1,42 +1,62 @@
 """The body of POST /v1/responses."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
 
 from serve.errors import ApiError
 from serve.request import Message, ReasoningEffort, Request, Schema, Tool
-from serve.wire.chat_request import NamedSchema, StreamOptions
-from serve.wire.fields import Exact, Items, by_type, refused
-from serve.wire.parameters import Budget, OpenAiParameters
+from serve.wire.choices_request import NamedSchema
+from serve.wire.custom_tools import Custom
+from serve.wire.fields import Items, Options, Refused, by_type
+from serve.wire.parameters import TEXT_ONLY, Budget, OpenAiParameters
 from serve.wire.responses_input import STATELESS, Input, Named, full_name
 from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function, ToolName
 from serve.wire.turns import gather
 
 _NO_LOGPROBS = "token logprobs are served by /v1/chat/completions only"
+_STORED = Refused(STATELESS)
+
+
+def _declared(options: Options) -> dict[str, Any]:
+    return {
+        name: _declared(value) if isinstance(value, Options) else value
+        for name, value in vars(options).items()
+        if value is not None
+    }
 
 
 class FunctionTool(Function):
     type: Literal["function"] = "function"
-    allowed_callers: Items[Literal["direct"]] | None = None
-    defer_loading: bool = False  # The model is shown every tool.
-    output_schema: dict[str, Any] | None = None
 
     def to_tools(self) -> list[Tool]:
         return [self.to_tool()]
 
     def echo(self) -> dict[str, Any]:
-        return {name: value for name, value in self if value is not None}
+        return _declared(self) | {"strict": True}
 
 
-class Namespace(Exact):
+class CustomTool(Custom):
+    type: Literal["custom"]
+
+    def to_tools(self) -> list[Tool]:
+        return [self.to_tool()]
+
+    def echo(self) -> dict[str, Any]:
+        return _declared(self)
+
+
+_TOOLS: dict[str, type[Options]] = {"function": FunctionTool, "custom": CustomTool}
+
+
+class Namespace(Options):
     """How some agents offer the tools of an MCP server."""
 
     type: Literal["namespace"]
     name: ToolName
     description: str = ""
-    tools: Items[Annotated[FunctionTool, by_type({"function": FunctionTool}, "function")]]
+    tools: Items[Annotated[FunctionTool | CustomTool, by_type(_TOOLS, "function")]]
 
     def to_tools(self) -> list[Tool]:
         tools = [replace(t.to_tool(), name=full_name(self.name, t.name)) for t in self.tools]
@@ -46,15 +66,15 @@ class Namespace(Exact):
         return tools
 
     def echo(self) -> dict[str, Any]:
-        return dict(self) | {"tools": [tool.echo() for tool in self.tools]}
+        return vars(self) | {"tools": [tool.echo() for tool in self.tools]}
 
 
 class AllowedTool(Named):
-    type: Literal["function"] = "function"
+    type: Literal["function", "custom"] = "function"
 
 
-class ToolChoice(Exact):
-    type: Literal["auto", "none", "required", "function", "allowed_tools"]
+class ToolChoice(Options):
+    type: Literal["auto", "none", "required", "function", "custom", "allowed_tools"]
     name: str | None = None
     namespace: str | None = None
     mode: Literal["auto", "required"] = "auto"
@@ -64,9 +84,9 @@ class ToolChoice(Exact):
         if (self.type == "allowed_tools") != (self.tools is not None):
             message = 'tool_choice.tools and the type "allowed_tools" go together'
             raise ApiError(message, "tool_choice")
-        if self.type == "function":
+        if self.type == "function" or self.type == "custom":
             if self.name is None:
-                raise ApiError('tool_choice of type "function" needs a name', "tool_choice")
+                raise ApiError(f'tool_choice of type "{self.type}" needs a name', "tool_choice")
             name = full_name(self.namespace, self.name)
             return replace(request, tool_choice="required", named_tool=name)
         if self.type == "allowed_tools":
@@ -75,13 +95,16 @@ class ToolChoice(Exact):
         return replace(request, tool_choice=self.type)
 
     def echo(self) -> Any:
-        if self.type not in ("function", "allowed_tools"):
+        if self.type not in ("function", "custom", "allowed_tools"):
             return self.type
-        return self.model_dump(exclude_none=True, exclude={"mode"} if self.name else None)
+        declared = vars(self).keys() - ({"mode"} if self.name else set())
+        return self.model_dump(exclude_none=True, include=declared)
 
 
-class PlainFormat(Exact):
+class PlainFormat(Options):
     type: Literal["text", "json_object"] = "text"
+
+    guarded = (*Options.guarded, "schema", "json_schema")
 
     def to_schema(self) -> Schema | None:
         return {"type": "object"} if self.type == "json_object" else None
@@ -97,20 +120,21 @@ class SchemaFormat(NamedSchema):
         return {"type": self.type, "name": self.name or "", "schema": self.schema_, "strict": True}
 
 
-class TextOptions(Exact):
+class TextOptions(Options):
     format: Annotated[
         PlainFormat | SchemaFormat,
         by_type({"text": PlainFormat, "json_object": PlainFormat, "json_schema": SchemaFormat}),
     ] = PlainFormat()
-    verbosity: str | None = None
+
+    inert = frozenset({"verbosity"})
+    guarded = (*Options.guarded, "format")
 
 
-class ReasoningOptions(Exact):
+class ReasoningOptions(Options):
     effort: ReasoningEffort | None = None
+
     # The thinking comes whole, and the chat template decides how much of it the model sees again.
-    summary: str | None = None
-    generate_summary: str | None = None
-    context: str | None = None
+    inert = frozenset({"summary", "generate_summary", "context"})
 
 
 def _includable(extra: str) -> str:
@@ -121,34 +145,40 @@ def _includable(extra: str) -> str:
 
 
 OfferedTool = Annotated[
-    FunctionTool | Namespace,
-    by_type({"function": FunctionTool, "namespace": Namespace}, "function", HOSTED),
+    FunctionTool | CustomTool | Namespace,
+    by_type(_TOOLS | {"namespace": Namespace}, "function", HOSTED),
 ]
-Stored = Annotated[None, refused(STATELESS)]
 
 
 class ResponsesRequest(OpenAiParameters):
-    previous_response_id: Stored = None
-    conversation: Stored = None
-    background: Stored = None
-    prompt: Annotated[None, refused("this server stores no prompts; send instructions")] = None
-    top_logprobs: Annotated[None, refused(_NO_LOGPROBS)] = None
-
     input: Input
     instructions: str | None = None
     tools: Annotated[Items[OfferedTool], WITHIN_TOOL_LIMIT] = Field(default_factory=list)
     tool_choice: Annotated[ToolChoice, OR_ITS_TYPE] = ToolChoice(type="auto")
+    parallel_tool_calls: bool = True
     text: TextOptions = TextOptions()
     reasoning: ReasoningOptions = ReasoningOptions()
     max_output_tokens: Budget | None = None
     include: Items[Annotated[str, AfterValidator(_includable)]] = Field(default_factory=list)
+    metadata: dict[str, Any] | None = None
 
-    # The reply says that it was not stored, and a prompt that is too long is refused.
-    store: bool = False
-    truncation: Literal["auto", "disabled"] = "disabled"
-    max_tool_calls: int | None = None  # It counts hosted tools only.
-    stream_options: StreamOptions = StreamOptions()
-    client_metadata: dict[str, Any] | None = None
+    # Labels, and settings for hosted tools and storage.
+    inert = OpenAiParameters.inert | {
+        *("client_metadata", "access_programs"),
+        *("max_tool_calls", "background_options", "storage_routing"),
+    }
+    refused: ClassVar = {
+        **OpenAiParameters.refused,
+        "previous_response_id": _STORED,
+        "previous_input_messages": _STORED,
+        "conversation": _STORED,
+        "background": _STORED,
+        "prompt": Refused("this server stores no prompts; send instructions"),
+        "context_management": Refused("this server does not compact; shorten input"),
+        "enable_response_messages": Refused("the model's own messages are not shown"),
+        "top_logprobs": Refused(_NO_LOGPROBS),
+        "image": TEXT_ONLY,
+    }
 
     def _particulars(self) -> Request:
         system = Message("system", self.instructions) if self.instructions else None

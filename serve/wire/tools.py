@@ -2,15 +2,17 @@
 
 import re
 from collections import Counter
-from typing import Annotated, Any
+from collections.abc import Container
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from serve.errors import ApiError
 from serve.request import OnOverride, OnTruncation, Request, Schema, Tool
-from serve.wire.fields import Exact, limits_of, quoted
+from serve.wire.fields import Options, Refused, limits_of, near_miss, quoted
 
 HOSTED = "; this server runs no tool itself, so turn that one off in the client"
+_SCHEMA_FIELDS = ("parameters", "input_schema")
 
 
 def _usable_name(name: str) -> str:
@@ -46,25 +48,42 @@ WITHIN_TOOL_LIMIT = BeforeValidator(_few_enough)
 OR_ITS_TYPE = BeforeValidator(_as_typed)
 
 
-class Function(Exact):
+class ToolOptions(Options):
+    """What may stand beside a tool's name."""
+
     name: ToolName
     description: str | None = None
-    parameters: SchemaField | None = None
-    strict: bool = True  # Every tool is enforced, whatever this says.
     on_truncation: OnTruncation | None = None
     on_override: OnOverride | None = None
     eager_input_streaming: bool | None = None
 
-    def to_tool(self) -> Tool:
+    # Every tool is enforced, shown to the model and cached, whatever these say.
+    inert = frozenset({"strict", "defer_loading", "cache_control", "output_schema", "async"})
+    refused: ClassVar = {
+        "allowed_callers": Refused("only the model calls tools", unless=([], ["direct"]))
+    }
+
+    @classmethod
+    def objection(cls, name: str, value: Any, given: Container[str]) -> str | None:
+        """A tool whose schema went unread would be called with no arguments."""
+        own = [field for field in _SCHEMA_FIELDS if field in cls.model_fields]
+        unread = own and own[0] not in given and name not in cls.inert
+        if unread and near_miss(name, (*_SCHEMA_FIELDS, "schema")):
+            return f"a tool's schema goes in {own[0]}"
+        return super().objection(name, value, given)
+
+    def _tool(self, schema: Schema | None) -> Tool:
         eager = bool(self.eager_input_streaming)
         return Tool(
-            self.name,
-            self.description,
-            self.parameters,
-            self.on_truncation,
-            eager,
-            self.on_override,
+            self.name, self.description, schema, self.on_truncation, eager, self.on_override
         )
+
+
+class Function(ToolOptions):
+    parameters: SchemaField | None = None
+
+    def to_tool(self) -> Tool:
+        return self._tool(self.parameters)
 
 
 def check_tools(request: Request) -> Request:

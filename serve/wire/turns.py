@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from serve.request import Message
+from serve.errors import ApiError
+from serve.request import Message, Request
 
 
 def gather(pieces: Iterable[Message]) -> tuple[Message, ...]:
@@ -19,3 +20,10 @@ def gather(pieces: Iterable[Message]) -> tuple[Message, ...]:
         reasoning = "\n".join(piece.reasoning for piece in run if piece.reasoning)
         messages.append(Message(role, text, calls=calls, reasoning=reasoning or None))
     return tuple(messages)
+
+
+def check_open_turn(request: Request) -> Request:
+    if request.prompt_options.ending == "open_turn" and any(m.calls for m in request.messages[-1:]):
+        message = "messages ends with a call, which cannot be continued; add the call's result"
+        raise ApiError(message, "messages")
+    return request

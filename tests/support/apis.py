@@ -86,7 +86,7 @@ def _chosen(usage):
 class Chat:
     name, path = "chat", "/v1/chat/completions"
     _reply, _chunk = TypeAdapter(ChatCompletion), TypeAdapter(ChatCompletionChunk)
-    _also = ("reasoning", "reasoning_content")
+    _also = ("reasoning", "reasoning_content", "stop_reason")
 
     def body(self, **chat):
         return chat | ({"stream_options": {"include_usage": True}} if chat.get("stream") else {})
@@ -138,7 +138,7 @@ class Chat:
 class Responses:
     name, path = "responses", "/v1/responses"
     _reply, _event = TypeAdapter(Response), TypeAdapter(ResponseStreamEvent)
-    _also = ("store", "name", "error")
+    _also = ("store", "name", "error", "status")
 
     def body(self, messages, tools=(), tool_choice="auto", max_tokens=None, **rest):
         if isinstance(tool_choice, dict):
@@ -163,7 +163,9 @@ class Responses:
                 written[event["item_id"]] = written.get(event["item_id"], "") + event["delta"]
             if event["type"] == "response.output_item.done":
                 item = event["item"]
-                assert written[item["id"]] == (item.get("arguments") or item["content"][0]["text"])
+                assert written[item["id"]] == (
+                    item.get("arguments") or item.get("input") or item["content"][0]["text"]
+                )
         done = [event["item"] for event in events if event["type"] == "response.output_item.done"]
         assert events[-1]["response"]["output"] == done
         return events
@@ -280,7 +282,7 @@ class Messages:
             reply.get("overrides"),
             reply.get("choice_logprobs", []),
             reply.get("unenforced"),
-            reply["usage"]["input_tokens"],
+            reply["usage"]["input_tokens"] + reply["usage"]["cache_read_input_tokens"],
             _chosen(reply["usage"]),
             [call["id"] for call in calls],
             raw,

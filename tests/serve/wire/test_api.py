@@ -6,7 +6,7 @@ import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic import SecretStr
 
-from serve.wire.api import MAX_BODY_BYTES
+from serve.config import Limits
 from tests.support.chat import WEATHER, answer_format, calls_of, named, tool, user
 from tests.support.scripted_server import call, script
 
@@ -38,7 +38,7 @@ REMOTE = {"$ref": "https://example.invalid/seat.json"}
         ({"tools": [WEATHER], "tool_choice": named(tool("open_garage", {}))}, "open_garage"),
         ({"tools": [WEATHER, WEATHER]}, "get_weather"),
         ({"tools": [tool('a"b', {})]}, "tools[0].function.name"),
-        ({"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        ({"tools": [{"type": "web_search"}]}, 'tools[0]: the type "web_search"'),
         ({"tools": [tool("brew", {"strength": "strong"})]}, 'tool "brew", /properties/strength'),
         ({"tools": [tool("book", {"seat": REMOTE})]}, 'tool "book", /properties/seat'),
         ({"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
@@ -49,12 +49,11 @@ REMOTE = {"$ref": "https://example.invalid/seat.json"}
                 "audio": {},
                 "chat_template": "{{ 1 }}",
                 "choice_logprobs": {"kinds": ["word"]},
-                "functions": [],
-                "guided_json": {},
-                "min_tokens": 2,
+                "functions": [WEATHER["function"]],
+                "min_tokens": -1,
                 "modalities": ["audio"],
                 "reasoning_effort": "huge",
-                "store": True,
+                "use_beam_search": True,
                 "vllm_xargs": {"callseal": 1},
             }.items()
         ),
@@ -73,10 +72,10 @@ async def test_a_refusal_names_its_cause(scripted, change, mentions, stream):
         (b"", 400),
         (b"[]", 400),
         (b'{"messages": "\xff"}', 400),
-        (b'{"messages": [{"role": "user", "content": "\\ud800"}]}', 400),
+        (b'{"\\ud800": 1}', 400),
         (b'{"temperature": NaN}', 400),
         (b'{"metadata": ' + b"[" * 100_000, 400),
-        (b" " * (MAX_BODY_BYTES + 1), 413),
+        (b" " * (Limits().body_bytes + 1), 413),
     ],
     ids=["empty", "array", "not UTF-8", "lone surrogate", "NaN", "deep", "huge"],
 )
