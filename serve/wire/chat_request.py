@@ -19,7 +19,7 @@ from serve.request import (
 from serve.wire.choices_request import ChoicesRequest, Likeliest
 from serve.wire.custom_tools import Custom, as_arguments
 from serve.wire.fields import Items, Lenient, Options, Refused, by_type
-from serve.wire.parameters import TEXT_ONLY, Budget, Content, PastArguments
+from serve.wire.parameters import TEXT_ONLY, Budget, Content, PastArguments, ThinkingBudget
 from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function
 from serve.wire.turns import check_open_turn
 
@@ -156,6 +156,7 @@ class ChatRequest(ChoicesRequest):
     max_tokens: Budget | None = None
     max_completion_tokens: Budget | None = None
     reasoning_effort: ReasoningEffort | None = None
+    thinking_token_budget: ThinkingBudget | None = None
     logprobs: bool = False
     top_logprobs: Likeliest = 0
     add_generation_prompt: bool | None = None

@@ -39,6 +39,7 @@ class CompletionRequest(ChoicesRequest):
         **ChoicesRequest.refused,
         "suffix": Refused("write the model's fill-in-the-middle tokens in the prompt"),
         "prompt_embeds": Refused("a prompt is text or tokens"),
+        "thinking_token_budget": Refused("a plain completion is all text, with no thinking"),
         "tools": _NO_TOOLS,
         "tool_choice": _NO_TOOLS,
     }

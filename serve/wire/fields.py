@@ -91,7 +91,8 @@ def _closest(name: str, known: tuple[str, ...]) -> str | None:
         return "".join(filter(str.isalnum, text.lower()))
 
     by_letters = {letters(each): each for each in known}
-    close = get_close_matches(letters(name), by_letters, n=1, cutoff=0.85)
+    swapped = [each for each in by_letters if sorted(each) == sorted(letters(name))]
+    close = swapped or get_close_matches(letters(name), by_letters, n=1, cutoff=0.85)
     return by_letters[close[0]] if close else None
 
 

@@ -277,7 +277,6 @@ class StreamOptions(Options):
 
 class OpenAiParameters(Parameters):
     stream_options: StreamOptions = StreamOptions()
-    thinking_token_budget: ThinkingBudget | None = None
     stop: Annotated[StopStrings, BeforeValidator(as_list)] = Field(default_factory=list)
     logit_bias: Annotated[dict[TokenKey, Bias], at_most(MAX_LOGIT_BIAS)] = Field({})
     # Not to be taken for on_truncation. A prompt that is too long is refused, whatever it says.

@@ -49,7 +49,7 @@ def error_body(error: ApiError) -> Json:
 
 def in_terms_of(error: ApiError, format_field: str) -> ApiError:
     """The replica knows the answer's format by its name in chat completions."""
-    if error.param != "response_format":
+    if error.param != "response_format" or error.code == "unsupported_parameter":
         return error
     message = error.message.replace(error.param, format_field, 1)
     return ApiError(message, format_field, error.code, error.status)

@@ -10,7 +10,7 @@ from serve.request import Message, ReasoningEffort, Request, Schema, Tool
 from serve.wire.choices_request import NamedSchema
 from serve.wire.custom_tools import Custom
 from serve.wire.fields import Items, Options, Refused, by_type
-from serve.wire.parameters import TEXT_ONLY, Budget, OpenAiParameters
+from serve.wire.parameters import TEXT_ONLY, Budget, OpenAiParameters, ThinkingBudget
 from serve.wire.responses_input import STATELESS, Input, Named, full_name
 from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function, ToolName
 from serve.wire.turns import gather
@@ -158,6 +158,7 @@ class ResponsesRequest(OpenAiParameters):
     parallel_tool_calls: bool = True
     text: TextOptions = TextOptions()
     reasoning: ReasoningOptions = ReasoningOptions()
+    thinking_token_budget: ThinkingBudget | None = None
     max_output_tokens: Budget | None = None
     include: Items[Annotated[str, AfterValidator(_includable)]] = Field(default_factory=list)
     metadata: dict[str, Any] | None = None

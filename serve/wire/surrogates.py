@@ -25,7 +25,7 @@ def parse_mended(text: str, parse: Callable[[str], Any]) -> Any:
     fields = parse(mended)
     for path in _differences(fields, parse(_LONE.sub(r"\\ufffc", plain)), ()):
         place = ".".join(map(str, path))[:LONGEST_QUOTE]
-        message = f"{place or 'the body'} has a lone surrogate, which is not a character"
+        message = f"the body is not valid JSON: {place or 'a key'} has a lone surrogate"
         raise ApiError(message, place or None, "invalid_json")
     return fields
 

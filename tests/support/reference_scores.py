@@ -33,3 +33,16 @@ class Reference:
 
     def encode(self, text):
         return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def greedy(self, tokens, count):
+        with torch.inference_mode():
+            written = self.model.generate(
+                torch.tensor([tokens]), max_new_tokens=count, do_sample=False
+            )
+        return self.tokenizer.decode(written[0, len(tokens) :], skip_special_tokens=True)
+
+    def logprobs(self, tokens):
+        """Of each token but the first."""
+        with torch.inference_mode():
+            rows = self.model(torch.tensor([tokens])).logits[0].log_softmax(-1)
+        return [row[token].item() for row, token in zip(rows, tokens[1:], strict=False)]

@@ -1,6 +1,7 @@
 """`callseal serve` on vLLM's real V2 model runner, under asynchronous scheduling, as on GPUs."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -90,6 +91,25 @@ class Calls:
             assert scores() == pytest.approx(alone, abs=1e-3)
         assert others.result() == [200] * 3
         assert len(set(alone)) == 4 and max(alone) < 0
+
+    def test_an_answer_follows_its_regex(self, stack):
+        body = {"messages": HELLO, "n": 2, "seed": 1, "guided_regex": "[a-c]{2}-[0-9]{3}"}
+        for choice in stack.post(**body).json()["choices"]:
+            assert re.fullmatch(body["guided_regex"], choice["message"]["content"])
+
+    def test_vllms_sampler_gets_the_options_for_text(self, stack):
+        (liked,) = favouring(stack, "ame")
+        body = {"prompt": "Paint it", "temperature": 0, "max_tokens": 5, "return_token_ids": True}
+
+        def written(**options):
+            return stack.http.post("/v1/completions", json=body | options).json()["choices"][0]
+
+        assert written(allowed_token_ids=[liked])["text"] == "ame" * 5
+        stopped = written(logit_bias={liked: 100}, stop_token_ids=[liked], min_tokens=2)
+        assert (stopped["token_ids"].index(liked), stopped["stop_reason"]) == (2, liked)
+        scored = written(echo=True, logprobs=1, max_tokens=0)
+        first, *rest = scored["logprobs"]["token_logprobs"]
+        assert first is None and len(rest) == len(scored["prompt_token_ids"]) - 1 and max(rest) < 0
 
 
 class TestOnItsOwn(Calls):

@@ -146,3 +146,27 @@ async def test_an_api_key_guards_everything_but_health(scripted):
         assert (await http.post(PATH, json=HI, headers=headers)).status_code == status
         assert (await http.get("/v1/models", headers=headers)).status_code == status
     assert (await http.get("/health")).status_code == 200
+
+
+HOST = (
+    r"^(?=.{1,253}\.?$)[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
+    r"(?:\.[a-zA-Z0-9](?:[-0-9a-zA-Z]{0,61}[0-9a-zA-Z])?)*\.?$"
+)
+
+
+@pytest.mark.parametrize(
+    ("schema", "arguments"),
+    [
+        ({"properties": {"a": {"type": "string", "required": False}}}, {"a": "x"}),
+        ({"properties": {"a": {"type": "integer"}}, "required": None}, {"a": 2}),
+        ({"properties": [], "additionalProperties": False}, {}),
+        ({"type": "OBJECT", "properties": {"a": {"type": "INTEGER"}}}, {"a": 2}),
+        ({"properties": {"a": {"type": "string", "pattern": "(?i)^(red|tan)$"}}}, {"a": "ReD"}),
+        ({"properties": {"a": {"format": "hostname", "pattern": HOST}}}, {"a": "a.example"}),
+    ],
+    ids=["required on a property", "required null", "[]", "upper case", "(?i)", "zod's host"],
+)
+async def test_schemas_as_real_servers_emit_them(scripted, schema, arguments):
+    offered = {"type": "function", "function": {"name": "go", "parameters": schema}}
+    choice = await scripted.choice(call("go", json.dumps(arguments)), tools=[offered])
+    assert calls_of(choice) == [("go", arguments)]
