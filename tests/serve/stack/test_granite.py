@@ -140,9 +140,35 @@ def test_guessing_saves_steps_and_changes_nothing(granite_stack):
     assert steps[0] < steps[1]
 
 
-def test_choice_logprobs_agree_with_transformers(granite_stack):
+@pytest.fixture(scope="module")
+def reference():
     from tests.support.reference_scores import Reference
 
+    return Reference(GRANITE)
+
+
+def test_a_completion_and_its_prompts_logprobs_agree_with_transformers(granite_stack, reference):
+    prompt = "The three primary colours are"
+    body = {"prompt": prompt, "temperature": 0, "max_tokens": 8, "echo": True, "logprobs": 2}
+    (choice,) = granite_stack.http.post("/v1/completions", json=body).json()["choices"]
+    tokens, scored = reference.encode(prompt), choice["logprobs"]
+    assert choice["text"] == prompt + reference.greedy(tokens, 8) == "".join(scored["tokens"])
+    expected = reference.logprobs(reference.encode(choice["text"]))
+    assert scored["token_logprobs"][1:] == pytest.approx(expected, abs=1e-2)
+    assert scored["text_offset"][len(tokens)] == len(prompt)
+    assert {len(likeliest) for likeliest in scored["top_logprobs"][1:]} <= {2, 3}
+
+
+def test_a_continued_turn_agrees_with_transformers(granite_stack, reference):
+    messages = [*user("Name three fruits."), {"role": "assistant", "content": "1. Pear\n2."}]
+    text = reference.tokenizer.apply_chat_template(
+        messages, continue_final_message=True, tokenize=False
+    )
+    choice = ask(granite_stack, messages, max_tokens=8, extra_body={"continue_final_message": True})
+    assert choice["message"]["content"] == reference.greedy(reference.encode(text), 8)
+
+
+def test_choice_logprobs_agree_with_transformers(granite_stack, reference):
     names = ["refund", "refund_full", "refund_partial_amount", "escalate"]
     moods = ["very_angry", "very_calm", "neutral"]
     tools = [
@@ -165,7 +191,6 @@ def test_choice_logprobs_agree_with_transformers(granite_stack):
     }
     records = {record["pointer"]: record for record in choice["choice_logprobs"]}
     assert records.keys() == places.keys()
-    reference = Reference(GRANITE)
     for pointer, (lead, texts) in places.items():
         written = text[: text.index(lead) + len(lead)]
         expected = reference.probabilities(messages, tools, written, texts)

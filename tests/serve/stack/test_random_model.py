@@ -265,6 +265,37 @@ def test_the_rarer_keywords_hold_at_temperature_one(random_stack):
             assert_executable(choice, [rare])
 
 
+@pytest.mark.parametrize(
+    ("backend", "path"), [("openai-chat", "/v1/chat/completions"), ("openai", "/v1/completions")]
+)
+def test_vllms_own_benchmark_completes(random_stack, backend, path):
+    from vllm.benchmarks import serve
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    parser = FlexibleArgumentParser()
+    serve.add_cli_args(parser)
+    flags = [f"--backend={backend}", f"--endpoint={path}", f"--base-url={random_stack.url}"]
+    flags += [f"--model={random_stack.model}", "--dataset-name=random", "--num-prompts=4"]
+    flags += ["--random-input-len=32", "--random-output-len=8", "--disable-tqdm"]
+    with ThreadPoolExecutor(1) as pool:  # It runs an event loop of its own.
+        result = pool.submit(serve.main, parser.parse_args(flags)).result()
+    assert (result["completed"], result["failed"], result["total_output_tokens"]) == (4, 0, 32)
+
+
+def test_the_context_length_reaches_the_ingress(random_stack):
+    (model,) = random_stack.http.get("/v1/models").json()["data"]
+    counted = random_stack.http.post("/tokenize", json={"prompt": "One two"}).json()
+    assert (model["max_model_len"], counted["max_model_len"], counted["count"]) == (
+        CONTEXT,
+        CONTEXT,
+        2,
+    )
+    refused = random_stack.http.post(
+        "/v1/messages", json={"messages": user("a " * CONTEXT), "max_tokens": 1}
+    )
+    assert refused.json()["error"]["message"].endswith(f"tokens > {CONTEXT - 1} maximum")
+
+
 def test_models_health_and_the_printed_example(random_stack):
     assert [model.id for model in random_stack.client.models.list()] == [random_stack.model]
     assert random_stack.http.get("/health").status_code == 200
