@@ -1,5 +1,6 @@
 """Ray Serve and vLLM with a model that knows nothing: what holds here is the server's doing."""
 
+import gc
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -279,6 +280,7 @@ def test_vllms_own_benchmark_completes(random_stack, backend, path):
     flags += ["--random-input-len=32", "--random-output-len=8", "--disable-tqdm"]
     with ThreadPoolExecutor(1) as pool:  # It runs an event loop of its own.
         result = pool.submit(serve.main, parser.parse_args(flags)).result()
+    gc.unfreeze()  # It froze this process's heap.
     assert (result["completed"], result["failed"], result["total_output_tokens"]) == (4, 0, 32)
 
 
