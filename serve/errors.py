@@ -33,6 +33,13 @@ class ContextFullError(ApiError):
         self.context = context
 
 
+class DroppedError(ApiError):
+    """vLLM ends a request so when its mask leaves no token, among other causes."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__("the engine dropped the request", code="server_error", status=500)
+
+
 def server_error(message: str) -> ApiError:
     return ApiError(message, code="server_error", status=500)
 

@@ -187,9 +187,13 @@ class Request:
     def begins_turn(self) -> bool:
         return not self.prompts and self.prompt_options.ending == "new_turn"
 
+    @property
+    def continues_turn(self) -> bool:
+        return self.prompt_options.ending == "open_turn"
+
     def adding(self, *messages: Message) -> "Request":
         """With these at the end of the conversation, but ahead of a turn that is left open."""
-        at = len(self.messages) - (self.prompt_options.ending == "open_turn")
+        at = len(self.messages) - self.continues_turn
         return replace(self, messages=(*self.messages[:at], *messages, *self.messages[at:]))
 
     def sent_of(self, choice: int) -> Sent:

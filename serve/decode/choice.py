@@ -325,9 +325,10 @@ class ChoiceDecoder:
         streamer.close(plan.pack(plan.dialect.ending + plan.dialect.after_calls))
 
     def _report(self, sampled: Sampled) -> None:
-        if not self._past_sent:
-            return
         request, spell = self._plan.request, self._context.jump.spell
+        thinks = self._thinker is not None and self._thinker.stage == "inside"
+        if not self._past_sent or (thinks and not request.extras.reasoning):
+            return
         if request.extras.token_ids or request.extras.token_counts:
             self._emit(Token(self._choice, sampled.token))
         if (wanted := request.sampling.top_logprobs) is not None:

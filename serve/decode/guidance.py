@@ -54,7 +54,9 @@ def guidance_for(plan: Plan, codec: SpecialTokenCodec, guesses: bool) -> Guidanc
     sources = None
     # What a seed draws would depend on the length of drafts, and so on the load.
     if guesses and (plan.tools or plan.answer) and not repeats_by_seed(sampling):
-        sources = draft_sources(plan.request.messages, raw=bool(plan.tools and plan.dialect.tags))
+        texts = (raw if isinstance(raw, str) else "" for raw in plan.request.prompts)
+        messages = plan.request.messages or [Message("user", text) for text in texts]
+        sources = draft_sources(messages, raw=bool(plan.tools and plan.dialect.tags))
     return Guidance(plan, exits, sources, _grammar(plan, exits, not masks_values(sampling)))
 
 

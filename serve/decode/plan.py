@@ -36,6 +36,8 @@ class Target:
     always_close: bool = False
     eager: bool = False
     on_override: OnOverride = "force"
+    verbatim: bool = False
+    """Whether any difference in spelling is one of meaning, as in a custom tool's text."""
 
     @cached_property
     def restricted(self) -> bool:
@@ -176,6 +178,7 @@ def plan_reply(
             always_close=policy.always_closes(tool.name),
             eager=tool.eager,
             on_override=tool.on_override or request.on_override,
+            verbatim=tool.custom,
         )
         for tool in request.callable_tools
     )

@@ -54,7 +54,7 @@ class Preparer:
         preamble = self.reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
-        codec, encode = self.context.jump.codec, self.context.tokenizer.encode_text
+        codec, encode = self.context.jump.codec, self.context.tokenizer.encode_markup
         words = (
             space + word.lstrip() for word in request.sampling.bad_words for space in ("", " ")
         )
@@ -73,6 +73,9 @@ class Preparer:
     def plan(self, request: Request) -> Plan:
         dialect = self.prompter.dialect
         if dialect.before_answer and not request.begins_turn:  # The prompt is past any header.
+            if request.messages and (request.callable_tools or not request.continues_turn):
+                message = "this model's turns have headers, so it can only continue an answer, "
+                raise ApiError(f"{message}and with no tools", "messages")
             dialect = replace(dialect, before_answer="", before_aside="")
         return plan_reply(request, dialect, self.truncation, self.context.jump.codec.pack)
 

@@ -79,7 +79,8 @@ class Responder:
     async def tokenize(self, request: Request) -> Tokenized:
         def work() -> Tokenized:
             self._preparer.check_options(request)
-            tokenizer, tokens = self._context.tokenizer, self._prompter.tokenize(request)
+            shown = None if request.callable_tools else self._prompter.encode_with_format(request)
+            tokenizer, tokens = self._context.tokenizer, shown or self._prompter.tokenize(request)
             return replace(tokenized(tokens, tokenizer), names=tuple(map(tokenizer.name, tokens)))
 
         return await asyncio.to_thread(work)
@@ -148,7 +149,14 @@ class Responder:
             if entries * request.choices // len(prompts) > _MOST_PROMPT_LOGPROBS:
                 message = f"the prompts' logprobs would pass the limit of {_MOST_PROMPT_LOGPROBS:,}"
                 raise ApiError(f"{message} entries; send fewer at once", "prompt_logprobs")
-        return tuple([await echo(each.prompt, extras, tokenizer, self._engine) for each in prompts])
+        echoes: list[asyncio.Task[Tokenized]] = []
+        for start in range(0, len(prompts), _AT_ONCE):
+            async with asyncio.TaskGroup() as tasks:
+                for each in prompts[start : start + _AT_ONCE]:
+                    echoes.append(
+                        tasks.create_task(echo(each.prompt, extras, tokenizer, self._engine))
+                    )
+        return tuple(task.result() for task in echoes)
 
 
 def _is_light(request: Request) -> bool:

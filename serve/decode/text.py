@@ -12,16 +12,16 @@ from serve.decode.guidance import Guidance
 from serve.decode.plan import Plan
 from serve.decode.sampling import tolerates_late_masks
 from serve.decode.session import Session
+from serve.errors import ApiError, DroppedError
 from serve.matching.guide import Guide, Stage
 from serve.request import Sampling
 
+_Under = tuple[Entry, int] | None
 Taker = Callable[[Sampled], bool]
 """Given each token. True stops the sampling."""
 
 
 class TextSampler:
-    _grammar: tuple[Entry, int]
-
     def __init__(
         self,
         context: DecodeContext,
@@ -63,11 +63,16 @@ class TextSampler:
 
     async def under_grammar(self, take: Taker, most: int, automaton: Entry, start: int) -> None:
         """The grammar's text begins at token `start` of the reply."""
-        self._grammar = (automaton, start)
         self.put_back.clear()
-        await self._sample(Stage.GRAMMAR, take, most, markers=())
+        try:
+            await self._sample(Stage.GRAMMAR, take, most, (), (automaton, start))
+        except DroppedError:
+            message = "no text can follow the answer so far; the grammar has a dead end"
+            raise ApiError(message, "structured_outputs", "grammar_dead_end", 422) from None
 
-    async def _sample(self, stage: Stage, take: Taker, most: int, markers: Collection[int]) -> None:
+    async def _sample(
+        self, stage: Stage, take: Taker, most: int, markers: Collection[int], grammar: _Under = None
+    ) -> None:
         budget, reply, words = self._budget, list(self._budget.tokens), self._plan.bad_words
         async with budget.deadline.bounding():
             for _ in range(most):
@@ -77,19 +82,21 @@ class TextSampler:
                     return
                 else:
                     sampled = await self._session.next(reply, stage) or await self._start(
-                        reply, stage
+                        reply, stage, grammar
                     )
                 token = sampled.token
                 early = self._endings if len(reply) < self._options.min_tokens else ()
                 if token in markers or token in early or words.forbid(reply, token):
                     self.put_back.clear()
                     mask = self._context.trie.without((*markers, *early, *words.after(reply)))
-                    sampled = await self._start(reply, stage, mask)
+                    sampled = await self._start(reply, stage, grammar, mask)
                 reply.append(sampled.token)
                 if take(sampled):
                     return
 
-    async def _start(self, reply: list[int], stage: Stage, mask: bytes | None = None) -> Sampled:
+    async def _start(
+        self, reply: list[int], stage: Stage, grammar: _Under, mask: bytes | None = None
+    ) -> Sampled:
         guidance, horizon, options = self._guidance, self._budget.horizon, self._options
         # In a document or under a grammar, a ban on ending could leave no token, or a wrong one.
         masked = guidance.opens_documents or stage == Stage.GRAMMAR
@@ -97,8 +104,8 @@ class TextSampler:
         request = SampleRequest(
             self._sampling, horizon, text_options=replace(options, min_tokens=least)
         )
-        if stage == Stage.GRAMMAR:
-            automaton, start = self._grammar
+        if grammar:
+            automaton, start = grammar
             written = b"".join(map(self._context.tokenizer.spell, reply[start:]))
             guide = Guide(
                 b"", stage, horizon, written=written, first_mask=mask, waits_for_automata=True

@@ -22,7 +22,7 @@ from serve.engine.metrics import StatLogger, engine_metrics
 from serve.engine.scheduler import CONTINUES, GUIDE
 from serve.engine.speculation import Drafting
 from serve.engine.vocabulary import engine_vocabulary
-from serve.errors import server_error
+from serve.errors import DroppedError
 from serve.matching.guide import Guide
 from serve.request import Sampling
 
@@ -178,7 +178,7 @@ class VllmGeneration:
             raise output
         completion = output.outputs[0]
         if completion.finish_reason in ("error", "abort"):
-            raise server_error("the engine dropped the request")
+            raise DroppedError
         self.cached_tokens = output.num_cached_tokens
         for entries in filter(None, output.prompt_logprobs or ()):
             self.prompt_logprobs.append({id_: (e.logprob, e.rank) for id_, e in entries.items()})

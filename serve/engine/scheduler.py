@@ -177,8 +177,11 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             if guide.jumps and self._drafting.most:
                 guesses = self._drafting.guesses and self._drafting.honours(request.sampling_params)
                 self._proposers[request.request_id] = DraftProposer(grammar, guide, guesses)
+        continues = (request.sampling_params.extra_args or {}).get(CONTINUES)
+        if continues:  # Under the priority policy, only this puts it ahead of its equals.
+            request.arrival_time = 0.0
         super().add_request(request)
-        if (request.sampling_params.extra_args or {}).get(CONTINUES):
+        if continues:
             self.waiting.remove_request(request)
             self.waiting.prepend_request(request)
             if self._reserved:

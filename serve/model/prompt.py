@@ -67,7 +67,12 @@ class Prompter:
 
     def tokenize(self, request: Request) -> list[int]:
         """A prompt that the context need not hold."""
-        return self._encode(request, max(_MOST_TOKENIZED, 2 * self.context))
+        most = max(_MOST_TOKENIZED, 2 * self.context)
+        try:
+            return self._encode(request, most)
+        except ContextFullError:
+            message = f"the prompt is past the limit of {most:,} tokens for tokenising"
+            raise ApiError(message, "prompt", "context_length_exceeded") from None
 
     def _encode_to_fit(self, request: Request) -> list[int]:
         options = request.prompt_options

@@ -21,7 +21,6 @@ from serve.wire.custom_tools import Custom, as_arguments
 from serve.wire.fields import Items, Lenient, Options, Refused, by_type
 from serve.wire.parameters import TEXT_ONLY, Budget, Content, PastArguments, ThinkingBudget
 from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function
-from serve.wire.turns import check_open_turn
 
 
 class PastFunction(Lenient):
@@ -156,7 +155,7 @@ class ChatRequest(ChoicesRequest):
     max_tokens: Budget | None = None
     max_completion_tokens: Budget | None = None
     reasoning_effort: ReasoningEffort | None = None
-    thinking_token_budget: ThinkingBudget | None = None
+    thinking_token_budget: ThinkingBudget = None
     logprobs: bool = False
     top_logprobs: Likeliest = 0
     add_generation_prompt: bool | None = None
@@ -172,6 +171,7 @@ class ChatRequest(ChoicesRequest):
         "function_call": Refused("send tool_choice", unless=("none", "auto")),
         "web_search_options": Refused("this server runs no tool itself", unless=()),
     }
+    guarded = (*ChoicesRequest.guarded, "parallel_tool_calls")
 
     @property
     def echoed(self) -> str:
@@ -191,7 +191,7 @@ class ChatRequest(ChoicesRequest):
             reasoning_budget=self.thinking_token_budget,
             prompt_options=self._prompt_options(self._ending()),
         )
-        return check_open_turn(self.tool_choice.apply(request))
+        return self.tool_choice.apply(request)
 
     def _ending(self) -> PromptEnding:
         if not self.continue_final_message:

@@ -35,7 +35,9 @@ class Grammar(Exact):
     @classmethod
     def _flat(cls, fields: Any) -> Any:
         """Chat completions nest what Responses puts beside the type."""
-        return fields.get("grammar") or fields
+        nested = fields.get("grammar")
+        beside = {name: value for name, value in fields.items() if name != "grammar"}
+        return beside | nested if isinstance(nested, dict) else fields
 
     def to_grammar(self) -> TextGrammar:
         return TextGrammar(self.syntax, self.definition)

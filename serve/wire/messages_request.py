@@ -12,7 +12,7 @@ from serve.wire.fields import Items, Lenient, Options, Refused, by_type
 from serve.wire.messages_input import System, Turn
 from serve.wire.parameters import Parameters, StopStrings, ThinkingBudget
 from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, SchemaField, ToolOptions
-from serve.wire.turns import check_open_turn, gather
+from serve.wire.turns import gather
 
 
 class CustomTool(ToolOptions):
@@ -58,7 +58,7 @@ class OutputConfig(Options):
 
 class Thinking(Options):
     type: Literal["enabled", "adaptive", "between_tools", "disabled"]
-    budget_tokens: ThinkingBudget | None = None
+    budget_tokens: ThinkingBudget = None
     display: Literal["summarized", "updates", "titles", "omitted"] = "summarized"
 
 
@@ -97,6 +97,7 @@ class CountRequest(Parameters):
     refused: ClassVar = {
         **Parameters.refused,
         "mcp_servers": Refused("this server connects to nothing; list the MCP tools in tools"),
+        "parallel_tool_calls": Refused("send tool_choice.disable_parallel_tool_use", (True,)),
         "container": Refused("this server runs no code"),
         "compaction": Refused("this server does not compact; ask for a summary", unless=()),
         "resumption": Refused("send the text so far as the last turn", ({"type": "disabled"},)),
@@ -116,13 +117,9 @@ class CountRequest(Parameters):
         if not turns:
             raise ApiError("messages holds no content", "messages")
         answer = self.output_config.format or self.output_format
-        *earlier, last = messages = gather((*system, *turns))
-        prefilled = last.role == "assistant" and bool(last.text or last.calls)
-        if prefilled and answer:
-            message = "a format covers the whole answer, so the last turn cannot be the assistant's"
-            raise ApiError(message, "messages")
+        prefilled = turns[-1].role == "assistant"
         request = Request(
-            messages=tuple(earlier) if last.role == "assistant" and not prefilled else messages,
+            messages=gather((*system, *turns)),
             prompt_options=PromptOptions("open_turn" if prefilled else "new_turn"),
             tools=tuple(tool.to_tool() for tool in self.tools),
             answer_schema=answer.schema_ if answer else None,
@@ -131,9 +128,7 @@ class CountRequest(Parameters):
             reasoning_effort=self._effort(),
             reasoning_budget=self.thinking.budget_tokens if self.thinking else None,
         )
-        if not request.messages:
-            raise ApiError("messages holds no content", "messages")
-        return check_open_turn(self.tool_choice.apply(request))
+        return self.tool_choice.apply(request)
 
     def _effort(self) -> ReasoningEffort | None:
         if self.thinking is None:

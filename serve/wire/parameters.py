@@ -24,6 +24,7 @@ from serve.request import (
 from serve.wire.fields import Exact, Items, Options, Refused, at_most, quoted
 from serve.wire.structured_outputs import FIXED_LAYOUT, NO_TAGS, Constraint
 from serve.wire.tools import check_tools
+from serve.wire.turns import check_open_turn
 
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
@@ -77,7 +78,9 @@ Content = Annotated[str, BeforeValidator(_text_of)]
 PastArguments = Annotated[str, BeforeValidator(_as_json_text)]
 """Another server may have written them, so they need not be JSON."""
 Budget = Annotated[int, Field(ge=1, lt=2**63)]
-ThinkingBudget = Annotated[int, Field(ge=0, lt=2**63)]
+_NONE_IF_MINUS_ONE = BeforeValidator(lambda value: None if value == -1 else value)  # As in vLLM.
+ThinkingBudget = Annotated[Annotated[int, Field(ge=0, lt=2**63)] | None, _NONE_IF_MINUS_ONE]
+Seed = Annotated[Annotated[int, Field(ge=-(2**63), lt=2**63)] | None, _NONE_IF_MINUS_ONE]
 StopString = Annotated[str, Field(max_length=1024)]
 StopStrings = Annotated[Items[StopString], Field(max_length=16)]
 Switch = Annotated[Any, AfterValidator(_a_switch)]
@@ -120,7 +123,9 @@ class Parameters(Options):
     jump: bool = True
     guess: bool = True
 
-    chat_template_kwargs: Annotated[dict[str, Switch], at_most(32)] = Field(default_factory=dict)
+    chat_template_kwargs: Annotated[dict[str, Switch | None], at_most(32)] = Field(
+        default_factory=dict
+    )
     enable_thinking: bool | None = None
     preserve_thinking: bool | None = None
     include_reasoning: bool = True
@@ -132,8 +137,8 @@ class Parameters(Options):
     repetition_penalty: float | None = Field(None, ge=0.1, le=10)
     presence_penalty: Penalty = 0.0
     frequency_penalty: Penalty = 0.0
-    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
-    bad_words: Items[Annotated[str, Field(min_length=1, max_length=128)]] = Field(
+    seed: Seed = None
+    bad_words: Items[Annotated[str, Field(pattern=r"\S", max_length=128)]] = Field(
         [], max_length=512
     )
 
@@ -172,7 +177,7 @@ class Parameters(Options):
     }
     guarded = (
         *Options.guarded,
-        *("cache_salt", "tool_choice", "response_format", "structured_outputs", *_GUIDED),
+        *("cache_salt", "tools", "tool_choice", "response_format", "structured_outputs", *_GUIDED),
     )
 
     @model_validator(mode="before")
@@ -198,9 +203,9 @@ class Parameters(Options):
 
     def to_request(self) -> Request:
         switches = {name: getattr(self, name) for name in ("enable_thinking", "preserve_thinking")}
-        switches = {name: value for name, value in switches.items() if value is not None}
+        given = (*switches.items(), *self.chat_template_kwargs.items())
         request = replace(
-            self._constrained(self._particulars()),
+            check_open_turn(self._constrained(self._particulars())),
             model=self.model,
             priority=self.priority,
             sampling=self._sampling(),
@@ -212,7 +217,7 @@ class Parameters(Options):
             records=self.choice_logprobs.to_records() if self.choice_logprobs else None,
             jumps=self.jump,
             guesses=self.guess,
-            template_options=switches | self.chat_template_kwargs,
+            template_options={name: value for name, value in given if value is not None},
         )
         if not self.stream:  # Nothing is sent early, so any call can still be withheld.
             tools = tuple(replace(t, eager=False) if t.eager else t for t in request.tools)

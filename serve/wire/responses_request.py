@@ -120,7 +120,7 @@ class SchemaFormat(NamedSchema):
         return {"type": self.type, "name": self.name or "", "schema": self.schema_, "strict": True}
 
 
-class TextOptions(Options):
+class TextConfig(Options):
     format: Annotated[
         PlainFormat | SchemaFormat,
         by_type({"text": PlainFormat, "json_object": PlainFormat, "json_schema": SchemaFormat}),
@@ -156,9 +156,9 @@ class ResponsesRequest(OpenAiParameters):
     tools: Annotated[Items[OfferedTool], WITHIN_TOOL_LIMIT] = Field(default_factory=list)
     tool_choice: Annotated[ToolChoice, OR_ITS_TYPE] = ToolChoice(type="auto")
     parallel_tool_calls: bool = True
-    text: TextOptions = TextOptions()
+    text: TextConfig = TextConfig()
     reasoning: ReasoningOptions = ReasoningOptions()
-    thinking_token_budget: ThinkingBudget | None = None
+    thinking_token_budget: ThinkingBudget = None
     max_output_tokens: Budget | None = None
     include: Items[Annotated[str, AfterValidator(_includable)]] = Field(default_factory=list)
     metadata: dict[str, Any] | None = None
@@ -180,6 +180,7 @@ class ResponsesRequest(OpenAiParameters):
         "top_logprobs": Refused(_NO_LOGPROBS),
         "image": TEXT_ONLY,
     }
+    guarded = (*OpenAiParameters.guarded, "parallel_tool_calls")
 
     def _particulars(self) -> Request:
         system = Message("system", self.instructions) if self.instructions else None

@@ -1,6 +1,7 @@
 """Gathers a history that comes in pieces into the messages that a chat template expects."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 
 from serve.errors import ApiError
@@ -23,7 +24,19 @@ def gather(pieces: Iterable[Message]) -> tuple[Message, ...]:
 
 
 def check_open_turn(request: Request) -> Request:
-    if request.prompt_options.ending == "open_turn" and any(m.calls for m in request.messages[-1:]):
+    """An assistant's turn with no text yet is a new one. Some templates would leave it out."""
+    if not request.continues_turn or not request.messages:
+        return request
+    *earlier, last = request.messages
+    if last.calls:
         message = "messages ends with a call, which cannot be continued; add the call's result"
         raise ApiError(message, "messages")
-    return request
+    if request.answer_schema is not None and last.text.lstrip().startswith(("{", "[")):
+        message = "a format covers the whole answer, so the last turn cannot begin that answer"
+        raise ApiError(message, "messages")
+    if last.text or last.role != "assistant":
+        return request
+    if not earlier:
+        raise ApiError("messages holds no content", "messages")
+    options = replace(request.prompt_options, ending="new_turn")
+    return replace(request, messages=tuple(earlier), prompt_options=options)

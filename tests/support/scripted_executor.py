@@ -160,7 +160,9 @@ class ScriptedExecutor(Executor):
         cached = step.scheduled_cached_reqs
         for index, request_id in enumerate(cached.req_ids):
             self.slots[request_id].blocks += (cached.new_block_ids[index] or [[]])[0]
-            computed[request_id] = cached.num_computed_tokens[index]
+            # A step that runs ahead counts on a draft. As vLLM's runner does, go by what was kept.
+            kept = len(self.slots[request_id].tokens) - 1
+            computed[request_id] = min(cached.num_computed_tokens[index], kept)
 
         self.counts["steps_ahead"] += step.pending_structured_output_tokens
         self.counts["steps"] += bool(computed)
@@ -235,9 +237,13 @@ class ScriptedExecutor(Executor):
 
 
 class SynchronousExecutor(ScriptedExecutor):
-    """Under the plain scheduler, as on a CPU."""
+    """Under the plain scheduler, as on a CPU, and with the other of vLLM's two queues."""
 
     runs_ahead = False
+
+    def _init_executor(self):
+        self.scheduler_config.policy = "priority"
+        super()._init_executor()
 
 
 def resolved(value):

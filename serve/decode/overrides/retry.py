@@ -31,6 +31,8 @@ class OverriddenError(Exception):
             return False
         if plan.request.prompts:  # With no chat template, there is no way to tell the model.
             return False
+        if plan.request.extras.token_ids:  # They would not be what followed the prompt's.
+            return False
         return not sent.rejections or bool(sent.calls) or not plan.needs_document
 
     @property

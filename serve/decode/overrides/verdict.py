@@ -23,6 +23,7 @@ from serve.decode.plan import Target
 _MOST_LISTED = 16
 _NOT_SPELLING = ("minLength", "maxLength", "not", *OF_ITEMS)
 """To meet these, `hunter2.` for `hunter2` is no respelling."""
+_A_GRAMMAR = {"grammar": "the one in the tool's description"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,11 @@ def judge(target: Target, document: bytes, wishes: Sequence[Wish], fixed: int) -
         wanted = _typed_as(value, text)
         breach = broken_rule(target, written, path, wanted, whole)
         exact = breach is not None and breach.override.keyword in _NOT_SPELLING
-        if not exact and means_the_same(wanted, value, bool(breach and breach.listed)):
+        if target.verbatim:
+            if wanted == value:
+                continue
+            breach = breach and breach._replace(rule=_A_GRAMMAR)
+        elif not exact and means_the_same(wanted, value, bool(breach and breach.listed)):
             continue
         if breach is None and not isinstance(value, list | dict):
             # It is valid, but not as generation spells it: 25e-2, or 5.0 for an integer.
@@ -74,6 +79,7 @@ def _mended(
     assert span is not None
     before, after = document[: span.start], document[span.end :]
     values = () if breach.override.keyword in _NOT_SPELLING else respellings(wanted, breach.listed)
+    values = (wanted,) if target.verbatim else values
     candidates = [before + _dumps(target, value).encode() + after for value in values]
     if wanted in (None, "") and path and isinstance(key := path[-1], str):  # It has no value.
         comma, colon = (separator.encode() for separator in target.separators)

@@ -5,11 +5,14 @@ import re
 import pytest
 
 from serve.events import Text
+from serve.model.dialects import Thinking
 from serve.request import Message, Request, Sent, TextGrammar
-from tests.support.apis import MESSAGES, ask
-from tests.support.chat import WEATHER, calls_of, chosen_tokens, named, tool
+from tests.support.apis import CHAT, MESSAGES, ask
+from tests.support.chat import WEATHER, answer_format, calls_of, chosen_tokens, named, tool
+from tests.support.replay import refusal, understood
 from tests.support.scripted_server import call, script
 
+THINK = Thinking(opener="<think>", closer="</think>", after="")
 PARIS = call("get_weather", '{"city": "Paris", "unit": "celsius"}')
 
 
@@ -172,3 +175,49 @@ async def test_a_budget_of_0_only_reads_the_prompt(scripted):
     assert (outcome.text, outcome.calls, outcome.chosen_tokens, outcome.cut) == ("", [], 0, True)
     again = await scripted.http.post(MESSAGES.path, json=MESSAGES.body(**body, max_tokens=0))
     assert again.json()["usage"]["cache_read_input_tokens"] > 300
+
+
+async def test_an_empty_turn_is_a_new_one():
+    messages = [*script("Hi"), {"role": "assistant", "content": ""}]
+    request = await understood(CHAT, messages=messages, continue_final_message=True)
+    assert (len(request.messages), request.begins_turn) == (1, True)
+
+
+@pytest.mark.parametrize("api", [CHAT, MESSAGES], ids=lambda api: api.name)
+@pytest.mark.parametrize("asked", [{"guided_json": {}}, {"response_format": answer_format({})}])
+async def test_a_formatted_answer_cannot_be_begun(api, asked):
+    messages = [*script("Hi"), {"role": "assistant", "content": '{"a":'}]
+    body = api.body(messages=messages, continue_final_message=True, **asked)
+    assert "whole answer" in await refusal(api, **body)
+
+
+async def test_a_dead_end_is_the_grammars_fault(scripted):
+    response = await scripted.post(messages=script("ab"), guided_regex=r"a[^\s\S]")
+    assert (response.status_code, response.json()["error"]["code"]) == (422, "grammar_dead_end")
+
+
+async def test_a_bad_word_may_be_a_control_token_but_not_blank(scripted):
+    body = {"tools": [WEATHER], "max_tokens": 2}
+    assert not calls_of(await scripted.choice(PARIS, bad_words=["<tool_call>"], **body))
+    assert "bad_words[0]" in await refusal(CHAT, messages=script("Hi"), bad_words=["\n"])
+
+
+async def test_token_ids_never_join_two_attempts(scripted):
+    small = tool("go", {"n": {"type": "integer", "maximum": 9}}, ["n"])
+    messages = script(call("go", '{"n": 25}') + "‖" + call("go", '{"n": 7}'))
+    response = await scripted.post(messages=messages, tools=[small], return_token_ids=True)
+    assert response.json()["error"]["code"] == "value_overridden"
+
+
+async def test_hidden_thinking_has_no_logprobs(speaking):
+    server = speaking("hermes", THINK)
+    body = {"include_reasoning": False, "logprobs": True}
+    choice = await server.choice("<think>secret</think>Hi", **body)
+    assert "".join(entry["token"] for entry in choice["logprobs"]["content"]).startswith("Hi")
+
+
+@pytest.mark.parametrize("change", [{"tools": [WEATHER]}, {"continue_final_message": False}])
+async def test_a_turn_with_headers_is_continued_only_as_an_answer(speaking, change):
+    body = {"continue_final_message": True, "add_generation_prompt": False} | change
+    response = await speaking("harmony").post(messages=BEGUN, **body)
+    assert response.status_code == 400 and "headers" in response.text

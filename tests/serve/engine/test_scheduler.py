@@ -84,24 +84,41 @@ async def test_a_request_preempted_with_a_step_in_flight_goes_on(scripted):
     assert all(calls_of(reply["choices"][0]) == [("flags", wanted)] for reply in replies)
 
 
-async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted):
+@pytest.mark.parametrize("policy", ["fcfs", "priority"])
+async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted, synchronous, policy):
+    server = scripted if policy == "fcfs" else synchronous
     finished = []
 
     async def run(name, **body):
-        await scripted.buffered(**body)
+        await server.buffered(**body)
         finished.append(name)
 
     overlong = {"messages": script(note("many words " * 40)), "tools": [SHORT], "max_tokens": 70}
     overlong |= CLOSE
-    _, counts = await scripted.counted(scripted.buffered(**overlong))
+    _, counts = await server.counted(server.buffered(**overlong))
     assert counts["admissions"] > 1, "this request was meant to need a restart"
-    await scripted.worker("set_step_time", 0.002)
+    await server.worker("set_step_time", 0.002)
     first = asyncio.create_task(run("restarted", **overlong))
     await asyncio.sleep(0.05)
     others = [run("other", messages=user("go"), max_tokens=150) for _ in range(2 * SLOTS)]
     await asyncio.gather(first, *others)
-    await scripted.worker("set_step_time", 0)
+    await server.worker("set_step_time", 0)
     assert finished[0] == "restarted"
+
+
+async def test_a_lower_priority_goes_first(synchronous):
+    finished = []
+
+    async def run(priority):
+        await synchronous.buffered(
+            messages=user("go"), max_tokens=20, ignore_eos=True, priority=priority
+        )
+        finished.append(priority)
+
+    await synchronous.worker("set_step_time", 0.01)
+    await asyncio.gather(*map(run, [5] * 3 * SLOTS + [-1]))
+    await synchronous.worker("set_step_time", 0)
+    assert finished.index(-1) < 2 * SLOTS
 
 
 @pytest.mark.parametrize("batches_read", [1, 2, 4])

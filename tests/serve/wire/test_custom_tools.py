@@ -132,3 +132,21 @@ def test_the_text_does_not_depend_on_how_the_arguments_were_split(text, escaped,
     calls = CustomCalls(Request((), (Tool("jot", custom=True),)))
     _, *unwrapped = calls.unwrap([CallOpened(0, 0, "jot"), *pieces])
     assert "".join(piece.text for piece in unwrapped) == text
+
+
+@pytest.mark.parametrize(
+    ("pattern", "wanted"), [("[a-z]{1,8}", "rm -rf"), ("del [a-z]+", "del Prod")]
+)
+async def test_no_spelling_of_a_text_is_mended(scripted, pattern, wanted):
+    body = body_of(CHAT, [wanted], {"syntax": "regex", "definition": pattern}, on_override="error")
+    response = await scripted.post(**body)
+    assert response.status_code == 422 and f"cannot be {wanted}" in CHAT.error(response.json())
+
+
+async def test_a_line_that_a_patch_may_not_have_is_not_written_over(scripted):
+    body = body_of(CHAT, ["*** Begin\n+x\n\n+y\n*** End"], PATCHES, on_override="error")
+    assert (
+        await scripted.post(
+            **body,
+        )
+    ).json()["error"]["code"] == "value_overridden"

@@ -166,6 +166,7 @@ async def test_unknown_fields_have_a_limit():
         (CHAT, {"on_truncaton": "drop"}, "on_truncaton: did you mean on_truncation?"),
         (RESPONSES, {"onOverride": "error"}, "did you mean on_override?"),
         (MESSAGES, {"cache-salt": "s"}, "did you mean cache_salt?"),
+        (CHAT, {"parallel_tool_call": False}, "did you mean parallel_tool_calls?"),
         (CHAT, {"truncation": "drop"}, "truncation: "),
         (CHAT, {"guided_regexp": "a"}, "guided_regexp: "),
         (CHAT, {"structured_outputs": {"json_schema": {}}}, "structured_outputs.json_schema: "),
@@ -241,6 +242,16 @@ async def test_thinking_switches_at_the_top_level():
     inner = {"chat_template_kwargs": {"preserve_thinking": False}}
     request = await understood(CHAT, **HI, enable_thinking=True, preserve_thinking=True, **inner)
     assert request.template_options == {"enable_thinking": True, "preserve_thinking": False}
+
+
+async def test_vllms_words_for_nothing():
+    nothing = {"seed": -1, "thinking_token_budget": -1, "chat_template_kwargs": {"thinking": None}}
+    request = await understood(CHAT, **HI, **nothing)
+    assert (request.sampling.seed, request.reasoning_budget, request.template_options) == (
+        None,
+        None,
+        {},
+    )
 
 
 async def test_a_whole_number_may_have_a_decimal_point():

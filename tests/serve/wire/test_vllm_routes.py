@@ -58,6 +58,14 @@ async def test_a_completion_has_16_tokens_unless_told(gpt):
     assert (reply.usage.completion_tokens, reply.choices[0].finish_reason) == (16, "length")
 
 
+@pytest.mark.parametrize("as_tokens", [False, True])
+async def test_a_completion_follows_a_format(scripted, as_tokens):
+    text = prompt('{"a": 1}')
+    given = (await tokens_of(scripted, prompt=text))["tokens"] if as_tokens else text
+    body = {"prompt": given, "response_format": {"type": "json_object"}}
+    assert (await scripted.http.post(PATH, json=body)).json()["choices"][0]["text"] == '{"a": 1}'
+
+
 async def test_a_prompt_of_tokens_is_echoed_as_text(scripted, gpt):
     tokens = (await tokens_of(scripted, prompt=prompt("one two")))["tokens"]
     extra = {"return_token_ids": True}
@@ -104,8 +112,9 @@ async def test_a_refused_completion(scripted, body, mentions):
     assert mentions in CHAT.error(response.json())
 
 
-async def test_tokenize_gives_the_prompt_that_chat_reads(scripted):
-    body = {"messages": script("Hi"), "tools": [WEATHER]}
+@pytest.mark.parametrize("shown", [{"tools": [WEATHER]}, {"guided_json": {"type": "integer"}}])
+async def test_tokenize_gives_the_prompt_that_chat_reads(scripted, shown):
+    body = {"messages": script("7"), **shown}
     counted = await tokens_of(scripted, **body, return_token_strs=True)
     reply = await scripted.buffered(**body, return_token_ids=True, return_prompt_text=True)
     assert counted["tokens"] == reply["prompt_token_ids"]
