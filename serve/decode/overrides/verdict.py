@@ -79,8 +79,8 @@ def _mended(
     assert span is not None
     before, after = document[: span.start], document[span.end :]
     values = () if breach.override.keyword in _NOT_SPELLING else respellings(wanted, breach.listed)
-    values = (wanted,) if target.verbatim else values
-    candidates = [before + _dumps(target, value).encode() + after for value in values]
+    kept = (value for value in values if value == wanted or not target.verbatim)
+    candidates = [before + _dumps(target, value).encode() + after for value in kept]
     if wanted in (None, "") and path and isinstance(key := path[-1], str):  # It has no value.
         comma, colon = (separator.encode() for separator in target.separators)
         before = before.removesuffix(spell(key) + colon)
