@@ -135,7 +135,7 @@ def test_the_text_does_not_depend_on_how_the_arguments_were_split(text, escaped,
 
 
 @pytest.mark.parametrize(
-    ("pattern", "wanted"), [("[a-z]{1,8}", "rm -rf"), ("del [a-z]+", "del Prod")]
+    ("pattern", "wanted"), [("[a-z]{1,8}", "rm -rf"), ("del [a-z]{1,8}", "del Prod")]
 )
 async def test_no_spelling_of_a_text_is_mended(scripted, pattern, wanted):
     body = body_of(CHAT, [wanted], {"syntax": "regex", "definition": pattern}, on_override="error")
@@ -144,9 +144,6 @@ async def test_no_spelling_of_a_text_is_mended(scripted, pattern, wanted):
 
 
 async def test_a_line_that_a_patch_may_not_have_is_not_written_over(scripted):
-    body = body_of(CHAT, ["*** Begin\n+x\n\n+y\n*** End"], PATCHES, on_override="error")
-    assert (
-        await scripted.post(
-            **body,
-        )
-    ).json()["error"]["code"] == "value_overridden"
+    patch = "*** Begin\n+x\n\n+y\n*** End"
+    texts, reply = await inputs(scripted, CHAT, body_of(CHAT, [patch], PATCHES, max_tokens=20))
+    assert (texts, reply["overrides"][0]["wanted"]) == ([], patch)
