@@ -1,5 +1,6 @@
 """Everything that an operator chooses about a deployment."""
 
+import json
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,6 +24,7 @@ from serve.model.dialects import Dialect
 from serve.request import OnOverride, OnTruncation, OnUnsupported, Request, Tool
 
 _CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
+_JSON_LITERAL = r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?"
 
 
 class _Section(BaseModel):
@@ -150,6 +152,41 @@ class Health(_Section):
     timeout_seconds: PositiveFloat = 30
 
 
+def _check_origin(origin: str) -> str:
+    """A browser sends it in lower case and with no path, and any other would never match."""
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\sA-Z*?#]+", origin):
+        raise ValueError("give * or an origin, such as https://app.example.com, with no path")
+    return origin
+
+
+class Cors(_Section):
+    origins: tuple[Annotated[str, AfterValidator(_check_origin)], ...] = ()
+    methods: tuple[str, ...] = ("*",)
+    headers: tuple[str, ...] = ("*",)
+    credentials: bool = False
+
+
+def _check_endpoint(endpoint: str) -> str:
+    if not re.fullmatch(r"(?:(?:https?|grpc)://[^/\s]+(?:/\S*)?|[^/\s]+:[0-9]+)", endpoint):
+        raise ValueError(
+            "give one such as http://collector:4317 or http://collector:4318/v1/traces"
+        )
+    return endpoint
+
+
+def _with_types(value: Any) -> Any:
+    """Settings arrive as text, and to a template "false" is true."""
+    if isinstance(value, dict):
+        return {key: _with_types(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_types, value))
+    is_literal = isinstance(value, str) and re.fullmatch(_JSON_LITERAL, value)
+    return json.loads(value) if is_literal else value
+
+
+_Text = Annotated[str, Field(min_length=1)]
+
+
 class ModelConfig(_Section):
     """What each model has to itself."""
 
@@ -157,6 +194,12 @@ class ModelConfig(_Section):
     """What vLLM loads: a folder, or a name on the Hugging Face hub."""
     served_names: tuple[str, ...]
     """What clients may call it."""
+    adapters: dict[_Text, _Text] = {}
+    """LoRA adapters, each a model to clients: its name, and its folder or its name on the hub."""
+    chat_template: str | None = None
+    """The text of one, in place of the model's."""
+    template_defaults: Annotated[dict[str, Any], AfterValidator(_with_types)] = {}
+    """For the template's variables, where a request does not set them."""
     replicas: _Replicas = Scale()
     tensor_parallel_size: PositiveInt = 1
     dialect: str | None = None
@@ -174,6 +217,11 @@ class ModelConfig(_Section):
     placement: Placement = Placement()
     deployment: str | None = None
     """Its name in Ray Serve."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All that its replicas answer to."""
+        return (*self.served_names, *self.adapters)
 
 
 class SharedConfig(_Section):
@@ -198,6 +246,8 @@ class SharedConfig(_Section):
     warm_file: Path | None = None
     """Each replica holds a lock on it from its warm-up to its end, for a readiness probe."""
     allow_unauthenticated: bool = False
+    cors: Cors = Cors()
+    otlp_traces_endpoint: Annotated[str, AfterValidator(_check_endpoint)] | None = None
 
 
 class ServerConfig(ModelConfig, SharedConfig):
@@ -220,7 +270,7 @@ class ServerConfig(ModelConfig, SharedConfig):
     @property
     def model_names(self) -> tuple[str, ...]:
         """A request that names no model gets the first."""
-        return tuple(name for each in (self, *self.more_models) for name in each.served_names)
+        return tuple(name for each in (self, *self.more_models) for name in each.names)
 
     @property
     def api_keys(self) -> tuple[SecretStr, ...]:

@@ -182,6 +182,10 @@ class Request:
     text_options: TextOptions = TextOptions()
     extras: Extras = Extras()
     priority: int = 0
+    adapter: str | None = None
+    """The LoRA adapter that `model` names, if it names one."""
+    trace: Mapping[str, str] = field(default_factory=dict)
+    """The headers by which a replica's span joins the ingress's."""
 
     @property
     def begins_turn(self) -> bool:

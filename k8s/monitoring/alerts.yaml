@@ -15,10 +15,14 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.service }} does not answer."}
 
+      # Requests for an adapter are counted under its name, and wait in its base model's queue.
       - alert: CallsealNoReplica
         expr: |
           callseal_replicas == 0
-          and on (service, model) sum by (service, model) (rate(callseal_requests_total[5m])) > 0
+          and on (service, model) (
+            sum by (service, model) (rate(callseal_requests_total[5m])) > 0
+            or callseal_queued_requests > 0
+          )
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.model }} has requests and no live engine."}

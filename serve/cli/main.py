@@ -20,12 +20,13 @@ from serve.cli.bench_ttft import ttft
 from serve.cli.bench_verify import verify
 from serve.cli.check import check
 from serve.cli.serve import serve
+from serve.cli.vllm_command import ServeCommand
 from serve.cli.warm import warm
 from serve.errors import StartupError
 from serve.version import callseal_version, vllm_version
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(serve)
+app.command(cls=ServeCommand)(serve)
 app.command()(warm)
 app.command()(check)
 

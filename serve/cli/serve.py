@@ -9,6 +9,7 @@ from typer import Option
 
 from serve.config import Launch, ModelConfig, Placement, ServerConfig
 from serve.engine.flags import read_flags
+from serve.engine.lora_files import find_adapters
 from serve.engine.platform import uses_gpu
 from serve.model.dialects import DIALECTS
 from serve.model.hub import find_model
@@ -18,7 +19,8 @@ from serve.settings.environment import read_environment, unread_variables
 from serve.settings.file import read_file
 from serve.settings.layers import Layer, dotted
 from serve.settings.load import load
-from serve.settings.secrets import require_key
+from serve.settings.secrets import require_key, with_vllms_key
+from serve.settings.vllm_values import read_json, read_lora_modules
 
 _SCALE = "N|MIN:MAX"
 _Switch = Literal["auto", "off"] | None
@@ -28,13 +30,17 @@ def _option(text: str, default: str | bool = False, metavar: str | None = None) 
     return Option(help=text, show_default=default, metavar=metavar)
 
 
+def _json_list(flag: str, text: str | None) -> tuple[str, Any]:
+    return flag, read_json(flag, text, list)
+
+
 def serve(
     model: Annotated[
         str | None, typer.Argument(help="A Hugging Face name, or a folder. Or name it in --config.")
     ] = None,
     engine_flags: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- VLLM_FLAGS]", help="Passed to vLLM's engine."),
+        typer.Argument(metavar="[VLLM_FLAGS]", help="Any others that `vllm serve` takes."),
     ] = None,
     host: Annotated[str | None, _option("The address to listen on.", "127.0.0.1")] = None,
     port: Annotated[int | None, Option(min=1, max=65535, show_default="8000")] = None,
@@ -51,6 +57,26 @@ def serve(
     ] = None,
     api_key: Annotated[
         str | None, _option("Require this bearer token.", "$CALLSEAL_API_KEY", "KEY")
+    ] = None,
+    more_api_keys: Annotated[list[str] | None, Option(hidden=True)] = None,
+    lora_modules: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=PATH...", help="LoRA adapters, each served as a model."),
+    ] = None,
+    chat_template: Annotated[
+        str | None, _option("In place of the model's.", metavar="FILE")
+    ] = None,
+    default_chat_template_kwargs: Annotated[
+        str | None, _option("Template variables, unless the request says.", metavar="JSON")
+    ] = None,
+    allowed_origins: Annotated[
+        str | None, _option("The origins whose pages may call, as a list.", "none", "JSON")
+    ] = None,
+    allowed_methods: Annotated[str | None, Option(hidden=True)] = None,
+    allowed_headers: Annotated[str | None, Option(hidden=True)] = None,
+    allow_credentials: Annotated[bool, Option("--allow-credentials", hidden=True)] = False,
+    otlp_traces_endpoint: Annotated[
+        str | None, _option("Send OpenTelemetry traces there.", metavar="URL")
     ] = None,
     dialect: Annotated[
         str | None,
@@ -115,9 +141,12 @@ def serve(
     if model and model.startswith("-"):  # The model is in the file, and this is vLLM's first flag.
         engine_flags = [model, *(engine_flags or ())]
         model = None
+    template_defaults = read_json(
+        "--default-chat-template-kwargs", default_chat_template_kwargs, dict
+    )
     flags = {
         "model": ("MODEL", model),
-        "engine_flags": ("the flags after --", engine_flags),
+        "engine_flags": ("vLLM's flags", engine_flags),
         "host": ("--host", host),
         "port": ("--port", port),
         "replicas": ("--replicas", replicas),
@@ -126,6 +155,15 @@ def serve(
         "tensor_parallel_size": ("--tensor-parallel-size", tensor_parallel_size),
         "redis_url": ("--redis", redis or None),
         "api_key": ("--api-key", api_key or None),
+        "more_api_keys": ("--api-key", more_api_keys),
+        "adapters": ("--lora-modules", read_lora_modules(lora_modules)),
+        "chat_template": ("--chat-template", chat_template),
+        "template_defaults": ("--default-chat-template-kwargs", template_defaults),
+        "cors.origins": _json_list("--allowed-origins", allowed_origins),
+        "cors.methods": _json_list("--allowed-methods", allowed_methods),
+        "cors.headers": _json_list("--allowed-headers", allowed_headers),
+        "cors.credentials": ("--allow-credentials", allow_credentials or None),
+        "otlp_traces_endpoint": ("--otlp-traces-endpoint", otlp_traces_endpoint),
         "dialect": ("--dialect", dialect),
         "truncation.default": ("--on-truncation", on_truncation),
         "on_override": ("--on-override", on_override),
@@ -150,7 +188,8 @@ def serve(
     ]
     for name in unread_variables(os.environ):
         typer.echo(f"Warning: {name} is no setting, and has no effect.", err=True)
-    _run(*load(layers))
+    loaded, where = load(layers)
+    _run(with_vllms_key(os.environ, loaded), where)
 
 
 def _run(config: ServerConfig, where: Launch) -> None:
@@ -173,7 +212,8 @@ def _on_this_machine(config: ServerConfig) -> ServerConfig:
 
     def located(model: ModelConfig) -> dict[str, Any]:
         folder = find_model(model.model, read_flags(model.engine_flags).revision)
-        return {"model": str(folder), "placement": Placement()}
+        adapters = find_adapters(model.adapters, folder)
+        return {"model": str(folder), "adapters": adapters, "placement": Placement()}
 
     first = located(config)
     more = tuple(model.model_copy(update=located(model)) for model in config.more_models)

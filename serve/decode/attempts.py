@@ -83,7 +83,9 @@ class Attempts:
             recorder, trie = None, self.context.trie
             if plan.request.records:
                 open_session = partial(Session, self.engine)
-                recorder = Recorder(prepared, trie, open_session, self.calibration, emit)
+                # It was fitted on the base model.
+                calibration = Calibration() if plan.request.adapter else self.calibration
+                recorder = Recorder(prepared, trie, open_session, calibration, emit)
                 recording = tasks.create_task(recorder.run())
             jumps = plan.request.jumps and self.engine.jumps
             session = Session(self.engine, prepared.prompt, prepared.guidance.exits, jumps)

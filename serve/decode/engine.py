@@ -20,6 +20,7 @@ class Prompt:
     rank: int | None = None
     """The data-parallel rank that has it cached. The engine sets it at the first request."""
     priority: int = 0
+    adapter: str | None = None
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,9 @@ class Preparer:
         plan, tokens = self.plan(request), self.prompter.encode(request)
         if not tokens:
             raise ApiError("the prompt has no tokens", "prompt")
-        prompt = answer_prompt = Prompt(tokens, request.cache_salt, priority=request.priority)
+        prompt = answer_prompt = Prompt(
+            tokens, request.cache_salt, priority=request.priority, adapter=request.adapter
+        )
         if plan.answer and plan.tools and not plan.must_call:
             shown = self.prompter.encode_with_format(request) or tokens
             answer_prompt = replace(prompt, tokens=shown)

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Iterable
+from typing import Any
 
 from grammar_service.metrics import Meter
 from serve.deploy.catalog import ModelMetrics, Outcome
@@ -17,12 +18,13 @@ logger = logging.getLogger("ray.serve")  # Ray gives this one the replica's file
 class Books:
     """The accounts of one model, in one ingress."""
 
-    def __init__(self, model: str, meter: Meter) -> None:
+    def __init__(self, model: str, meter: Meter, base: "Books | None" = None) -> None:
+        """An adapter's load is that of its `base`, whose queue and replicas it shares."""
         self.model = model
         self.meter = meter
         self.metrics = ModelMetrics(model)
-        self.queued: set[Account] = set()
-        self.running: set[Account] = set()
+        self.queued: set[Account] = base.queued if base else set()
+        self.running: set[Account] = base.running if base else set()
 
 
 class Account:
@@ -76,7 +78,8 @@ class Account:
         books.meter(books.metrics.retries[kind], 1)
         logger.warning("request=%s model=%s lost its replica: %s", self._id, books.model, kind)
 
-    def close(self) -> None:
+    def close(self) -> dict[str, Any]:
+        """Returns the fields of its log line."""
         books, metrics, outcome = self._books, self._books.metrics, self._outcome
         books.queued.discard(self)
         books.running.discard(self)
@@ -94,7 +97,7 @@ class Account:
         for kind, count in tokens.items():
             books.meter(metrics.tokens[kind], count)
         books.meter(metrics.rejections, sum(usage.rejected_tokens for usage in usages))
-        self._log(outcome, tokens)
+        return self._log(outcome, tokens)
 
     @property
     def _age(self) -> float:
@@ -115,7 +118,7 @@ class Account:
             return "closed"
         return "finished" if closures else "whole"
 
-    def _log(self, outcome: Outcome, tokens: dict[str, int]) -> None:
+    def _log(self, outcome: Outcome, tokens: dict[str, int]) -> dict[str, Any]:
         times = {"queue_ms": self._queue_s, "ttft_ms": self._ttft_s, "total_ms": self._age}
         fields = {
             "request": self._id,
@@ -131,6 +134,7 @@ class Account:
             fields["error"] = json.dumps(self._error.message)
         line = " ".join(f"{name}={value}" for name, value in fields.items())
         logger.log(logging.ERROR if outcome == "failed" else logging.INFO, line)
+        return fields
 
 
 def log_refusal(request_id: str, error: ApiError) -> None:

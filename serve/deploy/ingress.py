@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI
 from ray import serve as ray_serve
+from starlette.types import ASGIApp
 
 from serve.config import ServerConfig
 from serve.deploy.account import Account, Books, log_refusal
 from serve.deploy.catalog import INGRESS_CPU
+from serve.deploy.cors import with_cors
 from serve.deploy.discovery import ServeDiscovery
 from serve.deploy.listener import HttpServer, take_over
 from serve.deploy.metrics import FleetMeter
@@ -20,6 +22,8 @@ from serve.deploy.options import ONGOING
 from serve.deploy.outgoing import Outgoing
 from serve.deploy.relay import ask, relay
 from serve.deploy.router import Router
+from serve.deploy.rpc.messages import Method
+from serve.deploy.tracing import Tracing, start_tracing
 from serve.deploy.tuning import collect_garbage_less_often
 from serve.errors import server_error
 from serve.events import Event, Failed, Tokenized, Warmed
@@ -32,10 +36,14 @@ _PROBE_S = 0.5
 class Fleet:
     """The routes' backend. It takes a handle for each model."""
 
-    def __init__(self, models: Sequence[ServerConfig], handles: Sequence[Any]) -> None:
+    def __init__(
+        self, models: Sequence[ServerConfig], handles: Sequence[Any], tracing: Tracing | None = None
+    ) -> None:
+        self._tracing = tracing
         self.meter = FleetMeter(eager=False)
         self._models: list[tuple[Router, Books]] = []
         self._by_name: dict[str | None, tuple[Router, Books]] = {}
+        self._adapters = {name for model in models for name in model.adapters}
         for model, handle in zip(models, handles, strict=True):
             books = Books(model.served_names[0], self.meter)
             self.meter.watch(books.metrics.queued, books.queued.__len__)
@@ -43,6 +51,10 @@ class Fleet:
             router = Router(ServeDiscovery(handle), model.max_running, model.max_queued)
             self._models.append((router, books))
             self._by_name |= dict.fromkeys(model.served_names, self._models[-1])
+            for name in model.adapters:
+                own = Books(name, self.meter, base=books)
+                self.meter(own.metrics.rejections, 0)  # So that its series exist from the start.
+                self._by_name[name] = router, own
 
     def stream(self, request: Request) -> AsyncGenerator[list[Event], None]:
         return self._reply(request, buffered=False)
@@ -52,15 +64,15 @@ class Fleet:
             return [event async for batch in batches for event in batch]
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:
-        outcomes: list[Warmed | Failed] = await ask(self._model(request)[0], "warm", request)
+        outcomes: list[Warmed | Failed] = await self._ask("warm", request)
         return outcomes
 
     async def count_tokens(self, request: Request) -> int:
-        count: int = await ask(self._model(request)[0], "count_tokens", request)
+        count: int = await self._ask("count_tokens", request)
         return count
 
     async def tokenize(self, request: Request) -> Tokenized:
-        prompt: Tokenized = await ask(self._model(request)[0], "tokenize", request)
+        prompt: Tokenized = await self._ask("tokenize", request)
         return prompt
 
     def context(self, model: str) -> int | None:
@@ -85,9 +97,17 @@ class Fleet:
     def _model(self, request: Request) -> tuple[Router, Books]:
         return self._by_name.get(request.model, self._models[0])
 
+    def _for_replica(self, request: Request) -> Request:
+        if request.model in self._adapters:
+            request = replace(request, adapter=request.model)
+        return replace(request, trace=self._tracing.headers()) if self._tracing else request
+
+    async def _ask(self, method: Method, request: Request) -> Any:
+        return await ask(self._model(request)[0], method, self._for_replica(request))
+
     async def _reply(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
         router, books = self._model(request)
-        account = Account(books, request)
+        account, request = Account(books, request), self._for_replica(request)
         try:
             async with aclosing(relay(router, request, account, buffered)) as batches:
                 async for batch in batches:
@@ -96,7 +116,9 @@ class Fleet:
             account.observe([Failed(server_error("the relay failed"))])
             raise
         finally:
-            account.close()
+            fields = account.close()
+            if self._tracing:
+                self._tracing.note(fields)
             self.meter.count_cpu(INGRESS_CPU)
 
 
@@ -106,13 +128,15 @@ class Ingress:
         """With a `handover` it serves HTTP itself. Without, Ray Serve brings it the requests."""
         collect_garbage_less_often()
         config = with_secrets(config)
-        fleet = self._fleet = Fleet(config.models, handles)
-        self._api = create_api(config, fleet, log_refusal)
-        self._api.add_middleware(Outgoing, meter=fleet.meter, proxied=not handover)
+        tracing = self._tracing = start_tracing(config.otlp_traces_endpoint)
+        fleet = self._fleet = Fleet(config.models, handles, tracing)
+        api = create_api(config, fleet, log_refusal)
+        api.add_middleware(Outgoing, meter=fleet.meter, proxied=not handover)
+        self._api = with_cors(tracing.around_app(api) if tracing else api, config.cors)
         self._http = HttpServer(self._api, take_over(handover)) if handover else None
         fleet.meter.send_soon()
 
-    def __serve_build_asgi_app__(self) -> FastAPI:
+    def __serve_build_asgi_app__(self) -> ASGIApp:
         return self._api
 
     async def record_autoscaling_stats(self) -> dict[str, int]:
@@ -122,3 +146,5 @@ class Ingress:
         """Ray Serve awaits this for up to `drain_seconds`."""
         if http := getattr(self, "_http", None):
             await http.drain()
+        if tracing := getattr(self, "_tracing", None):
+            await tracing.flush()

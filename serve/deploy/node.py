@@ -7,6 +7,7 @@ from pathlib import Path
 
 from serve.config import ServerConfig
 from serve.engine.flags import read_flags
+from serve.engine.lora_files import find_adapters
 from serve.engine.platform import installed_device, prepare_process, share_cores
 from serve.errors import StartupError
 from serve.model.hub import find_model
@@ -46,4 +47,5 @@ async def prepare_replica(config: ServerConfig) -> ServerConfig:
     if not config.on_cluster:
         return config
     folder = await asyncio.to_thread(find_model, config.model, flags.revision)
-    return config.model_copy(update={"model": str(folder)})
+    adapters = await asyncio.to_thread(find_adapters, config.adapters, folder)
+    return config.model_copy(update={"model": str(folder), "adapters": adapters})

@@ -17,6 +17,7 @@ from serve.deploy.node import mark_warm, prepare_replica
 from serve.deploy.rpc.channel import Address
 from serve.deploy.rpc.messages import Method
 from serve.deploy.rpc.server import RpcServer
+from serve.deploy.tracing import start_tracing
 from serve.deploy.tuning import collect_garbage_less_often
 from serve.errors import ApiError, StartupError
 from serve.events import Failed
@@ -48,11 +49,18 @@ class Replica:
         from serve.model.prompt import Prompter
         from serve.model.tokenizer import Tokenizer
 
+        tracing = self._tracing = start_tracing(config.otlp_traces_endpoint)
         engine = self._engine = self.create_engine(config)
         await engine.start()
         tokenizer = Tokenizer(engine.hf_tokenizer, engine.vocabulary)
         prompter = Prompter(
-            engine.hf_tokenizer, tokenizer, engine.context, config.dialect, config.dialects
+            engine.hf_tokenizer,
+            tokenizer,
+            engine.context,
+            config.dialect,
+            config.dialects,
+            config.chat_template,
+            config.template_defaults,
         )
         self._meter = FleetMeter(eager=False)
         client = GrammarClient(grammars.automaton.remote, engine.vocabulary, self._meter)
@@ -78,7 +86,8 @@ class Replica:
         self._meter.watch(metrics.slots, lambda: engine.held)
         self._meter.watch_engine(Snapshots(engine.metrics, config.served_names[0]))
         self._meter.send_soon()
-        self._rpc = RpcServer(self._answer, engine.context)
+        answer = tracing.around_replica(self._answer) if tracing else self._answer
+        self._rpc = RpcServer(answer, engine.context)
         self._address = await self._rpc.start(ray.util.get_node_ip_address())
         self._watching = asyncio.create_task(self._watch_engine())
         if config.warm_file:
@@ -141,6 +150,8 @@ class Replica:
         if hasattr(self, "_watching"):
             await self._rpc.drain()
             self._watching.cancel()
+            if self._tracing:
+                await self._tracing.flush()
         if hasattr(self, "_engine"):
             self._engine.shutdown()
 

@@ -33,7 +33,8 @@ class Totals:
         self._levels[source] = [sample for sample in samples if sample[0].gauge]
         for metric, value in samples:
             if metric.model is not None and metric not in self._series:
-                self._declare(ModelMetrics(metric.model).all)
+                own = ModelMetrics(metric.model).all  # An adapter reports no gauge, and has none.
+                self._declare(each for each in own if metric.gauge or not each.gauge)
             if metric not in self._series:  # From a later release, during an upgrade.
                 continue
             if not metric.gauge:

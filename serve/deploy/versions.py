@@ -21,10 +21,13 @@ _RAYS_OWN = {
     *("ingress_replicas", "ingress_autoscaling", "ingress_placement"),
     *("grammar_replicas", "grammar_autoscaling", "grammar_placement"),
 }
-_ENGINES_OWN = {"engine_flags", "tensor_parallel_size", "device", "warm_file"}
+_ENGINES_OWN = {
+    *("engine_flags", "tensor_parallel_size", "device", "warm_file"),
+    *("chat_template", "template_defaults"),
+}
 _INGRESS_OWN = {
     *("max_running", "max_queued", "limits", "allow_unauthenticated"),
-    *("on_override", "on_unsupported"),
+    *("on_override", "on_unsupported", "cors"),
 }
 _GRAMMARS_OWN = {"store_directory", "redis_url"}
 

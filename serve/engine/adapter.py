@@ -18,8 +18,10 @@ from vllm.v1.engine.exceptions import EngineDeadError
 from serve.config import ServerConfig
 from serve.decode.engine import LIKELIEST, MOST_SCORED, Prompt, Ranked, Sampled, SampleRequest
 from serve.engine.config import engine_config
+from serve.engine.lora import Adapters
 from serve.engine.metrics import StatLogger, engine_metrics
 from serve.engine.scheduler import CONTINUES, GUIDE
+from serve.engine.spans import current_headers, trace_unfinished
 from serve.engine.speculation import Drafting
 from serve.engine.vocabulary import engine_vocabulary
 from serve.errors import DroppedError
@@ -37,7 +39,10 @@ _WARM_UPS = (
 class VllmEngine:
     def __init__(self, config: ServerConfig) -> None:
         flags = [f"--tensor-parallel-size={config.tensor_parallel_size}", *config.engine_flags]
-        vllm_config = engine_config(config.model, flags)
+        if config.otlp_traces_endpoint:
+            flags.append(f"--otlp-traces-endpoint={config.otlp_traces_endpoint}")
+        vllm_config = engine_config(config.model, flags, config.adapters)
+        self._adapters = Adapters(config.adapters)
         self._llm = AsyncLLM.from_vllm_config(
             vllm_config, disable_log_stats=True, stat_loggers=[StatLogger]
         )
@@ -63,6 +68,7 @@ class VllmEngine:
 
     async def start(self) -> None:
         """Runs the kernels for logprobs on each rank, or they would compile amid a batch."""
+        await self._adapters.load(self._llm)
         for rank, request in product(range(self._ranks), _WARM_UPS):
             await (await self.submit(Prompt([0, 0], None, rank), [], request)).step()
 
@@ -82,12 +88,14 @@ class VllmEngine:
             tokens_input(tokens, cache_salt=prompt.cache_salt),
             self._params(request, rank, self.context - len(tokens)),
             ("generate",),
+            lora_request=self._adapters.find(prompt.adapter),
+            trace_headers=current_headers(llm),
             priority=prompt.priority,
             data_parallel_rank=rank if len(loads) > 1 else None,
         )
         llm.input_processor.assign_request_id(processed)
         loads[rank] += 1
-        generation = VllmGeneration(llm, processed.request_id, lambda: loads.subtract((rank,)))
+        generation = VllmGeneration(llm, processed, lambda: loads.subtract((rank,)))
         llm._run_output_handler()
         try:
             await llm._add_request(processed, None, None, 0, generation)
@@ -155,11 +163,11 @@ class VllmEngine:
 
 
 class VllmGeneration:
-    def __init__(self, llm: Any, request_id: str, on_end: Callable[[], None]) -> None:
+    def __init__(self, llm: Any, request: Any, on_end: Callable[[], None]) -> None:
         self.cached_tokens: int | None = None
         self.prompt_logprobs: list[Ranked] = []
         self._llm = llm
-        self._request_id = request_id
+        self._request = request
         self._on_end = on_end
         self._outputs: asyncio.Queue[Any] = asyncio.Queue()
         self._ended = False
@@ -189,7 +197,8 @@ class VllmGeneration:
     async def abort(self) -> None:
         if not self._ended:
             self._end()
-            await asyncio.shield(self._llm.abort(self._request_id, internal=True))
+            trace_unfinished(self._llm, self._request)
+            await asyncio.shield(self._llm.abort(self._request.request_id, internal=True))
 
     def _end(self) -> None:
         if not self._ended:

@@ -1,13 +1,17 @@
 """Builds vLLM's config from the operator's flags, with Callseal's scheduler and worker in it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
+from unittest.mock import patch
 
+from vllm.config import VllmConfig
+from vllm.engine import arg_utils
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.usage.usage_lib import UsageContext
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
+from serve.engine.lora import keep_in_memory, lora_flags
 from serve.engine.platform import default_flags
 from serve.engine.speculation import WORKER, plan_drafting
 from serve.errors import StartupError
@@ -31,10 +35,11 @@ class _FlagParser(FlexibleArgumentParser):  # type: ignore[misc]
         raise StartupError(f"vLLM engine flags: {message}")
 
 
-def engine_config(model: str, flags: Sequence[str]) -> Any:
-    parsed = AsyncEngineArgs.add_cli_args(_FlagParser()).parse_args(
-        [f"--model={model}", *_DEFAULTS, *default_flags(), *tokenizer_flags(model), *flags]
-    )
+def engine_config(model: str, flags: Sequence[str], adapters: Mapping[str, str] = {}) -> Any:
+    defaults = [*_DEFAULTS, *default_flags(), *tokenizer_flags(model), *lora_flags(adapters)]
+    parser = AsyncEngineArgs.add_cli_args(_FlagParser())
+    parsed = parser.parse_args([f"--model={model}", *defaults, *flags])
+    keep_in_memory(parsed, adapters)
     for name, reason in _REFUSED.items():
         if getattr(parsed, name):
             raise StartupError(f"--{name.replace('_', '-')} cannot be used: {reason}")
@@ -45,9 +50,22 @@ def engine_config(model: str, flags: Sequence[str]) -> Any:
     drafting, speculation = plan_drafting(config, parsed.speculative_config)
     if drafting.schedule:
         parsed.speculative_config, parsed.spec_tokens = speculation, None
-        config = _create(parsed)
+        lora = config.lora_config
+        config = _create_with_lora(parsed, lora) if lora else _create(parsed)
     drafting.store(config)
     return config
+
+
+def _create_with_lora(parsed: Any, lora: Any) -> Any:
+    """With LoRA, vLLM demands room in one step for every request's longest draft. Its buffers need
+    only a row for each token that is scheduled, so the LoRA config goes in past that check."""
+    parsed.enable_lora = False
+
+    def with_lora(**parts: Any) -> Any:
+        return VllmConfig(**parts | {"lora_config": lora})
+
+    with patch.object(arg_utils, "VllmConfig", with_lora):
+        return _create(parsed)
 
 
 def _create(parsed: Any) -> Any:

@@ -6,7 +6,7 @@ what it overrides is public API, which is why vLLM's version is pinned.
 
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -83,7 +83,9 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         self._sampled: list[Request] = []
         """Those with a proposer that got tokens since the last step was scheduled."""
         self._parked: dict[str, tuple[Request, Guide | None]] = {}
-        """Not yet known to vLLM: they wait for an automaton, or for a step that may score."""
+        """Not yet known to vLLM: they wait for an automaton, an adapter's slot, or a step that
+        may score."""
+        self._adapters: Counter[Any] = Counter()
         self._slots = self.max_num_active_reqs
         self._reserved: deque[float] = deque()
         """Until when each freed slot is kept for the request that takes its reply up."""
@@ -105,7 +107,7 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             request_ids = [request_ids] if isinstance(request_ids, str) else list(request_ids)
         for request_id in list(self._parked) if request_ids is None else request_ids:
             if parked := self._parked.pop(request_id, None):
-                super().add_request(parked[0])  # So that it ends as any other does.
+                self._add(parked[0])  # So that it ends as any other does.
         return super().finish_requests(request_ids, finished_status)
 
     def get_num_unfinished_requests(self) -> int:
@@ -160,13 +162,21 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
 
     def _free_request(self, request: Request, *arguments: Any, **options: Any) -> Any:
         self._proposers.pop(request.request_id, None)
+        if request.lora_request:
+            self._adapters -= Counter([request.lora_request])
         return super()._free_request(request, *arguments, **options)
 
     def _must_wait(self, request: Request, guide: Guide | None) -> bool:
+        if request.lora_request and not self._has_slot_for(request.lora_request):
+            return True
         if guide and guide.waits_for_automata:
             return any(self._automata.is_loading(key) for _, key in guide.automata)
         # A step that scores has no drafts, so such steps must not follow each other closely.
         return _scores(request) and bool(self._proposers) and any(self._recent_scoring)
+
+    def _has_slot_for(self, adapter: Any) -> bool:
+        """vLLM counts only the adapters in this step, and fails once held requests come back."""
+        return adapter in self._adapters or len(self._adapters) < self.lora_config.max_loras
 
     def _admit(self, request: Request, guide: Guide | None) -> None:
         if guide and guide.stage == Stage.GRAMMAR:
@@ -180,12 +190,17 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
         continues = (request.sampling_params.extra_args or {}).get(CONTINUES)
         if continues:  # Under the priority policy, only this puts it ahead of its equals.
             request.arrival_time = 0.0
-        super().add_request(request)
+        self._add(request)
         if continues:
             self.waiting.remove_request(request)
             self.waiting.prepend_request(request)
             if self._reserved:
                 self._reserved.popleft()
+
+    def _add(self, request: Request) -> None:
+        if request.lora_request:
+            self._adapters[request.lora_request] += 1
+        super().add_request(request)
 
     def _mask_by_automaton(self, request: Request, guide: Guide) -> None:
         masks = request.structured_output_request = StructuredOutputRequest(_NEVER_COMPILED)

@@ -113,7 +113,6 @@ def _obstacle(config: Any) -> str:
         "dual batch overlap rules them out": parallel.use_ubatching,
         "--kv-sharing-fast-prefill rules them out": config.cache_config.kv_sharing_fast_prefill,
         "--logits-processors rules them out": config.model_config.logits_processors,
-        "--enable-lora rules them out": config.lora_config,
         "watermarking rules them out": config.watermark_config,
         "the speculative config verifies drafts in a way of its own": theirs
         and (theirs.rejection_sample_method != "standard" or theirs.enable_adaptive_verification),

@@ -11,6 +11,8 @@ from vllm.platforms import current_platform
 from vllm.v1.sample import rejection_sampler, sampler
 from vllm.v1.sample.logits_processor import BUILTIN_LOGITS_PROCESSORS, LogitsProcessors
 
+from serve.engine.lora_head import HeadAdapters
+
 
 class IdleProposer:
     def __init__(self, vllm_config: Any) -> None:
@@ -23,7 +25,7 @@ class IdleProposer:
         return [[] for _ in sampled]
 
 
-def sample_as_v2_does(runner: Any, idle: bool) -> None:
+def sample_as_v2_does(runner: Any, idle: bool, adapters: HeadAdapters | None) -> None:
     """`idle` says that the only drafts are Callseal's."""
     config, sample = runner.vllm_config, runner._sample
     if config.speculative_config:  # It would ignore `logit_bias` and `min_p` at every position.
@@ -42,7 +44,7 @@ def sample_as_v2_does(runner: Any, idle: bool) -> None:
         rejection_sampler.expand_batch_to_tokens = _expand_to_drafts
         _leave_generators_alone(runner)
         if idle:
-            _skip_pinned_logits(runner)
+            _skip_pinned_logits(runner, adapters)
         # Compiling this one line would take 20 s.
         sampler.batched_count_greater_than = lambda values, least: (values >= least).sum(-1)
 
@@ -80,7 +82,7 @@ def _leave_generators_alone(runner: Any) -> None:
     runner._bookkeeping_sync = without_generators
 
 
-def _skip_pinned_logits(runner: Any) -> None:
+def _skip_pinned_logits(runner: Any, adapters: HeadAdapters | None) -> None:
     """On a CPU, a row of logits can cost a third of a token. One that is masked to a single token
     needs no values, so in a step with drafts the rows are computed once the masks are known."""
     execute_model, sample_tokens = runner.execute_model, runner.sample_tokens
@@ -102,6 +104,8 @@ def _skip_pinned_logits(runner: Any) -> None:
                 state.sample_hidden_states,
             )
             rows = _unpinned_rows(runner.input_batch.req_ids, drafts, grammar)
+            if adapters:
+                adapters.select(rows)
             computed = runner.model.compute_logits(hidden[rows])
             logits = computed.new_zeros(len(hidden), computed.shape[1])
             logits[rows] = computed

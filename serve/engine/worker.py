@@ -9,6 +9,8 @@ from vllm.platforms import current_platform
 from vllm.utils.torch_utils import async_tensor_h2d
 from vllm.v1.worker import gpu_worker
 
+from serve.engine.lora_cpu import replace_cpu_kernels
+from serve.engine.lora_head import HeadAdapters
 from serve.engine.speculation import MOST_DRAFTED_A_STEP, Drafting, is_placeholder
 from serve.engine.v1_runner import sample_as_v2_does
 
@@ -26,8 +28,11 @@ class Worker(PlatformWorker):  # type: ignore[misc]
     def init_device(self) -> None:
         super().init_device()
         runner = self.model_runner
+        if self.lora_config and current_platform.is_cpu():
+            replace_cpu_kernels()
+        adapters = HeadAdapters(runner, self.use_v2_model_runner) if self.lora_config else None
         if not self.use_v2_model_runner:
-            sample_as_v2_does(runner, self._drafting.idle)
+            sample_as_v2_does(runner, self._drafting.idle, adapters)
         elif self._drafting.most:
             runner.prepare_inputs = _with_scheduled_drafts(runner, runner.prepare_inputs)
             if self._drafting.idle:

@@ -1,8 +1,9 @@
 """The variables that a request sets in the chat template."""
 
+from collections.abc import Mapping
 from typing import Any, get_args
 
-from serve.errors import ApiError
+from serve.errors import ApiError, StartupError
 from serve.model.habits import ASK
 from serve.model.template import Template
 from serve.request import ReasoningEffort, Request
@@ -13,8 +14,11 @@ _SWITCHES = ("enable_thinking", "thinking")  # Each family reads one of these.
 
 
 class TemplateOptions:
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: Template, defaults: Mapping[str, Any]) -> None:
+        if reserved := sorted(template.reserved.intersection(defaults)):
+            raise StartupError(f"template_defaults: {reserved[0]!r} is set by the server")
         self._reserved = template.reserved
+        self._defaults = defaults
         # A template that checks nothing would tell the model a level that it never learnt.
         named = [e for e in _EFFORTS if f"'{e}'" in template.source.replace('"', "'")]
         self._efforts = [
@@ -38,7 +42,7 @@ class TemplateOptions:
                 options["reasoning_effort"] = self._nearest(effort)
         for switch in given.keys() & _SWITCHES:
             options |= dict.fromkeys(_SWITCHES, given[switch])
-        return options | dict(given)
+        return {**self._defaults, **options, **given}
 
     def _nearest(self, effort: str) -> str:
         def distance(known: str) -> tuple[bool, int]:

@@ -1,6 +1,6 @@
 """Turns a request into the token ids of its prompt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
@@ -32,14 +32,16 @@ class Prompter:
         context: int,
         dialect: str | None = None,
         dialects: tuple[Dialect, ...] = (),
+        chat_template: str | None = None,
+        template_defaults: Mapping[str, Any] = {},
     ) -> None:
         """`dialects` are the operator's own, and are tried ahead of the built-in ones."""
         self.context = context
         self._hf_tokenizer = hf_tokenizer
         self._tokenizer = tokenizer
         self._splints = Splints(tokenizer)
-        template = self._template = Template(hf_tokenizer)
-        self._options = TemplateOptions(template)
+        template = self._template = Template(hf_tokenizer, chat_template)
+        self._options = TemplateOptions(template, template_defaults)
         habits = self._with_tools = learn_habits(template, [PROBE_TOOL])
         self._without_tools = learn_habits(template, [])
         self.dialect = choose_dialect(template, habits, dialect, dialects)

@@ -17,9 +17,10 @@ _RENDERER_ARGUMENTS = inspect.signature(PreTrainedTokenizerBase.apply_chat_templ
 
 
 class Template:
-    def __init__(self, hf_tokenizer: Any) -> None:
+    def __init__(self, hf_tokenizer: Any, source: str | None = None) -> None:
+        """`source` is the operator's, in place of the model's."""
         self._apply = hf_tokenizer.apply_chat_template
-        self._stand_in = None if hf_tokenizer.chat_template else TRANSCRIPT_TEMPLATE
+        self._stand_in = source or (None if hf_tokenizer.chat_template else TRANSCRIPT_TEMPLATE)
         self.source = str(self._stand_in or hf_tokenizer.chat_template)
         self.reserved = frozenset(
             ("messages", "conversations", *_RENDERER_ARGUMENTS, *hf_tokenizer.special_tokens_map)

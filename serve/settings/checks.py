@@ -22,6 +22,7 @@ _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 _PLAIN_WORDS = {
     "tuple_type": "give a list",
     "string_type": "give one value, not a list or a mapping",
+    "dict_type": "give a mapping, such as {name: value}",
     "model_type": "give a mapping of its settings",
     "dataclass_type": "give a mapping of its settings",
     "missing": "this is required",

@@ -9,7 +9,10 @@ from serve.errors import StartupError
 
 Place = tuple[str | int, ...]
 
-_LISTS = {"served_names", "never_close", "always_close", "template_options", "more_api_keys"}
+_LISTS = {
+    *("served_names", "never_close", "always_close", "template_options", "more_api_keys"),
+    *("origins", "methods", "headers"),
+}
 # Replacing these would let one flag take a guard, or a context limit, out of the file.
 _ADDED_UP = {"engine_flags", "never_close"}
 

@@ -11,13 +11,16 @@ from serve.engine.flags import read_flags
 from serve.errors import StartupError
 from serve.settings.checks import check_keys, validate
 from serve.settings.layers import Layer, merge, source
+from serve.settings.vllm_front_end import check_engine_flags
 
 
 def read_models(layers: Sequence[Layer], dialects: Sequence[str]) -> list[ModelConfig]:
     models = [_read_model(stack, dialects) for stack in _stacks(layers)]
-    names = [name for model in models for name in dict.fromkeys(model.served_names)]
+    names = [name for model in models for name in (*{*model.served_names}, *model.adapters)]
     if twice := next((name for name in names if names.count(name) > 1), None):
-        raise StartupError(f"two models are called {twice!r}; give each its own served_names")
+        raise StartupError(
+            f"two models are called {twice!r}; give each its own served_names and adapters"
+        )
     deployments = deployment_names(models)
     if twice := next((name for name in deployments if deployments.count(name) > 1), None):
         raise StartupError(f"two deployments are called {twice!r}; set `deployment` for a model")
@@ -69,7 +72,7 @@ def _entry(listing: Layer, index: int, entry: Any) -> Layer:
 def _read_model(layers: Sequence[Layer], dialects: Sequence[str]) -> ModelConfig:
     values = merge(layers)
     if not values.get("model"):
-        raise StartupError("no model is named; give MODEL, or `model:` in the config")
+        raise StartupError("no model is named; give MODEL first, or `model:` in the config")
     stored = values.get("calibration")
     if isinstance(stored, str):
         values["calibration"] = Calibration.read(path_of("calibration", stored, layers))
@@ -78,6 +81,8 @@ def _read_model(layers: Sequence[Layer], dialects: Sequence[str]) -> ModelConfig
         raise StartupError(f"{place}: give the path of a file from `callseal bench calibrate`")
     model = validate(ModelConfig, {"served_names": []} | values, layers)
 
+    place = source(layers, ("engine_flags",)).name(("engine_flags",))
+    check_engine_flags(model.engine_flags, place)
     flagged = read_flags(model.engine_flags).served_model_name
     names = tuple(flagged or model.served_names or [model.model])
     if model.dialect and model.dialect not in dialects:
@@ -88,7 +93,34 @@ def _read_model(layers: Sequence[Layer], dialects: Sequence[str]) -> ModelConfig
             f"{stored} was fitted on {model.calibration.model!r}, which is not served here; "
             'fit it again, or take "model" out of the file'
         )
-    folder = path_of("model", model.model, layers)
-    is_folder = model.model.startswith((".", "~")) or folder.is_dir()
-    found = str(folder) if is_folder else model.model
-    return model.model_copy(update={"model": found, "served_names": names})
+    found = {
+        "model": _folder_or_name(model.model, source(layers, ("model",))),
+        "adapters": {
+            name: _folder_or_name(given, source(layers, ("adapters", name)))
+            for name, given in model.adapters.items()
+        },
+        "chat_template": model.chat_template and _read_template(model.chat_template, layers),
+    }
+    return model.model_copy(update=found | {"served_names": names})
+
+
+def _folder_or_name(given: str, layer: Layer) -> str:
+    folder = (layer.folder / Path(given).expanduser()).absolute()
+    return str(folder) if given.startswith((".", "~")) or folder.is_dir() else given
+
+
+def _read_template(given: str, layers: Sequence[Layer]) -> str:
+    """As in vLLM, it is a file or the template itself."""
+    if "{{" in given or "{%" in given:
+        return given
+    path = path_of("chat_template", given, layers)
+    place = source(layers, ("chat_template",)).name(("chat_template",))
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise StartupError(f"{place}: cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise StartupError(f"{place}: {path} is not UTF-8 text; save it as UTF-8") from None
+    if "{{" not in text:
+        raise StartupError(f"{place}: {path} is not a Jinja template")
+    return text

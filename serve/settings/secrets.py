@@ -27,6 +27,12 @@ def with_keys_from(environment: Mapping[str, str], config: ServerConfig) -> Serv
     return config.model_copy(update=keys)
 
 
+def with_vllms_key(environment: Mapping[str, str], config: ServerConfig) -> ServerConfig:
+    """A server that `VLLM_API_KEY` has guarded must not come up open in Callseal's hands."""
+    key = _stripped(SecretStr(environment.get("VLLM_API_KEY", "")))
+    return config if config.api_keys else config.model_copy(update={"api_key": key})
+
+
 def redis_from(environment: Mapping[str, str], config: ServerConfig) -> SecretStr | None:
     name = VARIABLES["redis_url"]
     return config.redis_url or _redis(SecretStr(environment.get(name, "")), name)

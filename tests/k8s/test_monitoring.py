@@ -120,6 +120,12 @@ def test_a_fault_raises_its_own_alerts_and_no_other(alerts, tmp_path):
     evaluate(tmp_path, [FAULTS[alerts], *HEALTHY], firing(*alerts.split()))
 
 
+def test_no_replica_raises_an_alert_when_only_adapters_have_requests(tmp_path):
+    waiting = (named("callseal_queued_requests"), level(3))
+    story = [FAULTS["CallsealNoReplica"], waiting, (named("callseal_requests_total"), level(0))]
+    evaluate(tmp_path, [*story, *HEALTHY], {'group(ALERTS{alertname="CallsealNoReplica"})': ["{}"]})
+
+
 def test_having_nothing_to_scrape_raises_an_alert(tmp_path):
     evaluate(tmp_path, [], firing("CallsealDown"))
 

@@ -18,6 +18,8 @@ from serve.deploy.replica import Replica
 CONTEXT = 32768
 KILLS_ENGINE = "☠"
 """A prompt with this in it kills the engine that reads it."""
+ITS_ADAPTER = "<adapter>"
+"""For this, the model writes the name of the request's adapter, if it has one."""
 
 
 class DoubleEngine:
@@ -54,7 +56,7 @@ class DoubleEngine:
 
     async def submit(self, prompt, reply, request):
         self.prompt_tokens += len(prompt.tokens)
-        return DoubleGeneration(self, prompt.tokens, reply, request)
+        return DoubleGeneration(self, prompt, reply, request)
 
     def metrics(self):
         return [
@@ -79,14 +81,15 @@ class DoubleEngine:
 class DoubleGeneration:
     def __init__(self, engine, prompt, reply, request):
         self._engine = engine
-        text = engine.spell(prompt).decode(errors="ignore")
+        text = engine.spell(prompt.tokens).decode(errors="ignore")
+        text = text.replace(ITS_ADAPTER, prompt.adapter or "")
         engine.dead |= KILLS_ENGINE in text
         self._script = b'["a string of twenty letters", true]'  # For the replica's warm-up.
         if "⟦" in text:
             self._script = text.rpartition("⟦")[2].partition("⟧")[0].encode()
         # It has cached the prompt if it has seen the same first script before.
         opening = hash(text.partition("⟧")[0])
-        self.cached_tokens = len(prompt) if opening in engine.seen else 0
+        self.cached_tokens = len(prompt.tokens) if opening in engine.seen else 0
         if len(engine.seen) < 1000:
             engine.seen.add(opening)
         self._request = request

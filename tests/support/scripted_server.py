@@ -21,6 +21,7 @@ from tests.support.counts import Counts
 
 CONTEXT = 1024
 SLOTS = 4
+ADAPTERS = ("one", "two", "three")
 
 
 def call(name, arguments):
@@ -33,14 +34,17 @@ def script(text):
 
 class ScriptedServer:
     def __init__(self, model, store_directory, executor="ScriptedExecutor", context=CONTEXT):
+        (store_directory / "adapter_config.json").write_text('{"r": 8}')  # No worker reads it.
         self.config = ServerConfig(
             model=str(model),
             served_names=("scripted",),
+            adapters=dict.fromkeys(ADAPTERS, str(store_directory)),
             store_directory=store_directory,
             engine_flags=(
                 f"--distributed-executor-backend=tests.support.scripted_executor.{executor}",
                 f"--max-model-len={context}",
                 f"--max-num-seqs={SLOTS}",
+                "--max-loras=1",
                 f"--num-gpu-blocks-override={context // 32 + 8}",
             ),
         )

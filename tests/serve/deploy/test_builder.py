@@ -84,6 +84,9 @@ def test_a_drain_outlasts_the_longest_request():
         ({"models": [{"model": "a"}, {"model": "b", "engine_flags": ["--x"]}]}, {"Replica-b"}),
         ({"truncation": {"default": "drop"}}, {"Ingress", "Replica", "Replica-b"}),
         ({"store_directory": "/automata"}, {"Grammars"}),
+        ({"cors": {"origins": ["*"]}}, {"Ingress"}),
+        ({"chat_template": "{{ messages }}"}, {"Replica", "Replica-b"}),
+        ({"models": ["a", {"model": "b", "adapters": {"c": "org/c"}}]}, {"Ingress", "Replica-b"}),
     ],
 )
 def test_only_what_a_change_touches_gets_a_new_version(change, restarted):

@@ -3,16 +3,18 @@
 import asyncio
 import json
 import subprocess
+from functools import partial
 
 import pytest
 
 from serve.model.hub import find_model
 from tests.support.chat import calls_of, tool, user
 from tests.support.double_stack import serving_double
-from tests.support.engine_double import KILLS_ENGINE
+from tests.support.engine_double import ITS_ADAPTER, KILLS_ENGINE
 from tests.support.listening import half_sent
 from tests.support.models import GRANITE
-from tests.support.streams import Stream, ended, has_two_replicas, model_metric, until
+from tests.support.streams import Stream, ended, has_two_replicas, until
+from tests.support.streams import model_metric as any_models_metric
 
 pytestmark = pytest.mark.stack
 
@@ -20,11 +22,14 @@ RUNNING, QUEUED = 12, 8
 NOTE = tool("note", {"text": {"type": "string"}}, ["text"])
 REPLICA = "ServeReplica:callseal:Replica"
 
+model_metric = partial(any_models_metric, model="double")
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     settings = {
         "served_names": ["double", "alias"],
+        "adapters": {"tuned": "unread"},
         "replicas": [2, 2],
         "max_running": RUNNING,
         "max_queued": QUEUED,
@@ -87,6 +92,18 @@ async def test_a_reply_is_counted_and_logged_without_its_text(fleet):
     await until(lambda: f"request={ids[1]} outcome=refused status=404" in fleet.logs())
     assert f"request={ids[0]} model=double outcome=whole" in fleet.logs()
     assert "confidential" not in fleet.logs()
+
+
+async def test_an_adapter_is_counted_apart_and_its_load_is_the_base_models(fleet):
+    whole = model_metric(fleet, "requests_total", outcome="whole")
+    assert model_metric(fleet, "requests_total", outcome="whole", model="tuned") == 0
+    reply = fleet.post(**note(ITS_ADAPTER), model="tuned").json()
+    assert calls_of(reply["choices"][0]) == [("note", {"text": "tuned"})]
+    assert model_metric(fleet, "requests_total", outcome="whole", model="tuned") == 1
+    assert model_metric(fleet, "requests_total", outcome="whole") == whole
+    stream = Stream(fleet.url, **note(words(20_000)), model="tuned")
+    await until(lambda: model_metric(fleet, "running_requests") == 1)
+    stream.task.cancel()
 
 
 def test_warm_replicas_hold_the_lock_that_the_readiness_probe_tries(fleet):
@@ -155,11 +172,13 @@ async def test_clients_that_leave_at_any_moment_hold_no_slot(fleet):
 async def test_streams_go_on_when_their_replica_is_killed(fleet, held):
     await until(lambda: has_two_replicas(fleet))
     kind, policy = ("retry", "finish") if held else ("resume", "close")
-    before = model_metric(fleet, "retries_total", kind=kind)
-    texts = [words(150, str(number)) for number in range(2 * RUNNING)]
-    streams = []
-    for text in texts:
-        streams.append(Stream(fleet.url, **note(text), on_truncation=policy))
+    models = ("double", "tuned")
+    before = [model_metric(fleet, "retries_total", kind=kind, model=model) for model in models]
+    texts, streams = [], []
+    for number, model in enumerate(models * RUNNING):
+        text = words(150, str(number)) + ITS_ADAPTER
+        texts.append(text.replace(ITS_ADAPTER, "tuned" if model == "tuned" else ""))
+        streams.append(Stream(fleet.url, **note(text), on_truncation=policy, model=model))
         await until(lambda: streams[-1].status)
     await until(lambda: held or streams[-1].in_arguments)
     fleet.named(REPLICA)[0].kill()
@@ -167,7 +186,8 @@ async def test_streams_go_on_when_their_replica_is_killed(fleet, held):
         (choice,) = stream.reply["choices"]
         assert calls_of(choice) == [("note", {"text": text})]
         assert choice["finish_reason"] == "tool_calls"
-    assert model_metric(fleet, "retries_total", kind=kind) > before
+    for model, count in zip(models, before, strict=True):
+        assert model_metric(fleet, "retries_total", kind=kind, model=model) > count
 
 
 async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fleet):

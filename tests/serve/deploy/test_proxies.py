@@ -1,11 +1,13 @@
 """On a cluster, requests come through one of Ray's two proxies. With the engine double."""
 
 import asyncio
+import uuid
 
 import pytest
 
 from serve.model.hub import find_model
 from tests.support.chat import user
+from tests.support.collector import attributes, collecting_http, traceparent
 from tests.support.double_stack import PROXIES, serving_double
 from tests.support.listening import half_sent
 from tests.support.models import GRANITE
@@ -14,11 +16,19 @@ from tests.support.streams import Stream, ended, model_metric, until
 pytestmark = pytest.mark.stack
 
 PATH = "/v1/chat/completions"
+PAGE = "https://app.example.com"
+
+
+@pytest.fixture(scope="module")
+def collector():
+    with collecting_http() as collector:
+        yield collector
 
 
 @pytest.fixture(scope="module", params=PROXIES)
-def server(request, tmp_path_factory):
+def server(request, collector, tmp_path_factory):
     settings = {"engine_flags": ["--step=0.05"], "limits": {"body_seconds": 2}}
+    settings |= {"cors": {"origins": [PAGE]}, "otlp_traces_endpoint": collector.endpoint}
     folder = tmp_path_factory.mktemp("proxied")
     with serving_double(find_model(GRANITE), folder, proxy=request.param, **settings) as stack:
         yield stack
@@ -28,6 +38,27 @@ async def test_a_stream_arrives_whole_and_has_one_id(server):
     (stream,) = await ended([Stream(server.url, messages=user("⟦Hello there⟧"))])
     assert stream.reply["choices"][0]["message"]["content"] == "Hello there"
     assert stream.headers.getall("x-request-id") == stream.headers.getall("request-id")
+
+
+def test_a_listed_page_may_read_a_reply(server):
+    response = server.http.post(PATH, json={"messages": user("⟦Hi⟧")}, headers={"origin": PAGE})
+    assert response.headers["access-control-allow-origin"] == PAGE
+
+
+def test_a_trace_has_what_the_log_has_and_nothing_that_a_client_wrote(server, collector):
+    served, refused, lost = (uuid.uuid4().hex for _ in range(3))
+    body = {"messages": user("⟦confidential⟧")}
+    server.http.post(PATH, json=body | {"model": "confidential"}, headers=traceparent(refused))
+    server.http.post("/v1/confidential?confidential", headers=traceparent(lost))
+    response = server.http.post(PATH, json=body, headers=traceparent(served, "cd" * 8))
+
+    ingress = collector.trace(served, f"POST {PATH}", "replica complete")[f"POST {PATH}"]
+    assert ingress.parent_span_id.hex() == "cd" * 8
+    assert attributes(ingress)["callseal.request"] == response.headers["request-id"]
+    assert attributes(ingress)["callseal.outcome"] == "whole"
+    for trace_id, name in (refused, f"POST {PATH}"), (lost, "POST"):
+        assert attributes(collector.trace(trace_id, name)[name])["http.response.status_code"] == 404
+    assert not collector.has_seen("confidential")
 
 
 async def test_bad_bodies_get_a_4xx_while_others_go_on(server):

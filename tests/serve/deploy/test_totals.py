@@ -27,6 +27,15 @@ def test_every_series_of_a_model_exists_once_the_model_is_heard_of():
     assert value(totals, "callseal_requests_total", model='a "model"', outcome="failed") == 0
 
 
+def test_an_adapter_has_counts_and_no_gauge_that_would_say_that_it_has_no_replica():
+    totals = Totals()
+    totals.add([(METRICS.rejections, 0)])
+    gauges = {metric.name for metric in METRICS.all if metric.gauge}
+    assert {sample.name for sample in samples(totals)} == catalog.exposed_names() - gauges
+    totals.add([(METRICS.replicas, 1), (METRICS.rejections, 2)])
+    assert value(totals, "callseal_replicas") == 1
+
+
 def test_counts_stay_and_gauges_go_with_their_process():
     now = [0]
     totals = Totals(lambda: now[0])

@@ -98,3 +98,29 @@ def test_a_template_that_refuses_is_the_clients_error(make_prompter):
     with pytest.raises(ApiError, match="roles must alternate") as refusal:
         make_prompter(template=STRICT_TEMPLATE).encode(Request((Message("assistant", "Hi"),)))
     assert refusal.value.status == 400
+
+
+def test_the_operators_template_takes_the_place_of_the_models(family, read):
+    prompter = family(chat_template=STRICT_TEMPLATE)
+    assert read(prompter, Request((Message("user", "Lights!"),))) == "[user] Lights!\n"
+    assert (family().dialect.name, prompter.dialect.name) == ("hermes", "generic")
+
+
+@pytest.mark.parametrize(
+    ("asked", "shown"),
+    [
+        ({}, "False calm"),
+        ({"reasoning_effort": "high"}, "True calm"),
+        ({"template_options": {"thinking": True, "tone": "curt"}}, "True curt"),
+    ],
+)
+def test_a_request_wins_over_the_operators_template_defaults(family, read, asked, shown):
+    template = STRICT_TEMPLATE + "{{ enable_thinking }} {{ tone }}"
+    defaults = {"enable_thinking": False, "tone": "calm"}
+    prompter = family(template=template, template_defaults=defaults)
+    assert read(prompter, Request((Message("user", "Hi"),), **asked)).endswith(shown)
+
+
+def test_a_template_default_cannot_replace_the_conversation(family):
+    with pytest.raises(StartupError, match="'messages' is set by the server"):
+        family(template_defaults={"messages": []})

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,7 +14,7 @@ def settings(tmp_path, monkeypatch):
     launched = []
     monkeypatch.setattr("serve.cli.launch.launch", lambda *given: launched.append(given))
     monkeypatch.setattr("serve.cli.launch.check_port", lambda *_: None)
-    monkeypatch.setattr("serve.cli.serve.find_model", lambda model, _: model)
+    monkeypatch.setattr("serve.cli.serve.find_model", lambda model, _: Path(model))
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.startswith("CALLSEAL_")]:
         monkeypatch.delenv(name)

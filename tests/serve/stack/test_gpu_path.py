@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import adapters
 from tests.support.chat import assert_executable, calls_of, essence, named, tool, user
 from tests.support.distributions import ACCEPTED, assert_drafts_keep_the_distribution
 from tests.support.models import build_small_model
@@ -31,10 +32,10 @@ def small_model(tmp_path_factory):
     return build_small_model(tmp_path_factory.mktemp("small"))
 
 
-def on_the_gpu_path(model, tmp_path_factory, pytestconfig, *flags):
+def on_the_gpu_path(model, folder, pytestconfig, *flags):
     variables = {"PYTHONPATH": str(pytestconfig.rootpath / "tests/support/gpu_path")}
     flags = ("--verbose", "--", "--dtype=float32", *ENGINE, *flags)
-    with serving(model, tmp_path_factory.mktemp("stack"), *flags, variables=variables) as stack:
+    with serving(model, folder, *flags, variables=variables) as stack:
         assert "Using V2 Model Runner" in stack.log.read_text()
         yield stack
 
@@ -116,8 +117,12 @@ class TestOnItsOwn(Calls):
     @pytest.fixture(scope="class")
     @classmethod
     def stack(cls, small_model, tmp_path_factory, pytestconfig):
-        blocks = "--num-gpu-blocks-override=20"
-        yield from on_the_gpu_path(small_model, tmp_path_factory, pytestconfig, blocks)
+        folder = tmp_path_factory.mktemp("stack")
+        flags = ("--num-gpu-blocks-override=20", *adapters.lora_modules(small_model, folder))
+        yield from on_the_gpu_path(small_model, folder, pytestconfig, *flags)
+
+    def test_adapters_and_the_base_model_make_their_own_calls_in_one_batch(self, stack):
+        adapters.assert_each_model_makes_its_own_call(stack, rounds=1)
 
     def test_a_preempted_request_gives_the_same_call(self, stack):
         words = {f"key_{n}": {"const": "a few forced words"} for n in range(5)}
@@ -142,7 +147,8 @@ class TestWithVllmsOwnSpeculation(Calls):
     @classmethod
     def stack(cls, small_model, tmp_path_factory, pytestconfig):
         speculation = f"--speculative-config={json.dumps(NGRAM)}"
-        yield from on_the_gpu_path(small_model, tmp_path_factory, pytestconfig, speculation)
+        folder = tmp_path_factory.mktemp("stack")
+        yield from on_the_gpu_path(small_model, folder, pytestconfig, speculation)
 
     @pytest.mark.parametrize("tools", [None, [PAINT]])
     def test_it_drafts_prose(self, stack, tools):

@@ -3,7 +3,9 @@
 import gc
 import json
 import signal
+import uuid
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
 import httpx
 import jsonschema_rs
@@ -16,6 +18,7 @@ from loadtest.torture.records import Settings
 from loadtest.torture.run import torture
 from loadtest.torture.tasks import read_tasks
 from serve.cli.main import app
+from tests.support import adapters
 from tests.support.chat import (
     DELETE,
     WEATHER,
@@ -28,6 +31,7 @@ from tests.support.chat import (
     tool,
     user,
 )
+from tests.support.collector import attributes, traceparent
 from tests.support.distributions import assert_drafts_keep_the_distribution
 from tests.support.ladder import check_rung, every_budget, required_and_named
 from tests.support.stack import CONTEXT
@@ -198,6 +202,57 @@ def test_cached_tokens_follow_the_salt(random_stack):
     assert [cached(salt) > 0 for salt in ("one", "one", "two")] == [False, True, False]
 
 
+def test_adapters_and_the_base_model_make_their_own_calls_in_one_batch(random_stack):
+    adapters.assert_each_model_makes_its_own_call(random_stack, rounds=6)
+
+
+def test_an_adapters_choice_logprobs_are_its_own(random_stack):
+    adapters.assert_scores_are_those_of_the_merged_models(random_stack)
+
+
+def test_adapters_make_calls_in_the_steps_of_a_reply_that_they_leave_unchanged(random_stack):
+    prose = {"messages": HELLO, "temperature": 0, "max_tokens": 300}
+    call = {"messages": HELLO, "tools": [RICH], "tool_choice": "required", "max_tokens": 8}
+    (alone,) = random_stack.post(**prose).json()["choices"]
+    beside = set()
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(random_stack.post, **prose)
+        for name in cycle(adapters.NAMES):
+            assert_executable(random_stack.post(**call, model=name).json()["choices"][0], [RICH])
+            if reply.done():
+                break
+            beside.add(name)
+    assert beside == set(adapters.NAMES)
+    assert reply.result().json()["choices"] == [alone]
+
+
+def test_an_adapter_has_a_prefix_cache_of_its_own(random_stack):
+    def cached(model):
+        reply = random_stack.post(model=model, messages=user("again " * 80), max_tokens=1).json()
+        return reply["usage"]["prompt_tokens_details"]["cached_tokens"] > 0
+
+    models = [random_stack.model, *adapters.NAMES]
+    assert list(map(cached, models * 2)) == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("tools", [None, [WEATHER]], ids=["text", "call"])
+def test_a_trace_goes_from_the_client_to_the_engine_without_its_text(
+    random_stack, collector, tools
+):
+    trace_id, route = uuid.uuid4().hex, "/v1/chat/completions"
+    body = {"messages": user("confidential"), "max_tokens": 3, "stream": True, "model": "legal"}
+    body |= {"tools": tools, "tool_choice": "required"} if tools else {}
+    random_stack.http.post(route, json=body, headers=traceparent(trace_id))
+    names = (f"POST {route}", "replica stream", "llm_request")
+    ingress, replica, engine = map(collector.trace(trace_id, *names).get, names)
+    assert (replica.parent_span_id, engine.parent_span_id) == (ingress.span_id, replica.span_id)
+    assert attributes(ingress)["callseal.model"] == "legal"
+    assert (
+        attributes(engine)["gen_ai.usage.prompt_tokens"] >= attributes(ingress)["callseal.prompt"]
+    )
+    assert not collector.has_seen("confidential") and not collector.has_seen("get_weather")
+
+
 def test_the_context_window_closes_an_answer(random_stack):
     schema = {"type": "string", "minLength": 5000}
     reply = random_stack.buffered(
@@ -299,7 +354,8 @@ def test_the_context_length_reaches_the_ingress(random_stack):
 
 
 def test_models_health_and_the_printed_example(random_stack):
-    assert [model.id for model in random_stack.client.models.list()] == [random_stack.model]
+    listed = [model.id for model in random_stack.client.models.list()]
+    assert listed == [random_stack.model, *adapters.NAMES]
     assert random_stack.http.get("/health").status_code == 200
     (line,) = [line for line in random_stack.log.read_text().splitlines() if line[:5] == "curl "]
     example = json.loads(line.partition(" -d ")[2].strip("'"))
