@@ -83,7 +83,7 @@ _REFUSED = {
     "--tool-server=": "Callseal runs no tools; the client does",
     "--trust-request-chat-template": "a request cannot bring a template; give --chat-template",
     "--response-role=assistant": "a reply's role is always assistant",
-    "--return-tokens-as-token-ids": "logprobs give each token's text and bytes",
+    "--return-tokens-as-token-ids": "a request asks for that with return_tokens_as_token_ids",
     "--enable-force-include-usage": "a stream has usage if its stream_options ask for it",
     "--enable-per-request-metrics": "a request's times are in its log line and its trace",
     "--fingerprint-value=": "replies have no fingerprint",

@@ -18,9 +18,10 @@ class Models:
         self._roots = {
             name: model.model
             for model in config.models
-            for name in model.served_names
+            for name in model.names
             if not model.model.startswith(("/", "."))
         }
+        self._parents = {name: m.served_names[0] for m in config.models for name in m.adapters}
         self._created = int(time.time())
 
     def resolve(self, name: str | None) -> str:
@@ -39,6 +40,7 @@ class Models:
                 "created": self._created,
                 "owned_by": "callseal",
                 "root": self._roots.get(name, name),
+                "parent": self._parents.get(name),
                 "max_model_len": self._context(name),
             }
         return {

@@ -92,3 +92,17 @@ def assert_scores_are_those_of_the_merged_models(stack):
             odds = reference.probabilities(_CALL["messages"], [_FLAGS], written, ["true", "false"])
             posteriors = [option["posterior"] for option in record["options"]]
             assert posteriors == pytest.approx([p / sum(odds) for p in odds], abs=0.01)
+
+
+def assert_prompts_score_as_in_the_merged_models(stack):
+    tokens = list(range(20, 32))
+
+    def scores(model):
+        body = {"model": model, "prompt": tokens, "echo": True, "logprobs": 0, "max_tokens": 0}
+        (choice,) = stack.http.post("/v1/completions", json=body).json()["choices"]
+        return choice["logprobs"]["token_logprobs"][1:]
+
+    expected = references(stack)
+    with ThreadPoolExecutor(len(expected)) as pool:
+        for reference, found in zip(expected.values(), pool.map(scores, expected), strict=True):
+            assert found == pytest.approx(reference.logprobs(tokens), abs=0.01)

@@ -124,6 +124,9 @@ class TestOnItsOwn(Calls):
     def test_adapters_and_the_base_model_make_their_own_calls_in_one_batch(self, stack):
         adapters.assert_each_model_makes_its_own_call(stack, rounds=1)
 
+    def test_an_adapters_prompt_logprobs_are_its_own(self, stack):
+        adapters.assert_prompts_score_as_in_the_merged_models(stack)
+
     def test_a_preempted_request_gives_the_same_call(self, stack):
         words = {f"key_{n}": {"const": "a few forced words"} for n in range(5)}
         wide = tool("wide", words, words)

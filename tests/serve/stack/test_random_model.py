@@ -210,6 +210,10 @@ def test_an_adapters_choice_logprobs_are_its_own(random_stack):
     adapters.assert_scores_are_those_of_the_merged_models(random_stack)
 
 
+def test_an_adapters_prompt_logprobs_are_its_own(random_stack):
+    adapters.assert_prompts_score_as_in_the_merged_models(random_stack)
+
+
 def test_adapters_make_calls_in_the_steps_of_a_reply_that_they_leave_unchanged(random_stack):
     prose = {"messages": HELLO, "temperature": 0, "max_tokens": 300}
     call = {"messages": HELLO, "tools": [RICH], "tool_choice": "required", "max_tokens": 8}
@@ -340,7 +344,7 @@ def test_vllms_own_benchmark_completes(random_stack, backend, path):
 
 
 def test_the_context_length_reaches_the_ingress(random_stack):
-    (model,) = random_stack.http.get("/v1/models").json()["data"]
+    model = random_stack.http.get("/v1/models").json()["data"][0]
     counted = random_stack.http.post("/tokenize", json={"prompt": "One two"}).json()
     assert (model["max_model_len"], counted["max_model_len"], counted["count"]) == (
         CONTEXT,
@@ -354,8 +358,9 @@ def test_the_context_length_reaches_the_ingress(random_stack):
 
 
 def test_models_health_and_the_printed_example(random_stack):
-    listed = [model.id for model in random_stack.client.models.list()]
-    assert listed == [random_stack.model, *adapters.NAMES]
+    base, listed = random_stack.model, random_stack.client.models.list()
+    expected = [(base, None, CONTEXT), *((name, base, CONTEXT) for name in adapters.NAMES)]
+    assert [(model.id, model.parent, model.max_model_len) for model in listed] == expected
     assert random_stack.http.get("/health").status_code == 200
     (line,) = [line for line in random_stack.log.read_text().splitlines() if line[:5] == "curl "]
     example = json.loads(line.partition(" -d ")[2].strip("'"))
