@@ -87,9 +87,9 @@ class Tracing:
     def note(fields: Mapping[str, Any]) -> None:
         """Puts the fields of a request's log line on the current span."""
         span = trace.get_current_span()
-        span.set_attributes(
-            {f"callseal.{k}": v for k, v in fields.items() if v is not None and k != "error"}
-        )
+        for name, value in fields.items():
+            if value is not None and name != "error":
+                span.set_attribute(f"callseal.{name}", value)
         if fields["outcome"] == "failed":  # A stream has sent its 200 by then.
             span.set_status(trace.StatusCode.ERROR)
 

@@ -47,7 +47,9 @@ def test_each_flag_without_a_setting_is_inert_or_refused_and_says_why(settings, 
         flag = next(FLAGS[each] for each in action.option_strings if each in FLAGS)
         words = ["m", name] if action.nargs == 0 else ["m", name, "7"]
         if flag.kind == "refused" and not name.startswith("--no-"):
-            with pytest.raises(StartupError, match=re.escape(f"{name} cannot be used: {flag.says}")):
+            with pytest.raises(
+                StartupError, match=re.escape(f"{name} cannot be used: {flag.says}")
+            ):
                 settings(*words)
         elif flag.kind != "mapped":
             read = settings(*words)
