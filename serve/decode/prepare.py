@@ -52,7 +52,8 @@ class Preparer:
         if plan.answer and plan.tools and not plan.must_call:
             shown = self.prompter.encode_with_format(request) or tokens
             answer_prompt = replace(prompt, tokens=shown)
-        thinking = self.prompter.thinking if request.begins_turn else None
+        in_thought = self.prompter.continues_thought(request)
+        thinking = self.prompter.thinking if request.begins_turn or in_thought else None
         preamble = self.reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
@@ -63,7 +64,7 @@ class Preparer:
         plan = replace(
             plan,
             thinking=thinking,
-            stage=stage_of(tokens, thinking, codec),
+            stage="inside" if in_thought else stage_of(tokens, thinking, codec),
             reserve=self.reasoning.reserve,
             preamble=preamble,
             bad_words=BadWords(map(encode, words)),

@@ -46,6 +46,10 @@ class TextSampler:
     def ends_reply(self, sampled: Sampled) -> bool:
         return sampled.token in self._endings
 
+    def is_clients_stop(self, sampled: Sampled) -> bool:
+        own = self._context.tokenizer.vocabulary.stop_ids
+        return self.ends_reply(sampled) and sampled.token not in own
+
     async def thinking(self, take: Taker, most: int) -> None:
         await self._sample(Stage.THINKING, take, most, markers=())
 
@@ -56,7 +60,7 @@ class TextSampler:
         banned = {
             token
             for text, token in self._context.jump.codec.markers.items()
-            if text not in opener and text not in may_open
+            if text not in opener and text not in may_open and token not in self._endings
         }
         guards = plan.request.tools or dialect.before_answer
         await self._sample(Stage.TEXT, take, most, banned if guards else ())

@@ -45,6 +45,7 @@ class Thinker:
         self._say = say
         self.stage = plan.stage
         self._begin_thought()
+        self._thought.skips_space = not plan.request.continues_turn
         self._gap = ""
 
     @property
@@ -116,7 +117,10 @@ class Thinker:
         self.stage = "after"
 
     def _take(self, sampled: Sampled) -> bool:
-        if self._sampler.ends_reply(sampled):  # It has yet to answer.
+        if self._sampler.ends_reply(sampled):
+            # The model's own ending leaves it an answer to write. The client's ends that too.
+            if self._sampler.is_clients_stop(sampled) and not self._plan.needs_document:
+                self._sampler.put_back.appendleft(sampled)
             return True
         self._count(sampled)
         if text := self._thought.feed(self._context.jump.spell(sampled.token)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -12,6 +13,7 @@ from serve.model.generic_prompt import describe_format, describe_tools
 from serve.model.habits import NO_PARAMETERS, PROBE_TOOL, learn_habits
 from serve.model.history import write_history
 from serve.model.options import TemplateOptions
+from serve.model.prefill import PrefilledThought, prefilled_thought
 from serve.model.splints import Splints
 from serve.model.template import ChatTool, Template, chat_tool
 from serve.model.tokenizer import Tokenizer
@@ -121,7 +123,21 @@ class Prompter:
             lengths = self._splints.slice_lengths(markup, _SLICE)
             yield from accumulate(length - _CUT_TOKENS for length in lengths)
 
+    def continues_thought(self, request: Request) -> bool:
+        prefilled = self._prefilled(request)
+        return prefilled is not None and prefilled.answer is None
+
+    def _prefilled(self, request: Request) -> PrefilledThought | None:
+        return None if self.dialect.before_answer else prefilled_thought(request, self.thinking)
+
     def _markup(self, request: Request) -> str:
+        if not (prefilled := self._prefilled(request)):
+            return self._render(request)
+        options = replace(request.prompt_options, ending="new_turn")
+        earlier = replace(request, messages=request.messages[:-1], prompt_options=options)
+        return prefilled.after(self._render(earlier), self._splints.insert)
+
+    def _render(self, request: Request) -> str:
         # Under "none" a model that sees tools writes its call anyway, as prose.
         offered = request.tools if request.tool_choice != "none" else ()
         tools = [self._chat_tool(tool) for tool in offered]

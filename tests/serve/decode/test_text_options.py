@@ -197,8 +197,10 @@ async def test_a_dead_end_is_the_grammars_fault(scripted):
 
 
 async def test_a_bad_word_may_be_a_control_token_but_not_blank(scripted):
-    body = {"tools": [WEATHER], "max_tokens": 2}
-    assert not calls_of(await scripted.choice(PARIS, bad_words=["<tool_call>"], **body))
+    body = {"tools": [WEATHER], "return_token_ids": True}
+    for words in ([], ["<tool_call>"]):  # As in vLLM, other tokens may spell the same text.
+        tokens = (await scripted.choice(PARIS, bad_words=words, **body))["token_ids"]
+        assert (token(scripted, "<tool_call>") in tokens) == (not words)
     assert "bad_words[0]" in await refusal(CHAT, messages=script("Hi"), bad_words=["\n"])
 
 
@@ -221,3 +223,24 @@ async def test_a_turn_with_headers_is_continued_only_as_an_answer(speaking, chan
     body = {"continue_final_message": True, "add_generation_prompt": False} | change
     response = await speaking("harmony").post(messages=BEGUN, **body)
     assert response.status_code == 400 and "headers" in response.text
+
+
+@pytest.mark.parametrize("tools", [None, [WEATHER]], ids=["plain", "with tools"])
+@pytest.mark.parametrize(("stop", "thought"), [(" two", "one"), ("</think>", "one two")])
+async def test_a_stop_token_in_thinking_ends_the_reply(speaking, stop, thought, tools):
+    server = speaking("hermes", THINK)
+    body = {"stop_token_ids": [token(server, stop)], "tools": tools}
+    choice = await server.choice("<think>one two</think>Hi", **body)
+    assert (choice["message"]["reasoning"], choice["message"]["content"]) == (thought, "")
+    assert (choice["finish_reason"], choice["stop_reason"]) == ("stop", token(server, stop))
+
+
+@pytest.mark.parametrize(
+    ("begun", "thought", "answer"),
+    [("<think>one", " two", "Hi you"), ("<think>one two</think>Hi", None, " you")],
+)
+async def test_a_continued_turn_may_begin_with_a_thought(speaking, begun, thought, answer):
+    messages = [*script("<think>one two</think>Hi you"), {"role": "assistant", "content": begun}]
+    reply = await speaking("hermes", THINK).buffered(messages=messages, continue_final_message=True)
+    message = reply["choices"][0]["message"]
+    assert (message.get("reasoning"), message["content"]) == (thought, answer)

@@ -9,7 +9,7 @@ import yaml
 from serve.config import SharedConfig
 from serve.errors import ApiError, StartupError
 from serve.model.dialects import DIALECTS, HERMES, Dialect, Thinking
-from serve.request import Message, PastCall, Request, Tool
+from serve.request import Message, PastCall, PromptOptions, Request, Tool
 from tests.support.families import FAMILIES
 from tests.support.models import GRANITE
 
@@ -167,3 +167,16 @@ def test_the_manuals_example_of_a_dialect_is_detected(family, pytestconfig):
     template = BRACES_TEMPLATE.replace("<<call>>", "<call>").replace(" with ", "(")
     prompter = family(template=template.replace("<</call>>", ")</call>"), dialects=own)
     assert prompter.dialect.name == "parentheses"
+
+
+@pytest.mark.parametrize("effort", [None, "none"])
+@pytest.mark.parametrize("name", ["hermes", "glm-4.7", "deepseek-v3.1"])
+@pytest.mark.parametrize("begun", ["<think>\nOkay,", "<think>\n\n</think>\n\nSure <think>"])
+def test_a_thought_that_a_client_begins_is_the_turns_only_one(family, name, effort, begun):
+    prompter = family(name)
+    messages = (Message("user", "Hi"), Message("assistant", begun))
+    ending = PromptOptions("open_turn")
+    ids = prompter.encode(Request(messages, reasoning_effort=effort, prompt_options=ending))
+    hf = prompter._hf_tokenizer
+    tags = [ids.count(hf.convert_tokens_to_ids(tag)) for tag in ("<think>", "</think>")]
+    assert hf.decode(ids).endswith(begun) and tags == [1, begun.count("</think>")]
