@@ -3,11 +3,11 @@
 import json
 import struct
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from serve.errors import StartupError
+from serve.model.hub import download
 
 _CONFIG = "adapter_config.json"
 _WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin", "adapter_model.pt")
@@ -19,7 +19,8 @@ def find_adapters(adapters: Mapping[str, str], model: Path) -> dict[str, str]:
     folders = {}
     for name, source in adapters.items():
         try:
-            folder = Path(source) if Path(source).is_absolute() else _download(source)
+            if not (folder := Path(source)).is_absolute():
+                folder = download(source, "an adapter", [_CONFIG, *_WEIGHTS], _has_weights)
             _check(folder, model)
         except StartupError as error:
             raise StartupError(f"adapter {name!r}: {error}") from None
@@ -38,24 +39,6 @@ def rank_of(folder: Path) -> int:
         ) from None
     except (ValueError, KeyError, TypeError, AttributeError):
         raise StartupError(f'{folder / _CONFIG} is not a LoRA config with a rank "r"') from None
-
-
-def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    def snapshot(offline: bool) -> Path:
-        wanted = [_CONFIG, *_WEIGHTS]
-        return Path(snapshot_download(name, allow_patterns=wanted, local_files_only=offline))
-
-    with suppress(OSError, ValueError):
-        if _has_weights(on_disk := snapshot(offline=True)):
-            return on_disk
-    try:
-        return snapshot(offline=False)
-    except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        raise StartupError(
-            f"{name} is neither a folder nor an adapter that the Hugging Face hub gave us: {error}"
-        ) from None
 
 
 def _has_weights(folder: Path) -> bool:

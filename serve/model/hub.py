@@ -1,6 +1,7 @@
 """Finds a model's files, asking the Hugging Face hub only if they are not on disk."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,30 +16,41 @@ def find_model(model: str, revision: str | None = None) -> Path:
         if not Path(model, "config.json").exists():
             raise StartupError(f"{model} is not a model's folder: it has no config.json")
         return Path(model).resolve()
+    downloaded = download(model, "a model", _WANTED, _has_weights, revision)
+    if not _has_weights(downloaded):
+        raise StartupError(f"{model} has no safetensors weights; download it and pass its folder")
+    return downloaded
+
+
+def download(
+    name: str,
+    kind: str,
+    wanted: list[str],
+    is_whole: Callable[[Path], bool],
+    revision: str | None = None,
+) -> Path:
+    """The hub is not asked if a whole copy is on disk."""
     from huggingface_hub import snapshot_download
 
     def snapshot(offline: bool) -> Path:
         folder = snapshot_download(
-            model,
+            name,
             revision=revision,
-            allow_patterns=_WANTED,
+            allow_patterns=wanted,
             ignore_patterns=_IN_SUBFOLDERS,
             local_files_only=offline,
         )
         return Path(folder)
 
     with suppress(OSError, ValueError):
-        if _has_weights(on_disk := snapshot(offline=True)):
+        if is_whole(on_disk := snapshot(offline=True)):
             return on_disk
     try:
-        downloaded = snapshot(offline=False)
+        return snapshot(offline=False)
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         raise StartupError(
-            f"{model} is neither a folder nor a model that the Hugging Face hub gave us: {error}"
+            f"{name} is neither a folder nor {kind} that the Hugging Face hub gave us: {error}"
         ) from None
-    if not _has_weights(downloaded):
-        raise StartupError(f"{model} has no safetensors weights; download it and pass its folder")
-    return downloaded
 
 
 def tokenizer_flags(model: str) -> list[str]:

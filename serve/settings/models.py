@@ -36,7 +36,11 @@ def deployment_names(models: Sequence[ModelConfig]) -> list[str]:
 
 
 def path_of(key: str, text: str, layers: Sequence[Layer]) -> Path:
-    return (source(layers, (key,)).folder / Path(text).expanduser()).absolute()
+    return _path_in(source(layers, (key,)), text)
+
+
+def _path_in(layer: Layer, text: str) -> Path:
+    return (layer.folder / Path(text).expanduser()).absolute()
 
 
 def _stacks(layers: Sequence[Layer]) -> list[list[Layer]]:
@@ -105,7 +109,7 @@ def _read_model(layers: Sequence[Layer], dialects: Sequence[str]) -> ModelConfig
 
 
 def _folder_or_name(given: str, layer: Layer) -> str:
-    folder = (layer.folder / Path(given).expanduser()).absolute()
+    folder = _path_in(layer, given)
     return str(folder) if given.startswith((".", "~")) or folder.is_dir() else given
 
 
