@@ -156,11 +156,11 @@ async def test_a_replacement_in_a_later_call_finds_its_place(scripted):
     """A request for logprobs is replaced where each document opens."""
     text = f"{note('first')}\n{note('second')}"
     body = {"messages": script(text), "tools": [NOTE], "logprobs": True}
-    runs = [await scripted.counted(scripted.buffered(**body)) for _ in range(3)]
-    for reply, _ in runs:
-        assert [each["text"] for _, each in calls_of(reply["choices"][0])] == ["first", "second"]
-    # On a busy machine the engine takes further steps before it hears of each abort.
-    assert min(counts["steps"] for _, counts in runs) < reply["usage"]["completion_tokens"] / 2
+    await scripted.worker("set_step_time", 0.03)  # Or it takes more steps while an abort travels.
+    reply, counts = await scripted.counted(scripted.buffered(**body))
+    await scripted.worker("set_step_time", 0)
+    assert [each["text"] for _, each in calls_of(reply["choices"][0])] == ["first", "second"]
+    assert counts["steps"] < reply["usage"]["completion_tokens"] / 2
 
 
 async def test_a_rejection_deep_in_a_long_call_still_gives_the_call(roomy):
