@@ -15,6 +15,7 @@ from serve.decode.sampling import is_penalised, masks_values, repeats_by_seed
 from serve.matching.codec import SpecialTokenCodec
 from serve.matching.guide import DraftSources, Exit, ReplyGrammar, Stage
 from serve.matching.outline import outline_of
+from serve.model.arguments import Quote
 from serve.model.dialects import INDEX
 from serve.request import Message
 
@@ -56,7 +57,8 @@ def guidance_for(plan: Plan, codec: SpecialTokenCodec, guesses: bool) -> Guidanc
     if guesses and (plan.tools or plan.answer) and not repeats_by_seed(sampling):
         texts = (raw if isinstance(raw, str) else "" for raw in plan.request.prompts)
         messages = plan.request.messages or [Message("user", text) for text in texts]
-        sources = draft_sources(messages, raw=bool(plan.tools and plan.dialect.tags))
+        syntax = plan.tools[0].tags if plan.tools else None
+        sources = draft_sources(messages, syntax.top.strings[0] if syntax else None)
     return Guidance(plan, exits, sources, _grammar(plan, exits, not masks_values(sampling)))
 
 
@@ -74,12 +76,14 @@ def _grammar(plan: Plan, exits: tuple[Exit, ...], lenient: bool) -> bytes:
     return msgspec.msgpack.encode(grammar)
 
 
-def draft_sources(messages: Sequence[Message], raw: bool) -> DraftSources:
-    """With `raw`, strings are written with no escapes."""
+def draft_sources(messages: Sequence[Message], quote: Quote | None) -> DraftSources:
+    """`quote` is what strings are written in, if not JSON's."""
 
     def written(text: str) -> bytes:
-        escaped = text if raw else json.dumps(text, ensure_ascii=False)[1:-1]
-        return escaped.encode(errors="replace")
+        if quote and not quote.escapes:
+            return text.encode(errors="replace")
+        escaped = json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="replace")
+        return quote.spell(escaped) if quote else escaped
 
     texts, room = [], _SEARCHED_CHARS
     for message in reversed(messages):

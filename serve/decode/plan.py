@@ -10,7 +10,7 @@ from grammar_service.ebnf import to_ebnf
 from serve.config import TruncationPolicy
 from serve.decode.bad_words import BadWords
 from serve.matching.codec import around_arguments
-from serve.matching.tags import TagSyntax
+from serve.model.arguments import ArgumentSyntax
 from serve.model.dialects import Dialect, Thinking
 from serve.request import OnOverride, OnTruncation, Request
 from serve.schemas import CheckedSchema, check_schemas
@@ -29,7 +29,7 @@ class Target:
     lead: str = ""
     tail: str = ""
     """The automaton includes the framing on both sides, since tokens span those edges."""
-    tags: TagSyntax | None = None
+    tags: ArgumentSyntax | None = None
     """If set, the model writes the document in these, and it has no automaton."""
     runs_on: bool = False
     """Whether a token may span the tail and the start of another call."""
@@ -139,7 +139,7 @@ class Plan:
     @property
     def targets(self) -> tuple[Target, ...]:
         """Those that may need an automaton."""
-        tools = () if self.dialect.tags else self.tools
+        tools = self.tools if self.dialect.writes_json else ()
         return tools if self.answer is None or self.must_call else (*tools, self.answer)
 
     @cached_property
@@ -164,7 +164,7 @@ def plan_reply(
 ) -> Plan:
     schemas = check_schemas(request)
     lead, tail = (text.decode() for text in around_arguments(dialect, pack))
-    syntax = TagSyntax.of(dialect, pack)
+    syntax = dialect.argument_syntax(pack)
     tools = tuple(
         Target(
             tool.name,

@@ -10,7 +10,7 @@ from serve.matching.guide import Stage
 from serve.matching.states import CallFraming, State, Then, at_end
 from serve.matching.tagged import TaggedArguments
 
-_AFTER_VALUE = b",]} \t\r\n"
+_AFTER_VALUE = b",]}) \t\r\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +66,7 @@ class InTags:
         return self.then() if arguments.done else InTags(self.target, arguments, self.then)
 
     def restricted_at(self, byte: int | None = None) -> closer.Path | None:
-        if not (cursors := self.arguments.cursors):  # Between two arguments.
+        if not (cursors := self.arguments.cursors or self.arguments.origins):  # In a closing tag.
             cursors = [self.target.cursor()]
             cursors[0].feed(b"{")
         states = (InDocument(self.target, cursor, self.then) for cursor in cursors)

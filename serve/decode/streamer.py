@@ -164,8 +164,10 @@ class ToolCallStreamer(CallMatcher):
         elif self.will_close:
             added, repairs = document.close()
             self.repairs += [self._repair(document.target, *repair) for repair in repairs]
-            whole, written = bytes(document.text), document.target.as_written
-            self.unread += written(whole)[len(written(whole.removesuffix(added))) :]
+            whole, state = bytes(document.text), self.state
+            if isinstance(state, InTags) and state.target.tags:
+                added = state.arguments.rest(state.target.tags, whole.removesuffix(added), whole)
+            self.unread += added
             if document.target.tool:
                 self.unread += tail.encode() if isinstance(tail, str) else tail
         self._deliver(document)

@@ -19,7 +19,6 @@ from serve.matching.outline import Outline
 from serve.matching.outline_builder import OutlineBuilder
 from serve.matching.outline_states import LOST, Opening, feed, in_document
 from serve.matching.states import END, CallFraming, State, Then, at_end, through
-from serve.matching.tags import TagSyntax
 from serve.matching.trie import TokenTrie
 from serve.model.dialects import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
@@ -207,7 +206,6 @@ class Graph:
 
     def _document(self, tool: str | None, encoded: bytes, then: Then) -> State:
         dialect = self.grammar.dialect
-        states = OutlineBuilder(msgspec.msgpack.decode(encoded, type=Outline), dialect.separators)
-        if tool is not None and (tags := TagSyntax.of(dialect, self.codec.pack)):
-            return states.tagged(tags, then)
-        return states.json(tool, then)
+        outline = msgspec.msgpack.decode(encoded, type=Outline)
+        syntax = None if tool is None else dialect.argument_syntax(self.codec.pack)
+        return OutlineBuilder(outline, dialect.separators, syntax).document(tool, then)

@@ -14,7 +14,7 @@ _LONGEST_REST = 160
 _MOST_TRIED = 32
 
 _WORD = rb"[\w\x80-\xff]+"
-_NUMBER = re.compile(rb"(?<=[ :,\[>\n])-?[0-9][-+.0-9eE]*")
+_NUMBER = re.compile(rb"(?<=[ :,=\[>\n])-?[0-9][-+.0-9eE]*")
 _REST_OF_NAME = re.compile(rb"(?:[-./@:]{0,3}%s)*(?: [A-Z]%s)*" % (_WORD, _WORD))
 _REST_OF_QUOTATION = re.compile(rb"""(?:[^"'\\]|\\[^"])*""")
 _REST_OF_PASSAGE = re.compile(rb"[^\0]*")

@@ -117,8 +117,11 @@ class DraftProposer:
             case InNumber():
                 yield from _value(self._number(state, written), b"", state)
             case InString():
-                yield from _value(self._string(state.key, _open_string(written)), b'"', state)
-            case InRawString() if not state.matched:
+                quote = state.quote.closer
+                yield from _value(
+                    self._string(state.key, _open_string(written, quote)), quote, state
+                )
+            case InRawString() if state.opener and not state.matched:
                 begun = written.rpartition(state.opener)[2]
                 yield from _value(self._string(state.key, begun), state.terminator, state)
             case _:
@@ -196,10 +199,10 @@ def _expected_text(state: State) -> _Guess:
     return _Guess(text, 1.0, state)
 
 
-def _open_string(written: bytes) -> bytes:
+def _open_string(written: bytes, quote: bytes) -> bytes:
     """What follows the last quote that is not escaped."""
-    unescaped = written.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    return written[unescaped.rfind(b'"') + 1 :]
+    unescaped = written.replace(b"\\\\", b"__").replace(b"\\" + quote, b"__")
+    return written[unescaped.rfind(quote) + 1 :]
 
 
 def _value(

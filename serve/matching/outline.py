@@ -62,6 +62,7 @@ Outline = list[Value]
 
 SCALAR = Value((b"true", b"false", b"null"), string=True, number=True)
 _ANYTHING = SCALAR._replace(objects=(Object(),), items=ANY)
+ANY_OBJECT: Outline = [_ANYTHING, Value(objects=(Object(),))]
 
 
 def outline_of(shape: Shape, separators: tuple[str, str], lenient: bool = False) -> Outline:

@@ -3,13 +3,13 @@
 Each is built once for its place, so that paths which meet again share their states.
 """
 
-from collections.abc import Callable
 from functools import cache, partial
 
-from closer.strings.spelling import QUOTE, unspell
+from closer.strings.spelling import BACKSLASH, QUOTE
 from serve.matching.outline import ANY, ROOT, SCALAR, Member, Object, Outline, Value
 from serve.matching.outline_states import (
     AnyOf,
+    BareKey,
     InNumber,
     InRawString,
     InString,
@@ -23,111 +23,122 @@ from serve.matching.outline_states import (
     fixed,
 )
 from serve.matching.states import Branches, State, Then
-from serve.matching.tags import PYTHON_LITERALS, TagSyntax
+from serve.model.arguments import ArgumentSyntax, Quote, Style
 
 
 class OutlineBuilder:
-    def __init__(self, outline: Outline, separators: tuple[str, str]) -> None:
+    def __init__(
+        self, outline: Outline, separators: tuple[str, str], syntax: ArgumentSyntax | None = None
+    ) -> None:
+        """Without `syntax`, the document is JSON."""
         self._outline = outline
-        self._comma, self._colon = (separator.encode() for separator in separators)
+        self._syntax = syntax
+        self._nested = (syntax and syntax.nested) or Style.json(separators)
 
-    def json(self, tool: str | None, then: Then) -> State:
-        return Opening(tool, self._value(ROOT, b"", cache(then)))
+    def document(self, tool: str | None, then: Then) -> State:
+        if (syntax := self._syntax) is None:
+            return Opening(tool, self._value(self._nested, ROOT, b"", cache(then)))
+        end = (syntax.ending, cache(then))
+        return any_of(self._members(syntax.top, each, end) for each in self._outline[ROOT].objects)
 
-    def tagged(self, tags: TagSyntax, then: Then) -> State:
-        then = cache(then)
-
-        def key(member: Member, first: bool) -> bytes:
-            return tags.before_key + unspell(member.key).encode() + tags.before_value
-
-        def other(first: bool, after: Then) -> Branches:
-            value = cache(partial(self._tagged_value, tags, ANY, b"", after))
-            name = InRawString(value, b"", tags.before_key, tags.before_value)
-            return ((tags.before_key, lambda: name),)
-
-        value, end = partial(self._tagged_value, tags), (tags.ending, then)
-        objects = self._outline[ROOT].objects
-        return any_of(self._members(each, key, value, other, end) for each in objects)
-
-    def _value(self, index: int, key: bytes, then: Then) -> State:
+    def _value(self, style: Style, index: int, key: bytes, then: Then) -> State:
         value = self._outline[index]
-        expected = self._json_value(value, key, then)
-        return Lenient(expected, self._json_value(SCALAR, key, then)) if value.lenient else expected
-
-    def _json_value(self, value: Value, key: bytes, then: Then) -> State:
-        words = [(word, ToWord(word, then)) for word in value.words]
-        string = [(b'"', cache(partial(InString, then, key)))] * value.string
-        return self._one_of(value, key, then, (*string, *words))
-
-    def _tagged_value(self, tags: TagSyntax, index: int, key: bytes, then: Then) -> State:
-        value, terminator = self._outline[index], tags.after_value
-        raw = InRawString(then, key, tags.before_value, terminator)
-        # Only the cursor can tell whether a tag in a listed string ends it.
-        if value.string or any(terminator.strip()[:1] in word for word in value.words):
-            return raw
-        spellings = [(word, word) for word in value.words]
-        if tags.python_literals:
-            spellings += [(w, PYTHON_LITERALS[w]) for w in value.words if w in PYTHON_LITERALS]
-        words = tuple(
-            (
-                (unspell(text).encode() if text[0] == QUOTE else text) + terminator,
-                ToWord(word, then),
-            )
-            for word, text in spellings
+        expected = self._one_of(style, value, key, then)
+        return (
+            Lenient(expected, self._one_of(style, SCALAR, key, then)) if value.lenient else expected
         )
-        expected = self._one_of(value, key, cache(partial(fixed, terminator, then)), words)
-        return Lenient(expected, raw) if value.lenient else expected
 
-    def _one_of(self, value: Value, key: bytes, then: Then, listed: Branches) -> State:
+    def _one_of(self, style: Style, value: Value, key: bytes, then: Then) -> State:
+        usual = style.strings[0]
+        strings = [word for word in value.words if word[0] == QUOTE]
+        free = value.string or not all(_is_plain(word, usual) for word in strings)
+        if free and not usual.opener:  # Any other value may be a string too.
+            return InRawString(then, key, style.keys[0].closer, usual.closer)
+        opener, closer = style.others.opener, style.others.closer
+
+        def listed(quote: Quote) -> Branches:
+            branches = [(quote.opener, cache(partial(_in_string, quote, key, then)))] * free
+            for word in value.words:
+                if word[0] == QUOTE:
+                    texts = [] if free else [quote.around(word)]
+                else:
+                    texts = [opener + s[word] + closer for s in style.literals if quote == usual]
+                branches += [(text, ToWord(word, then)) for text in texts]
+            return tuple(branches)
+
+        words = [Listed(branches) for branches in map(listed, style.strings) if branches]
+        others = self._unlisted(value, key, cache(partial(fixed, closer, then)) if closer else then)
+        if opener and others:
+            others = [fixed(opener, cache(partial(any_of, others)))]
+        # A string is likelier than the other types, and null less likely.
+        return any_of([*words, *others] if free else [*others, *words])
+
+    def _unlisted(self, value: Value, key: bytes, then: Then) -> list[State]:
+        """A number, an object or an array."""
         ways: list[State] = [InNumber(then, key)] * value.number
-        ways += [fixed(b"{", cache(partial(self._object, each, then))) for each in value.objects]
+        for each in value.objects:
+            ways.append(
+                fixed(b"{", cache(partial(self._members, self._nested, each, (b"}", then))))
+            )
         if value.items is not None:
             ways.append(fixed(b"[", cache(partial(self._array, value.items, key, then))))
-        # A string is likelier than the other types, and null less likely.
-        ways.insert(0 if value.string else len(ways), Listed(listed))
-        return any_of(ways if listed else ways[:-1])
+        return ways
 
     def _array(self, items: int, key: bytes, then: Then) -> State:
-        item = ToItem(self._outline[items], cache(lambda: self._value(items, key, after)))
-        after = cache(lambda: Listed(((self._comma, item), (b"]", then))))
+        style = self._nested
+        item = ToItem(self._outline[items], cache(lambda: self._value(style, items, key, after)))
+        after = cache(lambda: Listed(((style.comma, item), (b"]", then))))
         return Listed(((b"", item), (b"]", then)))
 
-    def _object(self, outline: Object, then: Then) -> State:
-        def key(member: Member, first: bool) -> bytes:
-            return (b"" if first else self._comma) + member.key + self._colon
-
-        def other(first: bool, after: Then) -> Branches:
-            value = cache(partial(self._value, ANY, b"", after))
-            name = InString(cache(partial(fixed, self._colon, value)), b"")
-            return (((b"" if first else self._comma) + b'"', lambda: name),)
-
-        return self._members(outline, key, self._value, other, (b"}", then))
-
-    def _members(
-        self,
-        outline: Object,
-        key: Callable[[Member, bool], bytes],
-        value: Callable[[int, bytes, Then], State],
-        other: Callable[[bool, Then], Branches],
-        end: tuple[bytes, Then],
-    ) -> State:
+    def _members(self, style: Style, outline: Object, end: tuple[bytes, Then]) -> State:
         """An open object does not track its keys, or each would double the alternatives."""
+        usual = style.keys[0]
+        if usual.escapes and not all(_is_plain(member.key, usual) for member in outline.members):
+            outline = Object()
 
         @cache
         def after(seen: frozenset[bytes]) -> Then:
-            return cache(partial(choose, seen, False))
+            return cache(partial(choose, seen, style.comma))
 
         def to(member: Member, seen: frozenset[bytes]) -> ToMember:
             onward = after(seen | {member.key} if outline.closed else seen)
-            state = cache(partial(value, member.value, member.key, onward))
+            state = cache(partial(self._value, style, member.value, member.key, onward))
             return ToMember(member, self._outline[member.value], state)
 
-        def choose(seen: frozenset[bytes], first: bool) -> State:
-            left = [member for member in outline.members if member.key not in seen]
-            branches = tuple((key(member, first), to(member, seen)) for member in left)
+        def choose(seen: frozenset[bytes], comma: bytes) -> State:
+            left = [to(member, seen) for member in outline.members if member.key not in seen]
+            branches = tuple(
+                (comma + quote.around(way.member.key) + style.colon, way)
+                for quote in style.keys
+                for way in left
+            )
             if not outline.closed:
-                return AnyOf((Listed((*branches, end)), Listed(other(first, after(seen)))))
-            lacks_one = any(member.required for member in left)
+                others = self._other_keys(style, comma, after(seen))
+                return AnyOf((Listed((*branches, end)), Listed(others)))
+            lacks_one = any(way.member.required for way in left)
             return Listed(branches if lacks_one else (*branches, end))
 
-        return choose(frozenset(), True)
+        return choose(frozenset(), b"")
+
+    def _other_keys(self, style: Style, comma: bytes, then: Then) -> Branches:
+        value = cache(partial(self._value, style, ANY, b"", then))
+        colon = cache(partial(fixed, style.colon, value))
+
+        def key(quote: Quote) -> State:
+            inside = _in_string(quote, b"", colon)
+            return inside if quote.opener else BareKey(inside)
+
+        return tuple((comma + quote.opener, cache(partial(key, quote))) for quote in style.keys)
+
+
+def _in_string(quote: Quote, key: bytes, then: Then) -> State:
+    if quote.escapes:
+        return InString(then, key, quote)
+    return InRawString(then, key, quote.opener, quote.closer)
+
+
+def _is_plain(word: bytes, quote: Quote) -> bool:
+    """Whether a listed string has one spelling, and holds nothing that could end it."""
+    if quote.escapes is None:
+        return quote.closer.strip()[:1] not in word
+    return quote.escapes == "json" or not (BACKSLASH in word or b"'" in word)

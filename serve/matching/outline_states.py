@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from closer.strings.spelling import BACKSLASH, QUOTE
+from closer.strings.spelling import BACKSLASH
 from serve.matching.codec import SPARE_BYTES
+from serve.matching.escapes import BEGINS_NO_KEY
 from serve.matching.outline import Member, Value
 from serve.matching.states import InFraming, State, Then
+from serve.model.arguments import Quote
 
 _MOST_ALTERNATIVES = 32
 
@@ -15,7 +17,7 @@ _EVERY_BYTE = bytes(range(256))
 _IN_STRING = _EVERY_BYTE[0x20:].translate(None, SPARE_BYTES)
 _BEGINS_NUMBER = b"-0123456789"
 _IN_NUMBER = _BEGINS_NUMBER + b"+.eE"
-_STRING_BODY = re.compile(rb'(?:[^"\\\0-\x1f%s]+|\\.)*+' % SPARE_BYTES)
+_STRING_BODY = re.compile(rb"""(?:[^"'\\\0-\x1f%s]+|\\.)*+""" % SPARE_BYTES)
 
 
 class Listed(InFraming):
@@ -59,23 +61,24 @@ class InString:
     then: Then
     key: bytes
     """Of the member that it is, or is an item of."""
+    quote: Quote
     escaped: bool = False
     can_end = False
 
     def legal(self) -> bytes:
-        return _IN_STRING
+        return _IN_STRING + self.quote.controls
 
     def step(self, byte: int) -> State | None:
-        if byte not in _IN_STRING:
+        if byte not in _IN_STRING and byte not in self.quote.controls:
             return None
         if self.escaped or byte == BACKSLASH:
-            return InString(self.then, self.key, not self.escaped)
-        return self.then() if byte == QUOTE else self
+            return InString(self.then, self.key, self.quote, not self.escaped)
+        return self.then() if byte == self.quote.closer[0] else self
 
 
 @dataclass(frozen=True, slots=True)
 class InRawString:
-    """A tagged string, which has no quotes or escapes."""
+    """One that has no escapes."""
 
     then: Then
     key: bytes
@@ -91,11 +94,26 @@ class InRawString:
     def step(self, byte: int) -> State | None:
         tag = self.terminator.strip()
         recent = tag[: self.matched] + bytes((byte,))
-        if recent == tag:
-            return fixed(self.terminator.partition(tag)[2], self.then)
+        # No string holds a marker, so one settles that this is the tag.
+        if recent == tag or (byte in SPARE_BYTES and tag.startswith(recent)):
+            return fixed(self.terminator.partition(recent)[2], self.then)
         while not tag.startswith(recent):
             recent = recent[1:]
         return self if len(recent) == self.matched else replace(self, matched=len(recent))
+
+
+@dataclass(frozen=True, slots=True)
+class BareKey:
+    """Before the first byte of a key that is not listed, and that nothing opens."""
+
+    key: State
+    can_end = False
+
+    def legal(self) -> bytes:
+        return _EVERY_BYTE.translate(None, BEGINS_NO_KEY + SPARE_BYTES)
+
+    def step(self, byte: int) -> State | None:
+        return self.key.step(byte) if byte in self.legal() else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,21 +1,22 @@
-"""The ways to read tagged arguments as JSON, each with a cursor of its own.
+"""The ways to read arguments of another syntax as JSON, each with a cursor of its own.
 
-Tagged text does not say what it is: `12` may be a number or a string, and a line break may be a
-string's or the closing tag's. So every reading that fits the schema goes on until one is left.
-Lists of readings are in order of preference.
+Such text need not say what it is: between tags, `12` may be a number or a string, and a line break
+may be a string's or the closing tag's. So every reading that fits the schema goes on until one is
+left. Lists of readings are in order of preference.
 """
 
-import json
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import closer
-from serve.matching.tags import PYTHON_LITERALS, TagSyntax
+from closer.strings.spelling import BACKSLASH, QUOTE
+from serve.matching.escapes import BEGINS_NO_KEY, ESCAPED, KEEP_BACKSLASH, PYTHON_ESCAPES
+from serve.model.arguments import JSON_LITERALS, ArgumentSyntax, Quote, Style
 
-_ESCAPED = {byte: json.dumps(chr(byte))[1:-1].encode() for byte in (*range(0x20), *b'"\\')}
-_BY_ESCAPE = {escape: byte for byte, escape in _ESCAPED.items()}
+_BY_ESCAPE = {escape: byte for byte, escape in ESCAPED.items()}
 _ESCAPE_STEMS = (b"\\", b"\\u000", b"\\u001")
+_NOT_IN_NUMBERS = bytes(range(256)).translate(None, b"+-.0123456789eE")
 
 
 class Json(NamedTuple):
@@ -28,14 +29,21 @@ class Json(NamedTuple):
         return Json(cursor, self.held + data) if cursor.feed(data) else None
 
 
+Then = Callable[[Json], "list[Reading]"]
+
+
 class Tag(NamedTuple):
     """Fixed text, of which `text` is left."""
 
     json: Json
     text: bytes
-    then: Callable[[Json], "list[Reading]"]
+    then: Then
     decisive: bool = False
     """Once whole, it rules out every other reading, as it would in the family's own parser."""
+    origin: closer.Cursor | None = None
+    """If the text stands for JSON of its own, the cursor ahead of that."""
+    quote: Quote | None = None
+    """The one that it opens."""
 
     def legal(self) -> bytes:
         return self.text[:1]
@@ -51,13 +59,18 @@ class String(NamedTuple):
 
     json: Json
     terminator: bytes
-    then: Callable[[Json], "list[Reading]"]
+    then: Then
     recent: bytes = b""
     padded: bool = False
     """Its last byte may be the line break of a terminator that came too soon."""
+    bare: bool = False
+    """It is a key that no tag opens."""
 
     def legal(self) -> bytes:
-        raw = self.json.cursor.legal_bytes().translate(None, self._barred())
+        return self._characters().translate(None, self._barred())
+
+    def _characters(self) -> bytes:
+        raw = self.json.cursor.legal_bytes()
         if b"\\" not in raw:
             return raw.replace(b'"', b"")
         after = (self.json.plus(stem) for stem in _ESCAPE_STEMS)
@@ -65,7 +78,7 @@ class String(NamedTuple):
 
     def step(self, byte: int) -> "list[Reading]":
         data = bytes((byte,))
-        fed = data != self._barred() and self.json.plus(_ESCAPED.get(byte) or data)
+        fed = byte not in self._barred() and self.json.plus(ESCAPED.get(byte) or data)
         recent = (self.recent + data)[-len(self.terminator) :]
         padded = data.isspace() and self.terminator.startswith(data) and not self.json.plus(b'"')
         return self._replace(json=fed, recent=recent, padded=padded).or_its_end() if fed else []
@@ -73,6 +86,9 @@ class String(NamedTuple):
     def _barred(self) -> bytes:
         """The last byte of a closing tag. A string that may not end yet must not swallow one."""
         tag = self.terminator.strip()
+        if self.bare and self.json.cursor.open_ended:
+            barred = tag if self.recent else tag + BEGINS_NO_KEY
+            return barred if self._characters().translate(None, barred) else b""
         spells_it = len(tag) > 1 and self.recent.endswith(tag[:-1])
         return tag[-1:] if spells_it and self.json.cursor.legal_bytes() != tag[-1:] else b""
 
@@ -80,6 +96,8 @@ class String(NamedTuple):
         closed = self.json.plus(b'"')
         if closed is None:
             return [self]
+        if self.bare and not self.json.cursor.open_ended:  # Both `dc` and `dc:title` may be keys.
+            return [Tag(closed, self.terminator, self.then), self]
         ends = [_terminator(closed, self.terminator, self.then)]
         # Models leave out the line break ahead of a closing tag, which must not pass for text.
         bare = self.terminator.lstrip()
@@ -88,12 +106,71 @@ class String(NamedTuple):
         return [*ends, self]
 
 
+class Quoted(NamedTuple):
+    """A key or a string value in Python's quotes."""
+
+    json: Json
+    quote: Quote
+    then: Then
+    escaping: bool = False
+
+    def legal(self) -> bytes:
+        if self.escaping:
+            return b"".join(self._escapes())
+        plain = self.json.cursor.legal_bytes()
+        if BACKSLASH not in plain and ord("'") not in plain:
+            return plain.replace(b'"', b"")
+        unescaped = (
+            byte for byte in (QUOTE, *self.quote.controls) if self.json.plus(ESCAPED[byte])
+        )
+        legal = plain.translate(None, b'"\\') + bytes(unescaped) + b"\\" * any(self._escapes())
+        return legal.replace(self.quote.closer, b"")
+
+    def step(self, byte: int) -> "list[Reading]":
+        data = bytes((byte,))
+        if self.escaping:
+            kept = b"\\\\" + data if byte in KEEP_BACKSLASH else None
+            meant = PYTHON_ESCAPES.get(byte, kept)
+        elif byte == BACKSLASH:
+            return [self._replace(escaping=True)] if any(self._escapes()) else []
+        elif data == self.quote.closer:
+            meant = None
+        else:
+            meant = ESCAPED[byte] if byte == QUOTE or byte in self.quote.controls else data
+        fed = meant and self.json.plus(meant)
+        return Quoted(fed, self.quote, self.then).or_its_end() if fed else []
+
+    def or_its_end(self) -> "list[Reading]":
+        closed = self.json.plus(b'"')
+        return [Tag(closed, self.quote.closer, self.then), self] if closed else [self]
+
+    def _escapes(self) -> Iterator[bytes]:
+        """The bytes that may follow a backslash."""
+        yield from (bytes((b,)) for b, meant in PYTHON_ESCAPES.items() if self.json.plus(meant))
+        if kept := self.json.plus(b"\\\\"):
+            yield bytes(byte for byte in kept.cursor.legal_bytes() if byte in KEEP_BACKSLASH)
+
+
+class Number(NamedTuple):
+    """One that no tag ends."""
+
+    json: Json
+    then: Then
+
+    def legal(self) -> bytes:
+        return self.json.cursor.legal_bytes().translate(None, _NOT_IN_NUMBERS)
+
+    def step(self, byte: int) -> "list[Reading]":
+        fed = None if byte in _NOT_IN_NUMBERS else self.json.plus(bytes((byte,)))
+        return [*self.then(fed), Number(fed, self.then)] if fed else []
+
+
 class Value(NamedTuple):
-    """Any other value, written as JSON."""
+    """Any value but a string, written as JSON between tags."""
 
     json: Json
     terminator: bytes
-    then: Callable[[Json], "list[Reading]"]
+    then: Then
     begun: bool = False
     depth: int = 0
     quoted: bool = False
@@ -131,51 +208,95 @@ class Done(NamedTuple):
         return []
 
 
-Reading = Tag | String | Value | Done
+Content = String | Quoted | Number | Value
+Reading = Tag | Content | Done
 
 
 class Readings:
     """Says which readings begin at each place in a call."""
 
-    def __init__(self, syntax: TagSyntax, separators: tuple[str, str]) -> None:
+    def __init__(self, syntax: ArgumentSyntax, separators: tuple[str, str]) -> None:
         self._syntax = syntax
         self._comma, self._colon = (separator.encode() for separator in separators)
 
     def at_start(self, cursor: closer.Cursor) -> list[Reading]:
         opened = Json(cursor).plus(b"{")
         assert opened is not None, "arguments are an object"
-        return self._key_or_end(opened, b"")
+        end = partial(_spelled, b"}", self._syntax.ending, lambda done: [Done(done)])
+        return self._series(self._syntax.top, self._member, end, opened)
 
-    def _after_value(self, written: Json) -> list[Reading]:
-        return self._key_or_end(written, self._comma)
+    def _series(
+        self, style: Style, element: Callable[..., list[Reading]], end: Then, opened: Json
+    ) -> list[Reading]:
+        """An object's members, or an array's items."""
 
-    def _key_or_end(self, written: Json, comma: bytes) -> list[Reading]:
-        readings: list[Reading] = []
-        if key := written.plus(comma + b'"'):
-            readings.append(Tag(key, self._syntax.before_key, self._key))
-        if whole := written.plus(b"}"):
-            readings.append(Tag(whole, self._syntax.ending, lambda done: [Done(done)]))
+        def onward(written: Json) -> list[Reading]:
+            return [*_spelled(self._comma, style.comma, each, written), *end(written)]
+
+        each = partial(element, style, onward)
+        return [*each(opened), *end(opened)]
+
+    def _member(self, style: Style, then: Then, due: Json) -> list[Reading]:
+        value = partial(_spelled, self._colon, style.colon, partial(self._value, style, then))
+        return _strings(style.keys, value, due, are_keys=True)
+
+    def _value(self, style: Style, then: Then, due: Json) -> list[Reading]:
+        strings = _strings(style.strings, then, due)
+        if (nested := self._syntax.nested) is None:
+            return [*_between_tags(style, then, due), *strings]
+        readings = [*strings, Number(due, then)]
+        for literals in style.literals:
+            readings += [r for word in literals for r in _spelled(word, literals[word], then, due)]
+        for opens, element, closes in ((b"{", self._member, b"}"), (b"[", self._value, b"]")):
+            end = partial(_spelled, closes, closes, then)
+            readings += _spelled(opens, opens, partial(self._series, nested, element, end), due)
         return readings
 
-    def _key(self, written: Json) -> list[Reading]:
-        return String(written, self._syntax.before_value, self._value).or_its_end()
 
-    def _value(self, key: Json) -> list[Reading]:
-        due, terminator = key.plus(self._colon), self._syntax.after_value
-        assert due is not None, "a cursor has no dead ends"
-        readings: list[Reading] = [Value(due, terminator, self._after_value)]
-        if self._syntax.python_literals and len(due.cursor.legal_bytes()) > 1:
+def _spelled(meaning: bytes, text: bytes, then: Then, written: Json) -> list[Reading]:
+    """`text`, if the JSON that it stands for is legal."""
+    if (fed := written.plus(meaning)) is None:
+        return []
+    return [Tag(fed, text, then, origin=written.cursor)] if text else then(fed)
+
+
+def _strings(
+    quotes: tuple[Quote, ...], then: Then, due: Json, are_keys: bool = False
+) -> list[Reading]:
+    def inside(quote: Quote, opened: Json) -> list[Reading]:
+        if quote.escapes:
+            return Quoted(opened, quote, then).or_its_end()
+        return String(opened, quote.closer, then, bare=are_keys and not quote.opener).or_its_end()
+
+    if (opened := due.plus(b'"')) is None:
+        return []
+    if not quotes[0].opener:
+        return inside(quotes[0], opened)
+    return [Tag(opened, q.opener, partial(inside, q), origin=due.cursor, quote=q) for q in quotes]
+
+
+def _between_tags(style: Style, then: Then, due: Json) -> list[Reading]:
+    """A value that is not a string."""
+    opener, terminator = style.others.opener, style.others.closer
+
+    def inside(written: Json) -> list[Reading]:
+        readings: list[Reading] = [Value(written, terminator, then)]
+        if len(written.cursor.legal_bytes()) > 1:
             readings += [
-                Tag(fed, text, lambda fed: [_terminator(fed, terminator, self._after_value)])
-                for value, text in PYTHON_LITERALS.items()
-                if (fed := due.plus(value))
+                Tag(fed, text, lambda fed: [_terminator(fed, terminator, then)])
+                for literals in style.literals
+                for word, text in literals.items()
+                if literals != JSON_LITERALS and (fed := written.plus(word))
             ]
-        if quoted := due.plus(b'"'):
-            readings += String(quoted, terminator, self._after_value).or_its_end()
         return readings
 
+    if not opener:
+        return inside(due)
+    possible = due.cursor.legal_bytes() != b'"'
+    return [Tag(due, opener, inside, origin=due.cursor)] if possible else []
 
-def _terminator(written: Json, text: bytes, then: Callable[[Json], list[Reading]]) -> Tag:
+
+def _terminator(written: Json, text: bytes, then: Then) -> Tag:
     tag = text.rstrip()
     if tag == text:
         return Tag(written, tag, then, decisive=True)

@@ -119,8 +119,8 @@ class CallFraming:
         return self.arguments[tool](partial(self.after_arguments, call))
 
     def after_arguments(self, call: int) -> State:
-        """Tagged arguments run through the end of their call."""
-        ending = b"" if self.dialect.tags else self.pack(self.dialect.ending)
+        """Arguments that are not JSON run through the end of their call."""
+        ending = self.pack(self.dialect.ending) if self.dialect.writes_json else b""
         return through(ending, partial(self._after_call, call))
 
     def _after_call(self, call: int) -> State:

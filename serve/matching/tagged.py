@@ -4,8 +4,19 @@ import os
 from dataclasses import dataclass, replace
 
 import closer
-from serve.matching.readings import Done, Json, Reading, Readings, String, Tag, Value
-from serve.matching.tags import TagSyntax
+from serve.matching.readings import (
+    Content,
+    Done,
+    Json,
+    Number,
+    Quoted,
+    Reading,
+    Readings,
+    String,
+    Tag,
+    Value,
+)
+from serve.model.arguments import ArgumentSyntax
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +29,7 @@ class TaggedArguments:
 
     @classmethod
     def begin(
-        cls, syntax: TagSyntax, separators: tuple[str, str], cursor: closer.Cursor
+        cls, syntax: ArgumentSyntax, separators: tuple[str, str], cursor: closer.Cursor
     ) -> "TaggedArguments":
         return cls._agreed(Readings(syntax, separators).at_start(cursor))
 
@@ -35,11 +46,26 @@ class TaggedArguments:
     def cursors(self) -> list[closer.Cursor]:
         """Of the keys and values that the next byte may belong to, were it legal."""
         readings = (*self.readings, *self.spent)
-        return [r.json.cursor for r in readings if isinstance(r, String | Value)]
+        return [r.json.cursor for r in readings if isinstance(r, Content)]
+
+    @property
+    def origins(self) -> list[closer.Cursor]:
+        """Those ahead of the punctuation or the literal that is being written."""
+        return [r.origin for r in self.readings if isinstance(r, Tag) and r.origin]
 
     @property
     def in_raw_string(self) -> bool:
         return any(isinstance(reading, String) for reading in (*self.readings, *self.spent))
+
+    def rest(self, syntax: ArgumentSyntax, begun: bytes, whole: bytes) -> bytes:
+        """The text that takes a cut call from `begun` to `whole`, in any quotes that are open."""
+        first, owed, quote = self.readings[0], b"", None
+        if isinstance(first, Tag) and first.origin and not first.json.held:
+            owed, quote = first.text, first.quote
+        quote = next(
+            (r.quote for r in (*self.readings, *self.spent) if isinstance(r, Quoted)), quote
+        )
+        return owed + syntax.write(whole, quote)[len(syntax.write(begun, quote)) :]
 
     def beginning(self, held: bytes) -> "TaggedArguments":
         """With only the readings that go on with this JSON, if there are any."""
@@ -63,17 +89,6 @@ class TaggedArguments:
             return replace(after, spent=tuple(ended))
         return after
 
-    def free_until(self) -> bytes:
-        """In text that the model may write at length, the bytes that can end it."""
-        ends = b""
-        for reading in self.readings:
-            if isinstance(reading, String):
-                tag = reading.terminator.strip()
-                ends += tag[:1] if tag[0] > 0x7F else tag[-1:]  # A marker ends it at once.
-            elif isinstance(reading, Value) and reading.quoted:
-                ends += b'"'
-        return ends
-
     @classmethod
     def _agreed(cls, readings: list[Reading]) -> "TaggedArguments":
         live, spent = list[Reading](), list[Reading]()
@@ -87,6 +102,6 @@ class TaggedArguments:
 
 def _is_spent(reading: Reading) -> bool:
     """It can take no byte, and would only keep the others from agreeing."""
-    if isinstance(reading, String):
+    if isinstance(reading, String | Quoted):
         return reading.json.cursor.legal_bytes() == b'"'
-    return isinstance(reading, Value) and not reading.legal()
+    return isinstance(reading, Number | Value) and not reading.legal()

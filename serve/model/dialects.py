@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from serve.model.syntax import A_SENTENCE_OR_TWO, INDEX, Dialect, Tags, Thinking
+from serve.model.syntax import A_SENTENCE_OR_TWO, INDEX, Dialect, Notation, Tags, Thinking
 
-__all__ = ["DIALECTS", "GENERIC", "HERMES", "INDEX", "Dialect", "Tags", "Thinking"]
+__all__ = ["DIALECTS", "GENERIC", "HERMES", "INDEX", "Dialect", "Notation", "Tags", "Thinking"]
 
 _THINK = Thinking("<think>", "</think>")
 
@@ -161,6 +161,71 @@ QWEN3_CODER = Dialect(
     preamble=A_SENTENCE_OR_TWO,
 )
 
+
+def _dsml(name: str, calls: str, invoke: str = "invoke", parameter: str = "parameter") -> Dialect:
+    return Dialect(
+        name=name,
+        opener=f"<｜DSML｜{calls}>",
+        before_name=f'\n<｜DSML｜{invoke} name="',
+        before_arguments='">\n',
+        after_arguments="",
+        closer=f"</｜DSML｜{invoke}>",
+        between_calls="\n",
+        later_opening=f'<｜DSML｜{invoke} name="',
+        after_calls=f"\n</｜DSML｜{calls}>",
+        tags=Tags(
+            before_key=f'<｜DSML｜{parameter} name="',
+            before_value='" string="',
+            before_string='true">',
+            before_json='false">',
+            after_value=f"</｜DSML｜{parameter}>\n",
+        ),
+        thinking=_THINK,
+        preamble=A_SENTENCE_OR_TWO,
+    )
+
+
+DEEPSEEK_V3_2 = _dsml("deepseek-v3.2", "function_calls")
+DEEPSEEK_V4 = _dsml("deepseek-v4", "tool_calls")
+DEEPSEEK_V4_1 = _dsml("deepseek-v4.1", " calls", " invoke", " parameter")
+
+GEMMA_4 = Dialect(
+    name="gemma4",
+    opener="<|tool_call>",
+    before_name="call:",
+    before_arguments="{",
+    after_arguments="}",
+    closer="<tool_call|>",
+    between_calls="",
+    separators=(",", ":"),
+    notation=Notation(":", ('<|"|>',)),
+    thinking=Thinking("<|channel>thought\n", "<channel|>"),
+    preamble=A_SENTENCE_OR_TWO,
+)
+
+LFM_2 = Dialect(
+    name="lfm2",
+    opener="<|tool_call_start|>",
+    before_name="[",
+    before_arguments="(",
+    after_arguments=")",
+    closer="",
+    between_calls=", ",
+    later_opening="",
+    after_calls="]<|tool_call_end|>",
+    notation=Notation("=", ("'", '"'), python_literals=True, line_breaks=True, nested="json"),
+)
+
+LLAMA_4 = replace(
+    LFM_2,
+    name="llama4",
+    opener="<|python_start|>",
+    after_calls="]",
+    bare_openings=("[",),
+    notation=Notation("=", ('"', "'"), python_literals=True, nested="quoted"),
+    signature=('[{name}(first="',),
+)
+
 DIALECTS = {
     dialect.name: dialect
     for dialect in (
@@ -177,5 +242,11 @@ DIALECTS = {
         GLM_4_7,
         GLM_4_5,
         QWEN3_CODER,
+        DEEPSEEK_V3_2,
+        DEEPSEEK_V4,
+        DEEPSEEK_V4_1,
+        GEMMA_4,
+        LFM_2,
+        LLAMA_4,
     )
 }

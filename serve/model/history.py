@@ -42,7 +42,7 @@ def _fold(turn: Turn, dialect: Dialect) -> Iterator[Turn]:
     if not turn.calls:
         yield turn
         return
-    calls = [(call.name, _json(call, dialect, dialect.tags is None)) for call in turn.calls]
+    calls = [(call.name, _json(call, dialect, dialect.writes_json)) for call in turn.calls]
     text = dialect.between_calls.join(filter(None, (turn.text, dialect.write_calls(calls))))
     yield replace(turn, text=text, calls=[])
     yield from (Turn("tool", call.result) for call in turn.calls if call.result is not None)

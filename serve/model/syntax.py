@@ -1,16 +1,21 @@
 """The record that describes how a model writes its calls and its thinking."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import ConfigDict, with_config
+
+from serve.model.arguments import JSON_LITERALS, PYTHON_LITERALS, ArgumentSyntax, Quote, Style
 
 INDEX = "{index}"
 A_SENTENCE_OR_TWO = 64  # Tokens.
 
 _NO_OTHER_KEYS = ConfigDict(extra="forbid")
+
+Pack = Callable[[str], bytes]
 
 
 @with_config(_NO_OTHER_KEYS)
@@ -23,9 +28,77 @@ class Tags:
     after_value: str
     python_literals: bool = False
     """Whether `True`, `False` and `None` stand for JSON's literals."""
+    before_string: str = ""
+    before_json: str = ""
+    """If the tags say whether a value is a string, one of these follows `before_value`."""
 
     def __post_init__(self) -> None:
         _require_text(self, "before_key", "before_value", "after_value")
+        if self.before_string or self.before_json:
+            _require_apart("before_string", self.before_string, self.before_json)
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        kinds = filter(None, (self.before_string, self.before_json))
+        return (self.before_key, self.before_value, *kinds, self.after_value)
+
+    def styles(self, pack: Pack, separators: tuple[str, str]) -> tuple[Style, None]:
+        after = pack(self.after_value)
+        top = Style(
+            keys=(Quote(pack(self.before_key), pack(self.before_value)),),
+            strings=(Quote(pack(self.before_string), after),),
+            others=Quote(pack(self.before_json), after),
+            literals=(JSON_LITERALS, *[PYTHON_LITERALS] * self.python_literals),
+        )
+        return top, None
+
+
+@with_config(_NO_OTHER_KEYS)
+@dataclass(frozen=True)
+class Notation:
+    """Arguments in a language like JSON, but with bare keys and quotes of its own."""
+
+    after_key: str
+    quotes: tuple[str, ...]
+    """Either Python's, which have its escapes, or one tag. The first is the usual one."""
+    python_literals: bool = False
+    """Whether `True`, `False` and `None` are the usual literals. JSON's are always read."""
+    line_breaks: bool = False
+    """Whether one may stand unescaped between Python's quotes."""
+    nested: Literal["bare", "quoted", "json"] = "bare"
+    """Whether an inner object's keys are bare too. `json` is `quoted`, with JSON's spellings as
+    the usual ones."""
+
+    def __post_init__(self) -> None:
+        if len(self.after_key) != 1 or self.after_key not in ":=":
+            raise ValueError("after_key must be a colon or an equals sign")
+        in_python = sorted(self.quotes) in (['"'], ["'"], ['"', "'"])
+        if not (in_python or (len(self.quotes) == 1 and self.quotes[0].startswith("<"))):
+            raise ValueError("quotes must be one or both of Python's, or one tag such as <q>")
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.quotes
+
+    def styles(self, pack: Pack, separators: tuple[str, str]) -> tuple[Style, Style]:
+        controls = b"\t" + b"\n" * self.line_breaks
+        quotes = tuple(
+            Quote(mark, mark, "python", controls) if mark in b"'\"" else Quote(mark, mark)
+            for mark in map(pack, self.quotes)
+        )
+        top = Style(
+            keys=(Quote(closer=self.after_key.encode()),),
+            strings=quotes,
+            comma=separators[0].encode(),
+            literals=(*[PYTHON_LITERALS] * self.python_literals, JSON_LITERALS),
+        )
+        if self.nested == "bare":
+            return top, top
+        literals = top.literals
+        if self.nested == "json":
+            quotes, literals = tuple(sorted(quotes)), literals[::-1]
+        colon = separators[1].encode()
+        return top, replace(top, keys=quotes, strings=quotes, colon=colon, literals=literals)
 
 
 @with_config(_NO_OTHER_KEYS)
@@ -78,6 +151,7 @@ class Dialect:
     """How many tokens of prose the model may write ahead of a call, when answers have a format."""
     signature: tuple[str, ...] = ()
     """Texts that the template writes for a past call to `{name}`, if that is not `write_call`."""
+    notation: Notation | None = None
 
     def __post_init__(self) -> None:
         _require_text(self, "name", "opener")
@@ -93,12 +167,14 @@ class Dialect:
             raise ValueError("separators must be a comma and a colon, with any spacing")
         if self.preamble < 0:
             raise ValueError("preamble must not be negative")
-        if self.later_opening == "":
+        if self.later_opening == "" and not (self.between_calls and self.after_calls):
             raise ValueError("later_opening must not be empty: it is what begins another call")
         if self.after_calls:
             _require_apart("after_calls", self.after_calls, self.between_calls + self.opening(1))
         if self.tags:
             _require_apart("the end of a call", self.ending, self.tags.before_key)
+        if self.notation and (self.tags or not self.ending.startswith((")", "}"))):
+            raise ValueError("with a notation, after_arguments must be ) or }, and tags unset")
         if self.before_answer:
             headers = (
                 self.opener,
@@ -110,6 +186,18 @@ class Dialect:
                 _require_apart("a header", header, rival)
 
     @property
+    def writes_json(self) -> bool:
+        return self.tags is None and self.notation is None
+
+    def argument_syntax(self, pack: Pack = str.encode) -> ArgumentSyntax | None:
+        """None for JSON."""
+        if (record := self.tags or self.notation) is None:
+            return None
+        top, nested = record.styles(pack, self.separators)
+        lead = self.before_arguments.rpartition(INDEX)[2]
+        return ArgumentSyntax(top, nested, pack(lead), pack(self.ending))
+
+    @property
     def ending(self) -> str:
         return self.after_arguments + self.closer
 
@@ -118,8 +206,8 @@ class Dialect:
         """All the fixed text that a reply may hold."""
         call = (self.opening(0), self.opening(1), self.before_arguments, self.ending)
         texts = (*call, self.between_calls, self.after_calls, self.before_answer, self.before_aside)
-        tags = self.tags
-        return (*texts, tags.before_key, tags.before_value, tags.after_value) if tags else texts
+        record = self.tags or self.notation
+        return (*texts, *record.texts) if record else texts
 
     def opening(self, call: int) -> str:
         """What stands ahead of the tool's name in a reply's first call, or in a later one."""
@@ -147,17 +235,10 @@ class Dialect:
         return self.between_calls.join(written) + self.after_calls
 
     def _write_arguments(self, arguments: str) -> str:
-        if (tags := self.tags) is None:
+        if (syntax := self.argument_syntax()) is None:
             return arguments
-        return "".join(
-            f"{tags.before_key}{key}{tags.before_value}{self._write_value(value)}{tags.after_value}"
-            for key, value in json.loads(arguments).items()
-        )
-
-    def _write_value(self, value: Any) -> str:
-        if isinstance(value, str):
-            return value
-        return json.dumps(value, ensure_ascii=False, separators=self.separators)
+        usual = json.dumps(json.loads(arguments), ensure_ascii=False, separators=self.separators)
+        return syntax.write(usual.encode(errors="surrogatepass")).decode(errors="surrogatepass")
 
 
 def _require_apart(what: str, text: str, rival: str) -> None:

@@ -13,7 +13,7 @@ from serve.errors import StartupError
 from serve.model.conversion import as_fast
 
 # Tokenizers often leave `<tool_call>` and its kind unmarked, so tags count as control tokens too.
-_TAG = re.compile(r"<.+>|\[.+\]")
+_TAG = re.compile(r"<.+>|\[.+\]|｜.+｜")
 
 
 def read_vocabulary(hf_tokenizer: Any, size: int, stop_ids: Iterable[int]) -> Vocabulary:

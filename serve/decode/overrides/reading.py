@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pydantic_core
 
 from closer import Path
-from serve.matching.tags import TagSyntax
+from serve.model.arguments import ArgumentSyntax
 
 _LEXEME = re.compile(rb'"(?:[^"\\]+|\\.)*+("?)|[][{}]|[^][{}",:\s]+', re.DOTALL)
 
@@ -70,24 +70,28 @@ def wish_in_json(document: bytes, path: Path) -> Wish:
 
 
 def wish_in_tags(
-    text: bytes, refused: int, path: Path, tags: TagSyntax, is_string: bool, document: bytes
+    text: bytes, refused: int, path: Path, syntax: ArgumentSyntax, is_string: bool, document: bytes
 ) -> Wish:
     """`text` is a call with tagged arguments, and `document` its JSON up to the refused byte."""
+    key, string, other = syntax.top.keys[0], syntax.top.strings[0], syntax.top.others
     # Between two arguments, the wish is for the next one, or for none.
     between = not path and not is_string
-    reach = len(tags.before_key)
+    reach = len(key.opener)
     key_at = (
-        text.find(tags.before_key, max(0, refused - reach))
+        text.find(key.opener, max(0, refused - reach))
         if between
-        else text.rfind(tags.before_key, 0, refused)
+        else text.rfind(key.opener, 0, refused)
     )
-    head, begun, rest = text[key_at if key_at >= 0 else len(text) :].partition(tags.before_value)
-    lead, closing, _ = tags.after_value.partition(tags.after_value.strip())
+    head, begun, rest = text[key_at if key_at >= 0 else len(text) :].partition(key.closer)
+    if string.opener:
+        is_string = rest.startswith(string.opener)
+        rest = rest[len(string.opener if is_string else other.opener) :]
+    lead, closing, _ = other.closer.partition(other.closer.strip())
     raw, ended, _ = rest.partition(closing)
     raw = raw.removesuffix(lead)
     if not path:
-        key = head[reach:].decode(errors="replace")
-        members = parse(document) | ({key: parse(raw)} if begun else {})
+        name = head[reach:].decode(errors="replace")
+        members = parse(document) | ({name: parse(raw)} if begun else {})
         return Wish((), json.dumps(members).encode(), bool(ended))
     if len(path) > 1:
         inner = wish_in_json(raw, path[1:])

@@ -12,6 +12,7 @@ from closer.strings.spelling import spell
 from serve.decode.budget import TokenBudget
 from serve.decode.context import DecodeContext
 from serve.decode.engine import LIKELIEST, Sampled, SampleRequest
+from serve.decode.overrides.notation import as_json
 from serve.decode.overrides.reading import Wish, wish_in_json, wish_in_tags
 from serve.decode.session import Session
 from serve.decode.states import InDocument, InTags
@@ -79,7 +80,10 @@ class WishFinder:
         reply = [*self._budget.tokens, token]
         most = min(self._budget.room, len(reply) + _LONGEST_WISH)
         while True:
-            if isinstance(state, InTags) and tags:
+            if tags and tags.nested:
+                arguments = text.partition(f"{state.target.tool}".encode() + tags.lead)[2]
+                wish = wish_in_json(as_json(tags, arguments, document, path), path)
+            elif isinstance(state, InTags) and tags:
                 wish = wish_in_tags(
                     text, refused, path, tags, state.arguments.in_raw_string, document
                 )

@@ -9,8 +9,8 @@ from closer import Cursor, Option
 from serve.decode.plan import Plan, Target
 from serve.decode.scoring.prefix import ScoringPrefix
 from serve.decode.states import document_state
+from serve.matching.options import respelled
 from serve.matching.states import State
-from serve.matching.tags import in_tags
 from serve.matching.trie import TokenTrie
 
 _MOST_ENDINGS = 16
@@ -48,9 +48,8 @@ def document_tree(
     options: Sequence[Option],
 ) -> Node:
     """For a decision that follows `before` in the document that `prefix` leads up to."""
-    state = None
     if target.tags:
-        before, options = in_tags(target.tags, before, options)
+        before, options, state = respelled(target.tags, target.separators, before, options)
     else:
         state = document_state(plan, target, cursor, prefix.calls)
     return grow_tree(trie, prefix.before_document(target).plus(before), state, options)

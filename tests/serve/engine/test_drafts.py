@@ -125,13 +125,13 @@ async def test_a_guess_stops_at_the_end_of_the_context(guessing):
 )
 def test_how_a_copied_string_goes_on(begun, rest):
     text = "Mail ada@example.org from New York City about 'the long way', for 1,250.75 euros."
-    found = PromptLookup(draft_sources([Message("user", text)], raw=False)).rest_of_string(begun)
+    found = PromptLookup(draft_sources([Message("user", text)], quote=None)).rest_of_string(begun)
     assert (found and found.text) == rest
 
 
 def test_the_numbers_of_the_last_message_are_guessed_in_turn():
     text = "Send 1,250.75 euros at 2e-3 in v2 to -14."
-    lookup = PromptLookup(draft_sources([Message("user", text)], raw=False))
+    lookup = PromptLookup(draft_sources([Message("user", text)], quote=None))
     assert lookup.unused_number(b'{"a": 1250.75, "b": ') == b"2e-3"
     assert lookup.unused_number(b'{"a": [1250.75, 2e-3, -14') is None
     assert lookup.rest_of_number(b"12", b'{"a": ').text == b"50.75"

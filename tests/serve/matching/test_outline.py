@@ -18,11 +18,30 @@ from serve.matching.outline import outline_of
 from serve.matching.outline_builder import OutlineBuilder
 from serve.matching.outline_states import LOST, feed
 from serve.matching.states import END, CallFraming, at_end
-from serve.matching.tags import TagSyntax
-from serve.model.dialects import GLM_4_5, GLM_4_7, HARMONY, HERMES, MISTRAL, QWEN3_CODER
+from serve.model.dialects import (
+    DEEPSEEK_V4,
+    GEMMA_4,
+    GLM_4_5,
+    GLM_4_7,
+    HARMONY,
+    HERMES,
+    LFM_2,
+    LLAMA_4,
+    MISTRAL,
+    QWEN3_CODER,
+)
 from serve.request import Message, Request, Tool
 
-MARKERS = ("<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "</tool_call>")
+MARKERS = (
+    "<arg_key>",
+    "</arg_key>",
+    "<arg_value>",
+    "</arg_value>",
+    "</tool_call>",
+    "｜DSML｜",
+    '<|"|>',
+    "<tool_call|>",
+)
 TRIP = {
     "type": "object",
     "properties": {
@@ -50,10 +69,7 @@ def plan_for(dialect, tool=None, answer=None):
 def outlined(plan, lenient=False):
     def document(target, then):
         outline = outline_of(target.schema.shape, target.separators, lenient)
-        states = OutlineBuilder(outline, target.separators)
-        if target.tool and (tags := TagSyntax.of(plan.dialect, pack)):
-            return states.tagged(tags, then)
-        return states.json(target.tool, then)
+        return OutlineBuilder(outline, target.separators, target.tags).document(target.tool, then)
 
     if plan.answer:
         return document(plan.answer, at_end)
@@ -70,7 +86,7 @@ def walk_together(exact, loose, chance):
         assert set(legal) <= set(loose.legal()), text
         assert loose.can_end or not exact.can_end, text
         forced += len(loose.legal()) == 1
-        ends = [byte for byte in legal if byte in b'"]},\n<>/\xf8']
+        ends = [byte for byte in legal if byte in b"\"']}),:=\n<>/\xf8\xfa\xfb"]
         byte = chance.choice(ends if ends and chance.random() < 0.4 else legal)
         text, exact, loose = text + bytes((byte,)), exact.step(byte), loose.step(byte)
     assert feed(start, text)[0].legal() == loose.legal()
@@ -78,7 +94,9 @@ def walk_together(exact, loose, chance):
 
 
 @pytest.mark.parametrize(
-    "dialect", [HERMES, MISTRAL, HARMONY, GLM_4_5, GLM_4_7, QWEN3_CODER], ids=lambda d: d.name
+    "dialect",
+    [HERMES, MISTRAL, HARMONY, GLM_4_5, GLM_4_7, QWEN3_CODER, DEEPSEEK_V4, GEMMA_4, LFM_2, LLAMA_4],
+    ids=lambda d: d.name,
 )
 def test_random_calls_stay_within_their_outline(dialect):
     walked = 0
@@ -122,6 +140,14 @@ def test_random_answers_stay_within_their_outline():
             "ahrenheit\n</parameter>\n<parameter=",
         ),
         (GLM_4_7, "<tool_call>f_2<arg_key>c", "ity</arg_key><arg_value>"),
+        (GEMMA_4, '<|tool_call>call:f_2{city:<|"|>a<|"|>,u', 'nit:<|"|>'),
+        (LFM_2, "<|tool_call_start|>[f_2(unit='f", "ahrenheit', "),
+        (LFM_2, '<|tool_call_start|>[f_2(unit="f', 'ahrenheit", '),
+        (
+            DEEPSEEK_V4,
+            DEEPSEEK_V4.write_call("f_2", '{"city": "a"}').partition("parameter>")[0],
+            'parameter>\n<｜DSML｜parameter name="',
+        ),
     ],
 )
 def test_an_outline_forces_keys_and_listed_values(dialect, text, forced):

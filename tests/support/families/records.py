@@ -49,6 +49,7 @@ _DEEPSEEK = {
         *_THINK,
     ),
 }
+_DSML = _DEEPSEEK | {"unmarked": ("<｜User｜>", "<｜Assistant｜>", "｜DSML｜", *_THINK)}
 _MISTRAL = _tags(
     "[{}]", "INST /INST AVAILABLE_TOOLS /AVAILABLE_TOOLS TOOL_CALLS TOOL_RESULTS /TOOL_RESULTS"
 )
@@ -89,5 +90,29 @@ FAMILIES = {
         Family("glm-4.5", "glm45", **_GLM),
         Family("glm-4.7", "glm47", **_GLM),
         Family("qwen3-coder", "qwen3_coder", **_QWEN),
+        Family("deepseek-v3.2", "deepseek_v32", **_DSML),
+        Family("deepseek-v4", "deepseek_v4", **_DSML),
+        Family("deepseek-v4.1", "deepseek_v41", **_DSML),
+        Family(
+            "gemma4",
+            "gemma4",
+            ("<turn|>", "<|tool_response>"),
+            (
+                *_tags("<|{}>", 'turn channel tool_call "|'),
+                *_tags("<{}|>", "channel tool_call tool_response"),
+            ),
+        ),
+        Family(
+            "lfm2",
+            "lfm2",
+            ("<|im_end|>",),
+            _tags("<|{}|>", "im_start tool_call_start tool_call_end"),
+        ),
+        Family(
+            "llama4",
+            "llama4_pythonic",
+            ("<|eot|>", "<|eom|>"),
+            _tags("<|{}|>", "header_start header_end python_start python_end"),
+        ),
     )
 }

@@ -1,0 +1,111 @@
+"""Describes arguments that are not JSON by their lexemes, and writes JSON in them.
+
+Tags, DSML, Gemma's notation and Python's calls differ only in what stands around keys and strings,
+and between them. So one description drives the writer, the reader and the engine's masks.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+_LEXEME = re.compile(rb'(")((?:[^"\\]+|\\[^u]|\\u.{4})*)("?)|([{[])|([}\]])|(,)|(:)|[^"{}[\],:]+')
+_ESCAPE = re.compile(rb"\\[^u]|\\u.{4}")
+_ESCAPE_OR_APOSTROPHE = re.compile(rb"\\.|'")
+
+JSON_LITERALS = {word: word for word in (b"true", b"false", b"null")}
+PYTHON_LITERALS = {b"true": b"True", b"false": b"False", b"null": b"None"}
+
+
+class Quote(NamedTuple):
+    """What stands around a key or a value."""
+
+    opener: bytes = b""
+    closer: bytes = b""
+    escapes: Literal["json", "python"] | None = None
+    controls: bytes = b""
+    """With escapes, the control characters that need none."""
+
+    def spell(self, content: bytes) -> bytes:
+        """`content` is what stands between JSON's quotes."""
+        if self.escapes is None:
+            return _ESCAPE.sub(_unescape, content)
+        if self.escapes == "json":
+            return content
+        changes = {b"\\/": b"/"} | ({b"'": b"\\'", b'\\"': b'"'} if self.closer == b"'" else {})
+        return _ESCAPE_OR_APOSTROPHE.sub(lambda found: changes.get(found[0], found[0]), content)
+
+    def around(self, string: bytes) -> bytes:
+        """`string` is JSON, quotes included."""
+        return self.opener + self.spell(string[1:-1]) + self.closer
+
+
+@dataclass(frozen=True)
+class Style:
+    """The lexemes of an object's members. Of several spellings, the first is the usual one."""
+
+    keys: tuple[Quote, ...]
+    strings: tuple[Quote, ...]
+    colon: bytes = b""
+    comma: bytes = b""
+    others: Quote = Quote()  # noqa: RUF009
+    """Around a value that is not a string."""
+    literals: tuple[Mapping[bytes, bytes], ...] = (JSON_LITERALS,)
+
+    @classmethod
+    def json(cls, separators: tuple[str, str]) -> "Style":
+        quotes = (Quote(b'"', b'"', "json"),)
+        return cls(quotes, quotes, colon=separators[1].encode(), comma=separators[0].encode())
+
+
+@dataclass(frozen=True)
+class ArgumentSyntax:
+    top: Style
+    """Of the arguments themselves, whose brackets belong to the call's framing."""
+    nested: Style | None
+    """Inside an object or an array. None if those are JSON."""
+    lead: bytes
+    """What follows the tool's name."""
+    ending: bytes
+    """What follows the last argument, up to the end of the call."""
+
+    def write(self, arguments: bytes, quote: Quote | None = None) -> bytes:
+        """Without `ending`. What a prefix gives is a prefix of what the whole gives.
+
+        `quote` takes the place of the usual one, wherever it may."""
+        return b"".join(self._pieces(arguments, quote))
+
+    def _pieces(self, arguments: bytes, preferred: Quote | None) -> Iterator[bytes]:
+        top, brackets = self.top, list[bytes]()
+        in_key = in_other = False
+        for lexeme in _LEXEME.finditer(arguments):
+            opened, content, closed, opens, closes, comma, colon = lexeme.groups()
+            depth, word = len(brackets), lexeme[0].strip()
+            style = top if depth <= 1 else self.nested
+            if depth == 1 and word and not (opened or colon):
+                ends = bool(comma or closes)
+                yield top.others.closer * in_other if ends else top.others.opener
+                in_other = not ends
+            if style is None:
+                yield lexeme[0]
+            elif opened:
+                quotes = style.keys if in_key else style.strings
+                quote = preferred if preferred and preferred in quotes else quotes[0]
+                yield quote.opener + quote.spell(content) + quote.closer * len(closed)
+            elif comma or colon:
+                yield style.comma if comma else style.colon
+            elif opens or closes:
+                yield word * (depth > bool(closes))
+            else:
+                literals = style.literals[0].items()
+                yield next((text[: len(word)] for w, text in literals if w.startswith(word)), word)
+            if opened and not closed:
+                return
+            brackets = [*brackets, opens] if opens else brackets[:-1] if closes else brackets
+            if opens or comma or colon:
+                in_key = not colon and brackets[-1] == b"{"
+
+
+def _unescape(escape: re.Match[bytes]) -> bytes:
+    return str(json.loads(b'"%s"' % escape[0])).encode()
