@@ -57,7 +57,8 @@ class OutlineBuilder:
         opener, closer = style.others.opener, style.others.closer
 
         def listed(quote: Quote) -> Branches:
-            branches = [(quote.opener, cache(partial(_in_string, quote, key, then)))] * free
+            string: Then = cache(partial(_in_string, quote, key, then))
+            branches = [(quote.opener, string)] * free
             for word in value.words:
                 if word[0] == QUOTE:
                     texts = [] if free else [quote.around(word)]

@@ -165,6 +165,7 @@ QWEN3_CODER = Dialect(
 def _dsml(name: str, calls: str, invoke: str = "invoke", parameter: str = "parameter") -> Dialect:
     return Dialect(
         name=name,
+        before_calls="\n\n",
         opener=f"<｜DSML｜{calls}>",
         before_name=f'\n<｜DSML｜{invoke} name="',
         before_arguments='">\n',

@@ -152,6 +152,8 @@ class Dialect:
     signature: tuple[str, ...] = ()
     """Texts that the template writes for a past call to `{name}`, if that is not `write_call`."""
     notation: Notation | None = None
+    before_calls: str = ""
+    """White space that the template writes ahead of the opener. A call may come without it."""
 
     def __post_init__(self) -> None:
         _require_text(self, "name", "opener")
@@ -165,6 +167,8 @@ class Dialect:
             )
         if (self.separators[0].strip(), self.separators[1].strip()) != (",", ":"):
             raise ValueError("separators must be a comma and a colon, with any spacing")
+        if self.before_calls and (self.before_calls.strip() or self.later_opening is None):
+            raise ValueError("before_calls must be white space, and needs later_opening")
         if self.preamble < 0:
             raise ValueError("preamble must not be negative")
         if self.later_opening == "" and not (self.between_calls and self.after_calls):
@@ -198,6 +202,10 @@ class Dialect:
         return ArgumentSyntax(top, nested, pack(lead), pack(self.ending))
 
     @property
+    def spaced_opener(self) -> str:
+        return self.before_calls + self.opener
+
+    @property
     def ending(self) -> str:
         return self.after_arguments + self.closer
 
@@ -213,7 +221,7 @@ class Dialect:
         """What stands ahead of the tool's name in a reply's first call, or in a later one."""
         if call and self.later_opening is not None:
             return self.later_opening
-        return self.opener + self.before_name
+        return self.spaced_opener + self.before_name
 
     def after_name(self, index: int) -> str:
         return self.before_arguments.replace(INDEX, str(index))

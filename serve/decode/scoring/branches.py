@@ -9,6 +9,7 @@ from closer import Cursor, Option
 from serve.decode.plan import Plan, Target
 from serve.decode.scoring.prefix import ScoringPrefix
 from serve.decode.states import document_state
+from serve.matching.codec import SPARE
 from serve.matching.options import respelled
 from serve.matching.states import State
 from serve.matching.trie import TokenTrie
@@ -58,7 +59,10 @@ def document_tree(
 def opening_tree(prefix: ScoringPrefix) -> Node:
     """Its one option is that a call opens, straight after any thinking."""
     dialect, codec = prefix.dialect, prefix.jump.codec
-    paths = [codec.encode(codec.pack(dialect.opener))]
+    opener = codec.pack(dialect.opener)
+    if not dialect.before_answer:  # Its last marker decides it, and a token may run on after that.
+        opener = b"".join(SPARE.split(opener)[:-1]) or opener
+    paths = [codec.encode(space + opener) for space in {b"", dialect.before_calls.encode()}]
     for opening in dialect.bare_openings:  # The last token may run on into the name.
         bare = prefix.tokenizer.encode_text(opening)
         paths.append(bare[:-1] or bare)

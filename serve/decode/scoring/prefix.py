@@ -58,7 +58,10 @@ class ScoringPrefix:
         opener, fixed = opener or self.dialect.opener.encode(), list(tokens)
         while len(last) < len(opener):
             last = self.jump.spell(fixed.pop()) + last
-        return self.through(fixed).plus(last.removesuffix(opener))
+        last, space = last.removesuffix(opener), self.dialect.before_calls.encode()
+        while fixed and len(last) < len(space) and self.jump.spell(fixed[-1])[-1:].isspace():
+            last = self.jump.spell(fixed.pop()) + last
+        return self.through(fixed).plus(last.removesuffix(space))
 
     def before_name(self) -> "ScoringPrefix":
         return self.marker(self.dialect.opening(self.calls))

@@ -59,8 +59,12 @@ async def test_a_cut_keeps_the_likeliest_tool_and_value_and_invents_no_second_ca
 
 @every_dialect
 async def test_a_call_cut_at_its_opener_is_named_by_the_model(speaking, dialect):
-    choice = await speaking(dialect).choice(
-        calling(dialect, WIPE), tools=TOOLS, max_tokens=1, on_truncation="close"
+    server = speaking(dialect)
+    opener = (
+        1 if dialect.before_answer else len(server.tokenizer.encode_markup(dialect.spaced_opener))
+    )
+    choice = await server.choice(
+        calling(dialect, WIPE), tools=TOOLS, max_tokens=opener, on_truncation="close"
     )
     assert calls_of(choice)[0][0] == "delete_files"
     assert repairs_of(choice)[0] == (None, "chosen")
@@ -98,8 +102,9 @@ async def test_a_tagged_string_is_what_the_other_types_leave(speaking, name, val
 @every_dialect
 async def test_the_dialect_s_own_tags_stay_text_in_a_string(speaking, dialect):
     path = " ".join(dialect.texts)
-    if dialect.tags:  # This model would mean that one as a tag.
-        path = path.replace(dialect.tags.after_value.strip(), "")
+    if (syntax := dialect.argument_syntax()) and not (quote := syntax.top.strings[0]).escapes:
+        # This model would mean these as the end of the string.
+        path = path.replace(quote.closer.decode().strip(), "").replace("</｜DSML｜", "")
     wanted = ("delete_files", {"path": path})
     choice = await speaking(dialect).choice(calling(dialect, wanted), tools=TOOLS)
     assert calls_of(choice) == [wanted]

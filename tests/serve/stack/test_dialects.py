@@ -108,12 +108,16 @@ async def test_every_budget_gives_an_executable_call(server):
 
 
 async def test_vllms_parser_reads_a_whole_call_back(server):
+    book = BOOK
+    if server.prompter.dialect.before_arguments == "(":  # It takes only Python's own names.
+        book = {**BOOK, "function": BOOK["function"] | {"name": "book_seat"}}
+
     async def whole(offered, seed):
         body = {"tool_choice": named(offered), "max_tokens": 128, "temperature": 1, "seed": seed}
-        reply = await calling(server, [BOOK, PING], **body)
+        reply = await calling(server, [book, PING], **body)
         assert reply["choices"][0]["finish_reason"] == "tool_calls"
 
-    await asyncio.gather(whole(PING, 0), *(whole(BOOK, seed) for seed in range(4)))
+    await asyncio.gather(whole(PING, 0), *(whole(book, seed) for seed in range(4)))
 
 
 async def test_vllms_parser_reads_a_closed_call_back(server):
@@ -198,8 +202,13 @@ async def test_thinking_ends_in_time_for_a_required_call(server):
     assert reply["choices"][0]["finish_reason"] == "tool_calls"
 
 
+def string_endings(dialect):
+    syntax = dialect.argument_syntax()
+    return [quote.closer.decode() for quote in syntax.top.strings] if syntax else []
+
+
 def closing_tags(dialect):
-    after_value = dialect.tags.after_value if dialect.tags else '"}'
+    after_value = "".join(string_endings(dialect)) or '"}'
     return f"a{after_value}{dialect.ending}{dialect.after_calls}b"
 
 
@@ -214,7 +223,8 @@ async def test_a_string_that_holds_the_closing_tag_arrives_unchanged(server):
 
 async def test_a_closing_tag_that_the_model_spells_out_is_text(server):
     dialect = server.prompter.dialect
-    tag = (dialect.tags.after_value if dialect.tags else dialect.closer or dialect.opener).strip()
+    endings = (ending for ending in string_endings(dialect) if len(ending) > 1)
+    tag = next(endings, dialect.closer or dialect.opener).strip()
     text = {
         "type": "string",
         "pattern": "^(" + "".join(f"\\u{ord(c):04x}" for c in tag) + "|x){3}$",
@@ -230,6 +240,18 @@ async def test_a_closing_tag_that_the_model_spells_out_is_text(server):
         strings.append(calls_of(choice)[0][1]["text"])
         assert strings[-1] in server.raw_text(tokens)
     assert any(tag in string for string in strings)
+
+
+@pytest.mark.parametrize("name", ["lfm2", "llama4"])
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
+async def test_python_reads_quotes_and_escapes_as_they_were_delivered(engines, name):
+    server = (await engines(build_family_model)).for_family(name, family_tokenizer(name))
+    text = {"type": "string", "pattern": r"""^['"\\\n\td)\],]{6}$"""}
+    echo = tool("echo", {"text": text}, ["text"])
+    body = {"tool_choice": named(echo), "max_tokens": 40, "temperature": 1}
+    replies = await asyncio.gather(*(calling(server, [echo], seed=n, **body) for n in range(6)))
+    strings = "".join(calls_of(reply["choices"][0])[0][1]["text"] for reply in replies)
+    assert set(strings) >= set("'\"\\")
 
 
 async def test_a_free_string_never_holds_a_tag_that_the_syntax_cannot_escape(engines):
