@@ -122,7 +122,7 @@ def _exits(plan: Plan, codec: SpecialTokenCodec) -> Iterator[Exit]:
         wanted.append((Stage.TEXT, thinking.opener.strip(), Stage.THINKING, ""))
     if thinking and plan.must_call:
         wanted.append(
-            (Stage.THINKING, thinking.closer, Stage.CALLS, thinking.after + dialect.spaced_opener)
+            (Stage.THINKING, thinking.closer, Stage.CALLS, thinking.after + dialect.forced_opener)
         )
     elif thinking and plan.answer and not plan.tools:
         wanted.append((Stage.THINKING, thinking.closer, Stage.ANSWER, thinking.after))

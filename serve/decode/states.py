@@ -87,11 +87,11 @@ def answer_start(answer: Target) -> Start:
 
 
 def call_start(plan: Plan) -> Start:
-    return Start(Stage.CALLS, framing_of(plan).start(plan.dialect.spaced_opener))
+    return Start(Stage.CALLS, framing_of(plan).start(plan.dialect.forced_opener))
 
 
 def after_opener(plan: Plan) -> Start:
-    return Start(Stage.CALLS, framing_of(plan).start(""), plan.pack(plan.dialect.spaced_opener))
+    return Start(Stage.CALLS, framing_of(plan).start(""), plan.pack(plan.dialect.forced_opener))
 
 
 def after_name(plan: Plan, tool: str) -> Start:

@@ -143,7 +143,7 @@ class Graph:
     def _find_start(self, stage: Stage, calls: int, written: bytes, unread: bytes) -> Node:
         if stage not in (Stage.CALLS, Stage.ANSWER):
             return self._free_text[stage]
-        opener = self.grammar.dialect.spaced_opener * (stage == Stage.CALLS)
+        opener = self.grammar.dialect.forced_opener * (stage == Stage.CALLS)
         start = (
             self._framing.after_arguments(calls - 1) if calls else self._start_state(stage, opener)
         )

@@ -174,6 +174,7 @@ def _dsml(name: str, calls: str, invoke: str = "invoke", parameter: str = "param
         between_calls="\n",
         later_opening=f'<｜DSML｜{invoke} name="',
         after_calls=f"\n</｜DSML｜{calls}>",
+        bare_openings=(f'<｜DSML｜{invoke} name="',),
         tags=Tags(
             before_key=f'<｜DSML｜{parameter} name="',
             before_value='" string="',

@@ -202,7 +202,7 @@ class Dialect:
         return ArgumentSyntax(top, nested, pack(lead), pack(self.ending))
 
     @property
-    def spaced_opener(self) -> str:
+    def forced_opener(self) -> str:
         return self.before_calls + self.opener
 
     @property
@@ -215,13 +215,13 @@ class Dialect:
         call = (self.opening(0), self.opening(1), self.before_arguments, self.ending)
         texts = (*call, self.between_calls, self.after_calls, self.before_answer, self.before_aside)
         record = self.tags or self.notation
-        return (*texts, *record.texts) if record else texts
+        return (*texts, *self.bare_openings, *(record.texts if record else ()))
 
     def opening(self, call: int) -> str:
         """What stands ahead of the tool's name in a reply's first call, or in a later one."""
         if call and self.later_opening is not None:
             return self.later_opening
-        return self.spaced_opener + self.before_name
+        return self.forced_opener + self.before_name
 
     def after_name(self, index: int) -> str:
         return self.before_arguments.replace(INDEX, str(index))

@@ -45,12 +45,12 @@ def as_json(syntax: ArgumentSyntax, text: bytes, document: bytes, path: Path) ->
 
 
 def _bare_key(syntax: ArgumentSyntax, document: bytes, path: Path) -> re.Pattern[bytes]:
-    """A key ends at the first sign, unless it is known to hold one."""
+    """A key ends at the first sign, unless it is one of the known ones."""
     sign = syntax.top.keys[0].closer
     keys = {*_JSON_KEY.findall(document), *(f"{step}".encode() for step in path)}
-    known = sorted((key for key in keys if sign in key), key=len, reverse=True)
-    any_key = b"|".join([*map(re.escape, known), rb"[^%s]*" % sign])
-    return re.compile(rb"\s*+(?![)}])(%s)(%s|\Z)" % (any_key, sign))
+    known = sorted((key for key in keys if re.search(rb"\W", key)), key=len, reverse=True)
+    any_key = b"|".join([*map(re.escape, known), rb"(?![)}])[^%s]*" % sign])
+    return re.compile(rb"\s*+(%s)(%s|\Z)" % (any_key, sign))
 
 
 def _escape(raw: bytes) -> bytes:

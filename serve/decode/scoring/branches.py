@@ -59,13 +59,13 @@ def document_tree(
 def opening_tree(prefix: ScoringPrefix) -> Node:
     """Its one option is that a call opens, straight after any thinking."""
     dialect, codec = prefix.dialect, prefix.jump.codec
+    # The last marker decides it, unless it is a header's. A token may run on from what follows.
     opener = codec.pack(dialect.opener)
-    if not dialect.before_answer:  # Its last marker decides it, and a token may run on after that.
-        opener = b"".join(SPARE.split(opener)[:-1]) or opener
+    opener = opener if dialect.before_answer else _through_markers(opener) or opener
     paths = [codec.encode(space + opener) for space in {b"", dialect.before_calls.encode()}]
-    for opening in dialect.bare_openings:  # The last token may run on into the name.
-        bare = prefix.tokenizer.encode_text(opening)
-        paths.append(bare[:-1] or bare)
+    for opening in map(codec.pack, dialect.bare_openings):
+        bare = codec.encode(opening)  # The last token may run on into the name.
+        paths.append(codec.encode(_through_markers(opening)) or bare[:-1] or bare)
     root = Node(prefix.thought)
     for *steps, last in paths:
         node = root
@@ -73,6 +73,10 @@ def opening_tree(prefix: ScoringPrefix) -> Node:
             node = node.children.setdefault(token, Node((*node.path, token)))
         node.leaves[last] = 0
     return root
+
+
+def _through_markers(packed: bytes) -> bytes:
+    return b"".join(SPARE.split(packed)[:-1])
 
 
 def grow_tree(

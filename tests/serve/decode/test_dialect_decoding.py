@@ -3,7 +3,15 @@ from dataclasses import replace
 
 import pytest
 
-from serve.model.dialects import DIALECTS, HERMES, KIMI_K2, LLAMA_3, QWEN3_CODER
+from serve.model.dialects import (
+    DEEPSEEK_V4,
+    DIALECTS,
+    HERMES,
+    KIMI_K2,
+    LLAMA_3,
+    LLAMA_4,
+    QWEN3_CODER,
+)
 from tests.support.chat import (
     DELETE,
     WEATHER,
@@ -61,7 +69,7 @@ async def test_a_cut_keeps_the_likeliest_tool_and_value_and_invents_no_second_ca
 async def test_a_call_cut_at_its_opener_is_named_by_the_model(speaking, dialect):
     server = speaking(dialect)
     opener = (
-        1 if dialect.before_answer else len(server.tokenizer.encode_markup(dialect.spaced_opener))
+        1 if dialect.before_answer else len(server.tokenizer.encode_markup(dialect.forced_opener))
     )
     choice = await server.choice(
         calling(dialect, WIPE), tools=TOOLS, max_tokens=opener, on_truncation="close"
@@ -84,9 +92,9 @@ async def test_each_decision_is_scored_in_the_family_s_own_spelling(speaking, di
         assert record["probed_mass"] > 0.5, record
 
 
-@pytest.mark.parametrize("name", ["glm-4.7", "qwen3-coder"])
+@pytest.mark.parametrize("name", ["glm-4.7", "qwen3-coder", "deepseek-v4", "gemma4", "lfm2"])
 @pytest.mark.parametrize(("value", "chosen"), [("text", "string"), (None, "null")])
-async def test_a_tagged_string_is_what_the_other_types_leave(speaking, name, value, chosen):
+async def test_a_string_is_weighed_against_the_other_types(speaking, name, value, chosen):
     offered = tool("f", {"v": {"type": ["string", "null"]}}, ["v"])
     choice = await speaking(name).choice(
         calling(DIALECTS[name], ("f", {"v": value})),
@@ -97,6 +105,63 @@ async def test_a_tagged_string_is_what_the_other_types_leave(speaking, name, val
     posteriors = {option["value"]: option["posterior"] for option in record["options"]}
     assert (record["chosen"], posteriors.keys()) == (chosen, {"string", "null"})
     assert posteriors[chosen] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("written", "chosen"),
+    [
+        ("'a'", "a"),
+        ('"a"', "a"),
+        ('"ab"', "ab"),
+        ("1", 1),
+        ("10", 10),
+        ("True", True),
+        ("true", True),
+    ],
+)
+async def test_each_of_python_s_spellings_counts_for_its_option(speaking, written, chosen):
+    offered = tool("f", {"v": {"enum": ["a", "ab", 1, 10, True]}}, ["v"])
+    choice = await speaking("lfm2").choice(
+        f"<|tool_call_start|>[f(v={written})]<|tool_call_end|>",
+        tools=[offered],
+        choice_logprobs={"kinds": ["enum"]},
+    )
+    (record,) = choice["choice_logprobs"]
+    likeliest = max(record["options"], key=lambda option: option["logprob"])
+    assert repr(likeliest["value"]) == repr(record["chosen"]) == repr(chosen)
+    assert record["probed_mass"] > 0.6
+
+
+@pytest.mark.parametrize("name", ["deepseek-v4", "gemma4", "lfm2", "llama4"])
+async def test_a_call_in_another_syntax_is_drafted_within_one_request(speaking, name):
+    server, text = speaking(name), {"type": "string"}
+    stop = {"type": "object", "properties": {"at": {"type": "number"}, "paid": {"type": "boolean"}}}
+    fields = {"title": text, "stops": {"type": "array", "items": stop}, "tags": {"items": text}}
+    wanted = {
+        "title": "Tea with Ada and Grace at the old harbour, then a long walk along the sea wall",
+        "stops": [{"at": 12.5, "paid": True}],
+        "tags": ["walk"],
+    }
+    body = {"tools": [tool("plan", fields, fields)], "tool_choice": "required"}
+    body |= {
+        "messages": script(calling(DIALECTS[name], ("plan", wanted))),
+        "reasoning_effort": "none",
+    }
+    reply, few = await server.counted(server.buffered(**body))
+    plain, many = await server.counted(server.buffered(**body, guess=False))
+    assert calls_of(reply["choices"][0]) == calls_of(plain["choices"][0]) == [("plan", wanted)]
+    assert few["steps"] < many["steps"] * 0.7
+    assert few["admissions"] <= 1 + bool(DIALECTS[name].thinking)  # It looks for a thought first.
+
+
+@pytest.mark.parametrize("name", ["deepseek-v4", "gemma4"])
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+async def test_a_call_in_another_syntax_follows_its_thought(speaking, name, tool_choice):
+    dialect = DIALECTS[name]
+    text = f"{dialect.thinking.opener}Hm.{dialect.thinking.closer}{calling(dialect, PARIS)}"
+    choice = await speaking(name).choice(text, tools=TOOLS, tool_choice=tool_choice)
+    assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
+    assert choice["message"]["reasoning_content"] == "Hm."
 
 
 @every_dialect
@@ -138,10 +203,12 @@ async def test_a_call_after_a_preamble_is_not_taken_for_an_answer(speaking, name
     assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
 
 
-@pytest.mark.parametrize("dialect", [LLAMA_3, QWEN3_CODER], ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize(
+    "dialect", [LLAMA_3, LLAMA_4, QWEN3_CODER, DEEPSEEK_V4], ids=lambda dialect: dialect.name
+)
 @pytest.mark.parametrize("more", [{}, {"response_format": answer_format(MOOD)}])
 async def test_a_call_without_its_opener_is_still_a_call(speaking, dialect, more):
-    text = calling(dialect, PARIS).removeprefix(dialect.opener).lstrip()
+    text = calling(dialect, PARIS).lstrip().removeprefix(dialect.opener).lstrip()
     choice = await speaking(dialect).choice(text, tools=TOOLS, **more)
     assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
 
@@ -164,6 +231,7 @@ async def test_a_bare_call_may_be_spelled_in_other_ways(speaking, opening):
     [
         ("llama3", 'I will not send\n{"name": "delete_files", "parameters": {"path": "/"}}'),
         ("llama3", '{"name": "get_weather", "score": 1}'),
+        ("llama4", "[1] says so, and [delete_files(path='/')] would wipe it."),
         ("qwen3-coder", "The tag <function=delete_files> would wipe it."),
     ],
 )

@@ -103,15 +103,17 @@ async def test_each_kind_of_bent_value_is_found(scripted, schema, value, inside,
     assert found == [(f"/v{inside}", keyword)]
 
 
-@pytest.mark.parametrize("dialect", ["qwen3-coder", "glm-4.7"])
+@pytest.mark.parametrize("dialect", ["qwen3-coder", "glm-4.7", "deepseek-v4", "gemma4", "lfm2"])
 @pytest.mark.parametrize(("schema", "value", "inside", "keyword"), BENT)
-async def test_and_in_tagged_arguments(speaking, dialect, schema, value, inside, keyword):
+async def test_and_in_arguments_that_are_not_json(
+    speaking, dialect, schema, value, inside, keyword
+):
     server = speaking(dialect)
     text = calling(server.prompter.dialect, ("f", {"v": value}))
     assert await overrides_of(server, text, holding(schema)) == [(f"/v{inside}", keyword)]
 
 
-@pytest.mark.parametrize("dialect", ["hermes", "qwen3-coder"])
+@pytest.mark.parametrize("dialect", ["hermes", "qwen3-coder", "deepseek-v4", "gemma4", "lfm2"])
 async def test_an_argument_that_no_value_fits_is_not_lost_in_silence(speaking, dialect):
     server = speaking(dialect)
     offered = tool("f", {"a": STRING, "tags": {"type": "array", "enum": ["x"]}}, ["a"])

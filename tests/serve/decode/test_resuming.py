@@ -54,7 +54,10 @@ async def check_every_cut(server, request):
     return whole
 
 
-@pytest.mark.parametrize("name", ["hermes", "mistral", "kimi-k2", "glm-4.7", "qwen3-coder"])
+@pytest.mark.parametrize(
+    "name",
+    ["hermes", "mistral", "kimi-k2", "glm-4.7", "qwen3-coder", "deepseek-v4", "gemma4", "lfm2"],
+)
 async def test_calls_go_on_from_wherever_the_stream_stopped(speaking, name):
     request = asking("One moment." + calling(DIALECTS[name], PARIS, WIPE), tools=TOOLS)
     whole = await check_every_cut(speaking(name), request)

@@ -6,52 +6,15 @@ import random
 import jsonschema_rs
 import pytest
 
-from serve.config import TruncationPolicy
-from serve.decode.plan import plan_reply
-from serve.decode.states import call_start
-from serve.decode.streamer import ToolCallStreamer
-from serve.events import Arguments, CallOpened
-from serve.model.dialects import GLM_4_5, GLM_4_7, QWEN3_CODER
-from serve.request import Message, Request, Tool
+from serve.model.dialects import DEEPSEEK_V4, GEMMA_4, GLM_4_5, GLM_4_7, LFM_2, LLAMA_4, QWEN3_CODER
+from serve.request import Tool
+from tests.support.bytewise import Call, one, pack
 
-GLM_MARKERS = [
-    f"<{end}{tag}>" for tag in ("tool_call", "arg_key", "arg_value") for end in ("", "/")
-]
+UNTYPED = [GLM_4_7, GLM_4_5, QWEN3_CODER]
+untyped_tags = pytest.mark.parametrize("dialect", UNTYPED, ids=lambda dialect: dialect.name)
 every_syntax = pytest.mark.parametrize(
-    "dialect", [GLM_4_7, GLM_4_5, QWEN3_CODER], ids=lambda dialect: dialect.name
+    "dialect", [*UNTYPED, DEEPSEEK_V4, GEMMA_4, LFM_2, LLAMA_4], ids=lambda dialect: dialect.name
 )
-
-
-def pack(text):
-    data = text.encode()
-    for spare, marker in enumerate(GLM_MARKERS, start=0xF5):
-        data = data.replace(marker.encode(), bytes((spare,)))
-    return data
-
-
-class Call:
-    def __init__(self, dialect, schema, *other_tools):
-        tools = (Tool("f", parameters=schema), *other_tools)
-        request = Request((Message("user", ""),), tools, "required", parallel_calls=False)
-        self.plan = plan_reply(request, dialect, TruncationPolicy(default="close"), pack)
-        self.events = []
-        start = call_start(self.plan)
-        self.streamer = ToolCallStreamer(start, 0, self.events.append, b"")
-
-    def takes(self, data):
-        return self.streamer.match(data)[0] == len(data)
-
-    @property
-    def name(self):
-        return next(event.name for event in self.events if isinstance(event, CallOpened))
-
-    @property
-    def text(self):
-        return "".join(event.text for event in self.events if isinstance(event, Arguments))
-
-
-def one(value_schema):
-    return {"type": "object", "properties": {"v": value_schema}, "required": ["v"]}
 
 
 def read(dialect, value_schema, written):
@@ -62,7 +25,7 @@ def read(dialect, value_schema, written):
     return json.loads(call.text)["v"]
 
 
-@every_syntax
+@untyped_tags
 @pytest.mark.parametrize(
     ("schema", "written", "value"),
     [
@@ -116,7 +79,7 @@ def test_a_string_that_may_not_end_yet_cannot_swallow_the_next_argument(schema):
     assert read(QWEN3_CODER, {"type": "string", **schema}, written) == "refused"
 
 
-@every_syntax
+@untyped_tags
 @pytest.mark.parametrize(
     ("schema", "written", "kept"),
     [
@@ -188,12 +151,15 @@ def test_any_legal_text_cut_anywhere_closes_to_a_valid_call_that_keeps_what_was_
 
 
 @every_syntax
-def test_the_tags_of_a_prefix_are_a_prefix_of_the_tags(dialect):
+def test_the_text_of_a_prefix_is_a_prefix_of_the_text(dialect):
     arguments = {"s": 'é"\\\n\x01{', "n": -1.5, "o": {"a": ["}, ", None]}, "b": True, "e": ""}
-    text = json.dumps(arguments, ensure_ascii=False)
+    text = json.dumps(arguments, ensure_ascii=False, separators=dialect.separators)
     write = Call(dialect, {"type": "object"}).plan.tools[0].as_written
     whole = write(text.encode())
     assert whole in pack(dialect.write_call("f", text))
-    assert whole.startswith(pack(dialect.tags.before_key))
-    assert whole.endswith(pack(dialect.tags.after_value))
+    call = Call(dialect, {"type": "object"})
+    assert call.takes(
+        pack(f"{dialect.opening(0)}f{dialect.before_arguments}") + whole + pack(dialect.ending)
+    )
+    assert json.loads(call.text) == arguments
     assert all(whole.startswith(write(text.encode()[:end])) for end in range(len(text)))

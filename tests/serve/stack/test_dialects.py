@@ -93,6 +93,13 @@ def favouring(server, *texts):
     return dict.fromkeys(map(str, tokens), 100)
 
 
+def writing(server, tag):
+    """A `logit_bias` that has the model write a tag in free text."""
+    if tag not in server.tokenizer.control_ids and not server.prompter.dialect.before_answer:
+        pytest.skip("no bias spells a tag of several tokens; the scripted model writes those")
+    return favouring(server, tag)
+
+
 async def test_every_budget_gives_an_executable_call(server):
     async def rung(budget, tool_choice):
         body = {"tool_choice": tool_choice, "max_tokens": budget, "temperature": 0}
@@ -123,7 +130,7 @@ async def test_vllms_parser_reads_a_whole_call_back(server):
 async def test_vllms_parser_reads_a_closed_call_back(server):
     body = {"tool_choice": named(SPELL), "temperature": 0}
     for reply in await asyncio.gather(
-        *(calling(server, [SPELL], max_tokens=budget, **body) for budget in (1, 3))
+        *(calling(server, [SPELL], max_tokens=budget, **body) for budget in (1, 2, 3, 5))
     ):
         assert reply["choices"][0]["finish_reason"] == "length"
 
@@ -143,6 +150,8 @@ async def test_a_model_that_goes_on_calling_gets_as_many_calls_as_its_family_can
         ends |= {str(token): -100 for token, text in spellings if text and b"}]" in text}
     onward = favouring(server, dialect.between_calls.strip())
     bias = onward | stops | ends
+    if dialect.between_calls == dialect.after_calls[:1] == "\n":  # Both begin alike.
+        bias |= favouring(server, dialect.opening(1))
     body = {"messages": HELLO, "tools": [PING], "tool_choice": "required", "max_tokens": 4}
     reply, tokens = await server.with_tokens(**body, temperature=0, logit_bias=bias)
     calls = calls_of(reply["choices"][0])
@@ -160,7 +169,7 @@ async def test_a_call_that_the_model_opens_after_a_result_is_closed(server):
         {"role": "assistant", "content": None, "tool_calls": [past]},
         {"role": "tool", "tool_call_id": "toolu_01", "content": "Pong."},
     ]
-    opener = favouring(server, server.prompter.dialect.opener)
+    opener = writing(server, server.prompter.dialect.opener)
     body = {"tool_choice": "auto", "reasoning_effort": "none", "max_tokens": 3, "temperature": 0}
     reply = await calling(server, [SPELL], messages=messages, logit_bias=opener, **body)
     if server.family == "kimi-k2":
@@ -195,7 +204,7 @@ async def test_thinking_ends_in_time_for_a_required_call(server):
     budget = server.config.reasoning.reserve + 8
     lamp = tool("lamp", {"on": {"type": "boolean"}}, ["on"])
     body = {"reasoning_effort": "high", "max_tokens": budget, "tool_choice": named(lamp)}
-    bias = favouring(server, thinking.opener)
+    bias = writing(server, thinking.opener)
     reply = await calling(server, [lamp], temperature=0, logit_bias=bias, **body)
     assert 0 < reply["usage"]["completion_tokens_details"]["reasoning_tokens"] <= 8
     assert not reply["choices"][0]["message"]["content"]
