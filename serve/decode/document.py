@@ -85,10 +85,12 @@ class PartialDocument:
 
     def extend(self, data: bytes, chosen: bool) -> None:
         """Appends bytes that are known to be legal."""
-        for byte in data:
+        for offset, byte in enumerate(data, start=1):
+            # The choice of a comma or a key may bring the opening of a value with it.
+            implied = 1 < offset == len(data) and byte in b'"{[' and self.cursor.place == "gap"
             cursor = self.cursor.copy()
             cursor.feed(bytes((byte,)))
-            self.append(byte, cursor, chosen)
+            self.append(byte, cursor, chosen and not implied)
 
     def since_last_branch(self) -> tuple[closer.Cursor, bytes]:
         """A cursor from before any decision that is still open, and the text since then."""

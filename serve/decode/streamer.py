@@ -165,8 +165,8 @@ class ToolCallStreamer(CallMatcher):
             added, repairs = document.close()
             self.repairs += [self._repair(document.target, *repair) for repair in repairs]
             whole, state = bytes(document.text), self.state
-            if isinstance(state, InTags) and state.target.tags:
-                added = state.arguments.rest(state.target.tags, whole.removesuffix(added), whole)
+            if isinstance(state, InTags):
+                added = state.arguments.rest(whole.removesuffix(added), whole)
             self.unread += added
             if document.target.tool:
                 self.unread += tail.encode() if isinstance(tail, str) else tail

@@ -21,6 +21,7 @@ from serve.model.arguments import ArgumentSyntax
 
 @dataclass(frozen=True, slots=True)
 class TaggedArguments:
+    syntax: ArgumentSyntax
     readings: tuple[Reading, ...]
     released: bytes
     """The JSON that the last byte made certain."""
@@ -31,7 +32,7 @@ class TaggedArguments:
     def begin(
         cls, syntax: ArgumentSyntax, separators: tuple[str, str], cursor: closer.Cursor
     ) -> "TaggedArguments":
-        return cls._agreed(Readings(syntax, separators).at_start(cursor))
+        return cls(syntax, (), b"")._agreed(Readings(syntax, separators).at_start(cursor))
 
     @property
     def done(self) -> bool:
@@ -40,6 +41,8 @@ class TaggedArguments:
     @property
     def likeliest_held(self) -> bytes:
         """What a cut keeps of the text still in dispute. It leaves a string open."""
+        if self.syntax.nested:  # Its readings differ only in what the model has yet to write.
+            return b""
         return self.readings[0].json.held.removesuffix(b'"')
 
     @property
@@ -57,7 +60,7 @@ class TaggedArguments:
     def in_raw_string(self) -> bool:
         return any(isinstance(reading, String) for reading in (*self.readings, *self.spent))
 
-    def rest(self, syntax: ArgumentSyntax, begun: bytes, whole: bytes) -> bytes:
+    def rest(self, begun: bytes, whole: bytes) -> bytes:
         """The text that takes a cut call from `begun` to `whole`, in any quotes that are open."""
         first, owed, quote = self.readings[0], b"", None
         if isinstance(first, Tag) and first.origin and not first.json.held:
@@ -65,7 +68,7 @@ class TaggedArguments:
         quote = next(
             (r.quote for r in (*self.readings, *self.spent) if isinstance(r, Quoted)), quote
         )
-        return owed + syntax.write(whole, quote)[len(syntax.write(begun, quote)) :]
+        return owed + self.syntax.write(whole, quote)[len(self.syntax.write(begun, quote)) :]
 
     def beginning(self, held: bytes) -> "TaggedArguments":
         """With only the readings that go on with this JSON, if there are any."""
@@ -89,15 +92,14 @@ class TaggedArguments:
             return replace(after, spent=tuple(ended))
         return after
 
-    @classmethod
-    def _agreed(cls, readings: list[Reading]) -> "TaggedArguments":
+    def _agreed(self, readings: list[Reading]) -> "TaggedArguments":
         live, spent = list[Reading](), list[Reading]()
         for reading in readings:
             (spent if _is_spent(reading) else live).append(reading)
         shared = os.path.commonprefix([reading.json.held for reading in live])  # noqa: RUF071
         if shared:
             live = [r._replace(json=Json(r.json.cursor, r.json.held[len(shared) :])) for r in live]
-        return cls(tuple(live), shared or b"", tuple(spent))
+        return TaggedArguments(self.syntax, tuple(live), shared or b"", tuple(spent))
 
 
 def _is_spent(reading: Reading) -> bool:

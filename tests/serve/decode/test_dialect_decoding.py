@@ -161,7 +161,7 @@ async def test_a_call_in_another_syntax_follows_its_thought(speaking, name, tool
     text = f"{dialect.thinking.opener}Hm.{dialect.thinking.closer}{calling(dialect, PARIS)}"
     choice = await speaking(name).choice(text, tools=TOOLS, tool_choice=tool_choice)
     assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
-    assert choice["message"]["reasoning_content"] == "Hm."
+    assert choice["message"]["reasoning"] == "Hm."
 
 
 @every_dialect

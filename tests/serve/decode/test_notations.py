@@ -10,7 +10,7 @@ import jsonschema_rs
 import pytest
 
 from serve.decode.overrides.notation import as_json
-from serve.model.dialects import DEEPSEEK_V4, GEMMA_4, LFM_2, LLAMA_4, Notation, Tags
+from serve.model.dialects import DEEPSEEK_V4, GEMMA_4, HERMES, LFM_2, LLAMA_4, Notation, Tags
 from tests.support.bytewise import Call, one, pack
 
 REFUSED = "refused"
@@ -166,13 +166,46 @@ def test_python_reads_any_legal_call_whole_or_closed_as_they_were_delivered():
     assert whole > 40 and closed > 40
 
 
-@pytest.mark.parametrize(("dialect", "written"), [(LFM_2, "a=1, b='"), (GEMMA_4, "a:1,b:`")])
-def test_an_opening_quote_commits_to_no_optional_value(dialect, written):
-    call = Call(dialect, {"type": "object", "properties": {"a": {}, "b": STRING, "c": STRING}})
-    assert call.takes(ahead(dialect) + pack(gemma(written)))
-    call.streamer.cut("max_tokens")
-    call.streamer.close(b"")
-    assert json.loads(call.text) == {"a": 1}
+CUT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "n": {"type": "integer"},
+        "s": STRING,
+        "sure": {"type": "boolean"},
+        "paths": {"type": "array", "items": STRING},
+        "rows": {"type": "array", "items": ANY_OBJECT},
+    },
+}
+
+
+@pytest.mark.parametrize("dialect", [DEEPSEEK_V4, GEMMA_4, LFM_2], ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize(
+    "begun",
+    [
+        '{"n": 25',
+        '{"n": 25, ',
+        '{"n": 25, "s"',
+        '{"n": 25, "s": "',
+        '{"s": "a", "sure": ',
+        '{"s": "a b',
+        '{"paths": [',
+        '{"paths": ["a"',
+        '{"paths": ["a", ',
+        '{"rows": [{}, ',
+        '{"rows": [{"a": ',
+    ],
+)
+def test_a_cut_keeps_and_reports_what_it_would_in_json(dialect, begun):
+    def closed(call, text):
+        assert call.takes(text)
+        call.streamer.cut("max_tokens")
+        call.streamer.close(b"")
+        return json.loads(call.text), call.streamer.repairs
+
+    in_json = closed(Call(HERMES, CUT_SCHEMA), ahead(HERMES) + begun.encode())
+    call = Call(dialect, CUT_SCHEMA)
+    spaced = begun.replace(", ", dialect.separators[0]).replace(": ", dialect.separators[1])
+    assert closed(call, ahead(dialect) + call.plan.tools[0].as_written(spaced.encode())) == in_json
 
 
 @pytest.mark.parametrize(
