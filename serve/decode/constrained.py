@@ -174,7 +174,7 @@ class ConstrainedDecoder:
 
     def _order(self, document: PartialDocument | None) -> asyncio.Future[Entry] | None:
         """Even if this reply never needs the automaton, the next call to the tool will have it."""
-        if document is None or document.target.tags:
+        if document is None or document.target.syntax:
             return None
         if self._ordered is None or self._ordered[0] is not document:
             self._ordered = (document, self._context.automata.order(document.target))

@@ -57,7 +57,7 @@ def guidance_for(plan: Plan, codec: SpecialTokenCodec, guesses: bool) -> Guidanc
     if guesses and (plan.tools or plan.answer) and not repeats_by_seed(sampling):
         texts = (raw if isinstance(raw, str) else "" for raw in plan.request.prompts)
         messages = plan.request.messages or [Message("user", text) for text in texts]
-        syntax = plan.tools[0].tags if plan.tools else None
+        syntax = plan.tools[0].syntax if plan.tools else None
         sources = draft_sources(messages, syntax.top.strings[0] if syntax else None)
     return Guidance(plan, exits, sources, _grammar(plan, exits, not masks_values(sampling)))
 

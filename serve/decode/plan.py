@@ -29,8 +29,8 @@ class Target:
     lead: str = ""
     tail: str = ""
     """The automaton includes the framing on both sides, since tokens span those edges."""
-    tags: ArgumentSyntax | None = None
-    """If set, the model writes the document in these, and it has no automaton."""
+    syntax: ArgumentSyntax | None = None
+    """If set, the model writes the document in this and not in JSON, and it has no automaton."""
     runs_on: bool = False
     """Whether a token may span the tail and the start of another call."""
     always_close: bool = False
@@ -59,7 +59,7 @@ class Target:
 
     def as_written(self, document: bytes) -> bytes:
         """How the model writes this much of the document."""
-        return self.tags.write(document) if self.tags else document
+        return self.syntax.write(document) if self.syntax else document
 
     def cursor(self) -> closer.Cursor:
         return self.schema.shape.cursor(separators=self.separators)

@@ -8,7 +8,7 @@ import closer
 from serve.decode.plan import Plan, Target
 from serve.matching.guide import Stage
 from serve.matching.states import CallFraming, State, Then, at_end
-from serve.matching.tagged import TaggedArguments
+from serve.matching.transducer import Transducer
 
 _AFTER_VALUE = b",]}) \t\r\n"
 
@@ -45,11 +45,11 @@ class InDocument:
 
 
 @dataclass(frozen=True, slots=True)
-class InTags:
-    """In tagged arguments, which run through the end of their call."""
+class InTransducer:
+    """In arguments that are not JSON. They run through the end of their call."""
 
     target: Target
-    arguments: TaggedArguments
+    arguments: Transducer
     then: Then
 
     @property
@@ -63,7 +63,7 @@ class InTags:
         arguments = self.arguments.step(byte)
         if arguments is None:
             return None
-        return self.then() if arguments.done else InTags(self.target, arguments, self.then)
+        return self.then() if arguments.done else InTransducer(self.target, arguments, self.then)
 
     def restricted_at(self, byte: int | None = None) -> closer.Path | None:
         if not (cursors := self.arguments.cursors or self.arguments.origins):  # In a closing tag.
@@ -116,7 +116,7 @@ def framing_of(plan: Plan) -> CallFraming:
 
 
 def _arguments(target: Target, then: Then) -> State:
-    if target.tags is None:
+    if target.syntax is None:
         return InDocument(target, target.cursor(), then)
-    arguments = TaggedArguments.begin(target.tags, target.separators, target.cursor())
-    return InTags(target, arguments, then)
+    arguments = Transducer.begin(target.syntax, target.separators, target.cursor())
+    return InTransducer(target, arguments, then)

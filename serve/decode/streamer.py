@@ -8,7 +8,7 @@ from serve.decode.document import PartialDocument
 from serve.decode.overrides.retry import OverriddenError, vetoes
 from serve.decode.overrides.verdict import judge
 from serve.decode.plan import Target
-from serve.decode.states import InDocument, InTags, Start
+from serve.decode.states import InDocument, InTransducer, Start
 from serve.errors import ApiError
 from serve.events import (
     Arguments,
@@ -89,7 +89,7 @@ class ToolCallStreamer(CallMatcher):
         document, state = self.document, self.state
         if not (self.asks and document and document.target.restricted):
             return False
-        path = state.restricted_at() if isinstance(state, InDocument | InTags) else None
+        path = state.restricted_at() if isinstance(state, InDocument | InTransducer) else None
         return path is not None and path not in document.asked
 
     def stop_asking(self) -> None:
@@ -131,7 +131,7 @@ class ToolCallStreamer(CallMatcher):
     def commit(self, seen: Sequence[tuple[str, str]]) -> None:
         """The client has seen these calls, so nothing may take any of them back."""
         self._speculative = False
-        if self.document and self.calls < len(seen) and isinstance(self.state, InTags):
+        if self.document and self.calls < len(seen) and isinstance(self.state, InTransducer):
             owed = seen[self.calls][1].encode()[len(self.document.text) :]
             arguments = self.state.arguments.beginning(owed)
             self.state = replace(self.state, arguments=arguments)
@@ -143,7 +143,7 @@ class ToolCallStreamer(CallMatcher):
         self._cut, self.asks = reason, False
         if self.naming_first_call:
             self._name_repair = "chosen"
-        if self.document and isinstance(self.state, InTags):
+        if self.document and isinstance(self.state, InTransducer):
             self.document.extend(self.state.arguments.likeliest_held, chosen=True)
         answer = self.document if self.document and self.document.target.tool is None else None
         if answer and answer.target.withheld_if_cut and (text := answer.release_as_written()):
@@ -165,7 +165,7 @@ class ToolCallStreamer(CallMatcher):
             added, repairs = document.close()
             self.repairs += [self._repair(document.target, *repair) for repair in repairs]
             whole, state = bytes(document.text), self.state
-            if isinstance(state, InTags):
+            if isinstance(state, InTransducer):
                 added = state.arguments.rest(whole.removesuffix(added), whole)
             self.unread += added
             if document.target.tool:
@@ -221,11 +221,11 @@ class ToolCallStreamer(CallMatcher):
             self._enter(before := passed)
         if self.document is None:
             self._enter(after)
-        elif isinstance(after, InTags):
+        elif isinstance(after, InTransducer):
             # What the readings disagreed on was the model's, whichever byte settles it.
-            disputed = isinstance(before, InTags) and len(before.arguments.readings) > 1
+            disputed = isinstance(before, InTransducer) and len(before.arguments.readings) > 1
             self.document.extend(after.arguments.released, chosen or disputed)
-        elif isinstance(before, InTags):
+        elif isinstance(before, InTransducer):
             last = before.arguments.step(byte)
             self.document.finish(last.released if last else b"")
             self._deliver(self.document)
@@ -237,12 +237,12 @@ class ToolCallStreamer(CallMatcher):
         return True
 
     def _enter(self, state: State) -> None:
-        if not isinstance(state, InDocument | InTags):
+        if not isinstance(state, InDocument | InTransducer):
             return
         self.document = PartialDocument(state.target)
         self.documents += 1
         self._opened = None
-        if isinstance(state, InTags):
+        if isinstance(state, InTransducer):
             self.document.extend(state.arguments.released, chosen=False)
 
     def _deliver(self, document: PartialDocument) -> None:

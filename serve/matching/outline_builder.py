@@ -96,6 +96,9 @@ class OutlineBuilder:
         usual = style.keys[0]
         if usual.escapes and not all(_is_plain(member.key, usual) for member in outline.members):
             outline = Object()
+        members = list(outline.members)
+        if self._syntax and self._syntax.sorted_keys:  # Drafts take them in this order.
+            members.sort(key=lambda member: member.key.lower())
 
         @cache
         def after(seen: frozenset[bytes]) -> Then:
@@ -107,7 +110,7 @@ class OutlineBuilder:
             return ToMember(member, self._outline[member.value], state)
 
         def choose(seen: frozenset[bytes], comma: bytes) -> State:
-            left = [to(member, seen) for member in outline.members if member.key not in seen]
+            left = [to(member, seen) for member in members if member.key not in seen]
             branches = tuple(
                 (comma + quote.around(way.member.key) + style.colon, way)
                 for quote in style.keys

@@ -69,6 +69,8 @@ class ArgumentSyntax:
     """What follows the tool's name."""
     ending: bytes
     """What follows the last argument, up to the end of the call."""
+    sorted_keys: bool = False
+    """Whether keys usually come in alphabetical order, and not as they were declared."""
 
     def write(self, arguments: bytes, quote: Quote | None = None) -> bytes:
         """Without `ending`. What a prefix gives is a prefix of what the whole gives.

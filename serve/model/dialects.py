@@ -200,7 +200,7 @@ GEMMA_4 = Dialect(
     closer="<tool_call|>",
     between_calls="",
     separators=(",", ":"),
-    notation=Notation(":", ('<|"|>',)),
+    notation=Notation(":", ('<|"|>',), sorted_keys=True),
     thinking=Thinking("<|channel>thought\n", "<channel|>"),
     preamble=A_SENTENCE_OR_TWO,
 )

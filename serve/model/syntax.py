@@ -68,6 +68,8 @@ class Notation:
     nested: Literal["bare", "quoted", "json"] = "bare"
     """Whether an inner object's keys are bare too. `json` is `quoted`, with JSON's spellings as
     the usual ones."""
+    sorted_keys: bool = False
+    """Whether the template writes keys in alphabetical order. Any order is read."""
 
     def __post_init__(self) -> None:
         if len(self.after_key) != 1 or self.after_key not in ":=":
@@ -199,7 +201,8 @@ class Dialect:
             return None
         top, nested = record.styles(pack, self.separators)
         lead = self.before_arguments.rpartition(INDEX)[2]
-        return ArgumentSyntax(top, nested, pack(lead), pack(self.ending))
+        sorts = bool(self.notation and self.notation.sorted_keys)
+        return ArgumentSyntax(top, nested, pack(lead), pack(self.ending), sorts)
 
     @property
     def forced_opener(self) -> str:
@@ -245,8 +248,13 @@ class Dialect:
     def _write_arguments(self, arguments: str) -> str:
         if (syntax := self.argument_syntax()) is None:
             return arguments
-        usual = json.dumps(json.loads(arguments), ensure_ascii=False, separators=self.separators)
+        parsed = json.loads(arguments, object_pairs_hook=_sorted if syntax.sorted_keys else None)
+        usual = json.dumps(parsed, ensure_ascii=False, separators=self.separators)
         return syntax.write(usual.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+
+
+def _sorted(members: list[tuple[str, object]]) -> dict[str, object]:
+    return dict(sorted(members, key=lambda member: member[0].lower()))
 
 
 def _require_apart(what: str, text: str, rival: str) -> None:

@@ -15,7 +15,7 @@ from serve.decode.engine import LIKELIEST, Sampled, SampleRequest
 from serve.decode.overrides.notation import as_json
 from serve.decode.overrides.reading import Wish, wish_in_json, wish_in_tags
 from serve.decode.session import Session
-from serve.decode.states import InDocument, InTags
+from serve.decode.states import InDocument, InTransducer
 from serve.decode.streamer import ToolCallStreamer
 from serve.matching.states import State
 from serve.request import Sampling
@@ -30,7 +30,7 @@ class _Refusal(NamedTuple):
     path: Path
     offset: int
     """Of the first illegal byte, in the token."""
-    state: InDocument | InTags
+    state: InDocument | InTransducer
 
 
 class WishFinder:
@@ -72,20 +72,20 @@ class WishFinder:
     async def _read(self, streamer: ToolCallStreamer, token: int, refusal: _Refusal) -> Wish:
         assert streamer.document
         path, offset, state = refusal
-        document, tags = bytes(streamer.document.text), state.target.tags
-        text = bytes(streamer.written) if tags else document
+        document, syntax = bytes(streamer.document.text), state.target.syntax
+        text = bytes(streamer.written) if syntax else document
         # The unread text is among what has been written, and the token begins with it.
         refused = len(text) + offset - len(streamer.unread)
         text += self._spell(token)[len(streamer.unread) :]
         reply = [*self._budget.tokens, token]
         most = min(self._budget.room, len(reply) + _LONGEST_WISH)
         while True:
-            if tags and tags.nested:
-                arguments = text.partition(f"{state.target.tool}".encode() + tags.lead)[2]
-                wish = wish_in_json(as_json(tags, arguments, document, path), path)
-            elif isinstance(state, InTags) and tags:
+            if syntax and syntax.nested:
+                arguments = text.partition(f"{state.target.tool}".encode() + syntax.lead)[2]
+                wish = wish_in_json(as_json(syntax, arguments, document, path), path)
+            elif isinstance(state, InTransducer) and syntax:
                 wish = wish_in_tags(
-                    text, refused, path, tags, state.arguments.in_raw_string, document
+                    text, refused, path, syntax, state.arguments.in_raw_string, document
                 )
             else:
                 wish = wish_in_json(text, path)
@@ -126,7 +126,7 @@ def _states(streamer: ToolCallStreamer, data: bytes) -> list[tuple[State, int]]:
 
 def _open_question(streamer: ToolCallStreamer, state: State, byte: int) -> Path | None:
     assert streamer.document
-    path = state.restricted_at(byte) if isinstance(state, InDocument | InTags) else None
+    path = state.restricted_at(byte) if isinstance(state, InDocument | InTransducer) else None
     return None if path in streamer.document.asked else path
 
 
@@ -142,7 +142,7 @@ def _refusal(streamer: ToolCallStreamer, data: bytes) -> _Refusal | None:
     if not (states := _states(streamer, data)):
         return None
     state, offset = states[-1]
-    if not isinstance(state, InDocument | InTags) or state.step(data[offset]):
+    if not isinstance(state, InDocument | InTransducer) or state.step(data[offset]):
         return None
     if isinstance(state, InDocument) and state.cursor.quoted:
         before = bytes(streamer.written) + data[len(streamer.unread) : offset]

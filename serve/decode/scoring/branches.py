@@ -49,8 +49,8 @@ def document_tree(
     options: Sequence[Option],
 ) -> Node:
     """For a decision that follows `before` in the document that `prefix` leads up to."""
-    if target.tags:
-        before, options, state = respelled(target.tags, target.separators, before, options)
+    if target.syntax:
+        before, options, state = respelled(target.syntax, target.separators, before, options)
     else:
         state = document_state(plan, target, cursor, prefix.calls)
     return grow_tree(trie, prefix.before_document(target).plus(before), state, options)

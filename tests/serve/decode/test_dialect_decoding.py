@@ -150,6 +150,7 @@ async def test_a_call_in_another_syntax_is_drafted_within_one_request(speaking, 
     reply, few = await server.counted(server.buffered(**body))
     plain, many = await server.counted(server.buffered(**body, guess=False))
     assert calls_of(reply["choices"][0]) == calls_of(plain["choices"][0]) == [("plan", wanted)]
+    print(name, few, many)
     assert few["steps"] < many["steps"] * 0.7
     assert few["admissions"] <= 1 + bool(DIALECTS[name].thinking)  # It looks for a thought first.
 

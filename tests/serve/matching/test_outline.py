@@ -69,7 +69,7 @@ def plan_for(dialect, tool=None, answer=None):
 def outlined(plan, lenient=False):
     def document(target, then):
         outline = outline_of(target.schema.shape, target.separators, lenient)
-        return OutlineBuilder(outline, target.separators, target.tags).document(target.tool, then)
+        return OutlineBuilder(outline, target.separators, target.syntax).document(target.tool, then)
 
     if plan.answer:
         return document(plan.answer, at_end)

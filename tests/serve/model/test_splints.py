@@ -10,7 +10,7 @@ from tests.support.families import FAMILIES
 
 
 def everywhere(text):
-    calls = (PastCall(text, text, json.dumps({text: [text], "a": text})), PastCall("2", "f", text))
+    calls = (PastCall(text, text, json.dumps({text: [text], "!": text})), PastCall("2", "f", text))
     messages = (
         Message("system", text),
         Message("user", text, name=text),

@@ -1,4 +1,4 @@
-"""Follows one call's tagged arguments, and releases the JSON that all their readings share."""
+"""Follows arguments that are not JSON, and releases the JSON that all their readings share."""
 
 import os
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from serve.model.arguments import ArgumentSyntax
 
 
 @dataclass(frozen=True, slots=True)
-class TaggedArguments:
+class Transducer:
     syntax: ArgumentSyntax
     readings: tuple[Reading, ...]
     released: bytes
@@ -31,7 +31,7 @@ class TaggedArguments:
     @classmethod
     def begin(
         cls, syntax: ArgumentSyntax, separators: tuple[str, str], cursor: closer.Cursor
-    ) -> "TaggedArguments":
+    ) -> "Transducer":
         return cls(syntax, (), b"")._agreed(Readings(syntax, separators).at_start(cursor))
 
     @property
@@ -70,7 +70,7 @@ class TaggedArguments:
         )
         return owed + self.syntax.write(whole, quote)[len(self.syntax.write(begun, quote)) :]
 
-    def beginning(self, held: bytes) -> "TaggedArguments":
+    def beginning(self, held: bytes) -> "Transducer":
         """With only the readings that go on with this JSON, if there are any."""
         agreeing = [reading for reading in self.readings if reading.json.held.startswith(held)]
         return self._agreed(agreeing or list(self.readings))
@@ -78,7 +78,7 @@ class TaggedArguments:
     def legal(self) -> bytes:
         return bytes(dict.fromkeys(b"".join(reading.legal() for reading in self.readings)))
 
-    def step(self, byte: int) -> "TaggedArguments | None":
+    def step(self, byte: int) -> "Transducer | None":
         onward: list[Reading] = []
         for reading in self.readings:
             if isinstance(reading, Tag) and reading.decisive and reading.text == bytes((byte,)):
@@ -92,14 +92,14 @@ class TaggedArguments:
             return replace(after, spent=tuple(ended))
         return after
 
-    def _agreed(self, readings: list[Reading]) -> "TaggedArguments":
+    def _agreed(self, readings: list[Reading]) -> "Transducer":
         live, spent = list[Reading](), list[Reading]()
         for reading in readings:
             (spent if _is_spent(reading) else live).append(reading)
         shared = os.path.commonprefix([reading.json.held for reading in live])  # noqa: RUF071
         if shared:
             live = [r._replace(json=Json(r.json.cursor, r.json.held[len(shared) :])) for r in live]
-        return TaggedArguments(self.syntax, tuple(live), shared or b"", tuple(spent))
+        return Transducer(self.syntax, tuple(live), shared or b"", tuple(spent))
 
 
 def _is_spent(reading: Reading) -> bool:
