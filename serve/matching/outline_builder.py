@@ -38,8 +38,11 @@ class OutlineBuilder:
     def document(self, tool: str | None, then: Then) -> State:
         if (syntax := self._syntax) is None:
             return Opening(tool, self._value(self._nested, ROOT, b"", cache(then)))
-        end = (syntax.ending, cache(then))
-        return any_of(self._members(syntax.top, each, end) for each in self._outline[ROOT].objects)
+        then, objects = cache(then), self._outline[ROOT].objects
+        ways = [self._members(syntax.top, each, (syntax.ending, then)) for each in objects]
+        if syntax.no_arguments and not all(any(m.required for m in o.members) for o in objects):
+            ways.append(fixed(syntax.no_arguments + syntax.ending, then))
+        return any_of(ways)
 
     def _value(self, style: Style, index: int, key: bytes, then: Then) -> State:
         value = self._outline[index]

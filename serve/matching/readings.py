@@ -223,7 +223,10 @@ class Readings:
         opened = Json(cursor).plus(b"{")
         assert opened is not None, "arguments are an object"
         end = partial(_spelled, b"}", self._syntax.ending, lambda done: [Done(done)])
-        return self._series(self._syntax.top, self._member, end, opened)
+        readings = self._series(self._syntax.top, self._member, end, opened)
+        if self._syntax.no_arguments and end(opened):
+            readings.append(Tag(opened, self._syntax.no_arguments, end))
+        return readings
 
     def _series(
         self, style: Style, element: Callable[..., list[Reading]], end: Then, opened: Json

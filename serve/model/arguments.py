@@ -69,6 +69,8 @@ class ArgumentSyntax:
     """What follows the tool's name."""
     ending: bytes
     """What follows the last argument, up to the end of the call."""
+    no_arguments: bytes = b""
+    """What may stand ahead of `ending` in a call that has none."""
     sorted_keys: bool = False
     """Whether keys usually come in alphabetical order, and not as they were declared."""
 

@@ -181,6 +181,7 @@ def _dsml(name: str, calls: str, invoke: str = "invoke", parameter: str = "param
             before_string='true">',
             before_json='false">',
             after_value=f"</｜DSML｜{parameter}>\n",
+            no_arguments="\n",
         ),
         thinking=_THINK,
         preamble=A_SENTENCE_OR_TWO,

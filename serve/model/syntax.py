@@ -31,11 +31,15 @@ class Tags:
     before_string: str = ""
     before_json: str = ""
     """If the tags say whether a value is a string, one of these follows `before_value`."""
+    no_arguments: str = ""
+    """White space that the model may write in a call that has none."""
 
     def __post_init__(self) -> None:
         _require_text(self, "before_key", "before_value", "after_value")
         if self.before_string or self.before_json:
             _require_apart("before_string", self.before_string, self.before_json)
+        if self.no_arguments.strip():
+            raise ValueError("no_arguments must be white space")
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -201,8 +205,9 @@ class Dialect:
             return None
         top, nested = record.styles(pack, self.separators)
         lead = self.before_arguments.rpartition(INDEX)[2]
+        blank = self.tags.no_arguments.encode() if self.tags else b""
         sorts = bool(self.notation and self.notation.sorted_keys)
-        return ArgumentSyntax(top, nested, pack(lead), pack(self.ending), sorts)
+        return ArgumentSyntax(top, nested, pack(lead), pack(self.ending), blank, sorts)
 
     @property
     def forced_opener(self) -> str:

@@ -165,6 +165,14 @@ async def test_a_call_in_another_syntax_follows_its_thought(speaking, name, tool
     assert choice["message"]["reasoning"] == "Hm."
 
 
+async def test_dsml_s_empty_line_is_not_masked_into_an_argument(speaking):
+    text = calling(DEEPSEEK_V4, ("f", {})).replace('">\n', '">\n\n')
+    reply = await speaking(DEEPSEEK_V4).reply(text, tools=[tool("f", {"v": {}})], logprobs=True)
+    (choice,) = reply["choices"]
+    assert "".join(each["token"] for each in choice["logprobs"]["content"]) == text
+    assert calls_of(choice) == [("f", {})]
+
+
 @every_dialect
 async def test_the_dialect_s_own_tags_stay_text_in_a_string(speaking, dialect):
     path = " ".join(dialect.texts)

@@ -127,6 +127,12 @@ def test_dsml_says_whether_a_value_is_a_string(schema, is_string, written, value
     assert read(DEEPSEEK_V4, one(schema), tagged) == (value if value == REFUSED else {"v": value})
 
 
+@pytest.mark.parametrize("written", ["", "\n"])
+def test_a_dsml_call_with_no_arguments_may_have_an_empty_line(written):
+    assert read(DEEPSEEK_V4, ANY_OBJECT, written) == {}
+    assert read(DEEPSEEK_V4, one(STRING), written) == REFUSED
+
+
 AWKWARD = {"type": "string", "pattern": "^['\"\\\\\n\x1bdx/é]{1,4}$"}
 POINT = {"k'": {"type": "boolean"}, "s": AWKWARD}
 NESTED = {
