@@ -43,6 +43,8 @@ class Object(NamedTuple):
     members: tuple[Member, ...] = ()
     closed: bool = False
     """Whether it has no other keys."""
+    free: bool = True
+    """Whether its other keys may end anywhere, so that the first colon ends a bare one."""
 
 
 class Value(NamedTuple):
@@ -86,13 +88,14 @@ def outline_of(shape: Shape, separators: tuple[str, str], lenient: bool = False)
 
     def object_of(rule: ObjectRule) -> Object:
         named = [name for name, options in rule.named.items() if lenient or is_usable(options)]
+        free = all(language.free for language, _ in rule.others)
         if not _can_list([rule.spelled[name] for name in named]):
-            return Object()
+            return Object(free=free and not any(":" in name or "=" in name for name in named))
         members = (
             Member(rule.spelled[name], number_of(rule.named[name]), name in rule.required)
             for name in named
         )
-        return Object(tuple(members), closed=not rule.others)
+        return Object(tuple(members), closed=not rule.others, free=free)
 
     def value_of(rules: list[Rule]) -> Value:
         words = [word for rule in rules if isinstance(rule, WordRule) for word in rule.words]

@@ -8,6 +8,7 @@ from functools import cache, partial
 from closer.strings.spelling import BACKSLASH, QUOTE
 from serve.matching.outline import ANY, ROOT, SCALAR, Member, Object, Outline, Value
 from serve.matching.outline_states import (
+    LOST,
     AnyOf,
     BareKey,
     InNumber,
@@ -120,20 +121,20 @@ class OutlineBuilder:
                 for way in left
             )
             if not outline.closed:
-                others = self._other_keys(style, comma, after(seen))
+                others = self._other_keys(style, comma, after(seen), outline.free)
                 return AnyOf((Listed((*branches, end)), Listed(others)))
             lacks_one = any(way.member.required for way in left)
             return Listed(branches if lacks_one else (*branches, end))
 
         return choose(frozenset(), b"")
 
-    def _other_keys(self, style: Style, comma: bytes, then: Then) -> Branches:
+    def _other_keys(self, style: Style, comma: bytes, then: Then, free: bool) -> Branches:
         value = cache(partial(self._value, style, ANY, b"", then))
         colon = cache(partial(fixed, style.colon, value))
 
         def key(quote: Quote) -> State:
             inside = _in_string(quote, b"", colon)
-            return inside if quote.opener else BareKey(inside)
+            return inside if quote.opener else BareKey(inside if free else LOST)
 
         return tuple((comma + quote.opener, cache(partial(key, quote))) for quote in style.keys)
 

@@ -87,8 +87,10 @@ class String(NamedTuple):
         """The last byte of a closing tag. A string that may not end yet must not swallow one."""
         tag = self.terminator.strip()
         if self.bare and self.json.cursor.open_ended:
-            barred = tag if self.recent else tag + BEGINS_NO_KEY
-            return barred if self._characters().translate(None, barred) else b""
+            characters = self._characters()
+            # One that could take in a bracket could take in the rest of the call.
+            barred = tag * (b"}" in characters) + BEGINS_NO_KEY * (not self.recent)
+            return barred if characters.translate(None, barred) else b""
         spells_it = len(tag) > 1 and self.recent.endswith(tag[:-1])
         return tag[-1:] if spells_it and self.json.cursor.legal_bytes() != tag[-1:] else b""
 

@@ -150,7 +150,6 @@ async def test_a_call_in_another_syntax_is_drafted_within_one_request(speaking, 
     reply, few = await server.counted(server.buffered(**body))
     plain, many = await server.counted(server.buffered(**body, guess=False))
     assert calls_of(reply["choices"][0]) == calls_of(plain["choices"][0]) == [("plan", wanted)]
-    print(name, few, many)
     assert few["steps"] < many["steps"] * 0.7
     assert few["admissions"] <= 1 + bool(DIALECTS[name].thinking)  # It looks for a thought first.
 
@@ -171,6 +170,15 @@ async def test_dsml_s_empty_line_is_not_masked_into_an_argument(speaking):
     (choice,) = reply["choices"]
     assert "".join(each["token"] for each in choice["logprobs"]["content"]) == text
     assert calls_of(choice) == [("f", {})]
+
+
+@pytest.mark.parametrize("keys", ["^dc:[a-z]+$", "^[a-z]+:[a-z]+$"])
+async def test_a_bare_key_holds_the_colon_that_its_pattern_asks_for(speaking, keys):
+    labels = {"type": "object", "propertyNames": {"pattern": keys}, "additionalProperties": {}}
+    wanted = ("f", {"v": {"dc:creator": "Ada"}})
+    text, tools = calling(DIALECTS["gemma4"], wanted), [tool("f", {"v": labels})]
+    choice = await speaking("gemma4").choice(text, tools=tools)
+    assert (calls_of(choice), choice.get("overrides")) == ([wanted], None)
 
 
 @every_dialect

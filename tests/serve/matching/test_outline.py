@@ -75,7 +75,7 @@ def outlined(plan, lenient=False):
         return document(plan.answer, at_end)
     arguments = {target.tool: partial(document, target) for target in plan.tools}
     framing = CallFraming(plan.dialect, pack, arguments, plan.many_calls, 0)
-    return framing.start(plan.dialect.opener)
+    return framing.start(plan.dialect.forced_opener)
 
 
 def walk_together(exact, loose, chance):
