@@ -152,7 +152,7 @@ def test_any_legal_text_cut_anywhere_closes_to_a_valid_call_that_keeps_what_was_
 
 @every_syntax
 def test_the_text_of_a_prefix_is_a_prefix_of_the_text(dialect):
-    arguments = {"s": 'é"\\\n\x01{', "n": -1.5, "o": {"a": ["}, ", None]}, "b": True, "e": ""}
+    arguments = {"a": 'é"\\\n\x01{', "n": -1.5, "o": {"a": ["}, ", None]}, "t": True, "z": ""}
     text = json.dumps(arguments, ensure_ascii=False, separators=dialect.separators)
     write = Call(dialect, {"type": "object"}).plan.tools[0].as_written
     whole = write(text.encode())
