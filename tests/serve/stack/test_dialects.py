@@ -43,6 +43,8 @@ SPELL = tool("spell", {"word": {"type": "string", "pattern": "^[a-z]{90}$"}}, ["
 PING = tool("ping", {})
 VERDICT = {"type": "object", "properties": {"why": {"type": "string"}}, "required": ["why"]}
 OWN_VOCABULARIES = {"mistral-v3": build_sentencepiece_model, "kimi-k2": build_tiktoken_model}
+RENAMED = ["deepseek-v3.2", "deepseek-v4.1"]  # They are deepseek-v4 but for the names of tags.
+SYNTAXES = [name for name in FAMILIES if name not in RENAMED]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,7 @@ async def engines(tmp_path_factory):
         server.close()
 
 
-@pytest.fixture(scope="module", params=sorted(FAMILIES, key=OWN_VOCABULARIES.__contains__))
+@pytest.fixture(scope="module", params=sorted(SYNTAXES, key=OWN_VOCABULARIES.__contains__))
 async def server(request, engines):
     name = request.param
     shared = await engines(OWN_VOCABULARIES.get(name, build_family_model))
@@ -249,6 +251,16 @@ async def test_a_closing_tag_that_the_model_spells_out_is_text(server):
         strings.append(calls_of(choice)[0][1]["text"])
         assert strings[-1] in server.raw_text(tokens)
     assert any(tag in string for string in strings)
+
+
+@pytest.mark.parametrize("name", RENAMED)
+async def test_vllms_parser_reads_tags_of_other_names_back(engines, name):
+    server = (await engines(build_family_model)).for_family(name, family_tokenizer(name))
+    body = {"temperature": 1, "seed": 0}
+    await asyncio.gather(
+        calling(server, [BOOK], tool_choice=named(BOOK), max_tokens=128, **body),
+        calling(server, [SPELL], tool_choice=named(SPELL), max_tokens=2, **body),
+    )
 
 
 @pytest.mark.parametrize("name", ["lfm2", "llama4"])
