@@ -19,6 +19,7 @@ from serve.cli.bench_torture import torture
 from serve.cli.bench_ttft import ttft
 from serve.cli.bench_verify import verify
 from serve.cli.check import check
+from serve.cli.inspect import inspect, inspect_templates
 from serve.cli.serve import serve
 from serve.cli.vllm_command import ServeCommand
 from serve.cli.warm import warm
@@ -29,6 +30,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command(cls=ServeCommand)(serve)
 app.command()(warm)
 app.command()(check)
+app.command()(inspect)
+app.command()(inspect_templates)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 _BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate

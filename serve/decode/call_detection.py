@@ -1,13 +1,19 @@
 """Sees in unmasked text whether the model opens a call."""
 
+from contextlib import suppress
+from dataclasses import replace
+
+import closer
 from serve.decode.engine import Sampled
 from serve.decode.plan import Plan
 from serve.decode.prose import BareOpenings, Prose
-from serve.decode.states import Start, after_name, after_opener
+from serve.decode.states import Start, after_name, after_opener, framing_of
 from serve.decode.text import TextSampler
 from serve.matching.jump import JumpForward
+from serve.matching.states import END, State
 
 _MOST_BLANK = 4  # Tokens of white space, after which the model is taken to be answering.
+_RECALLED = 128  # Bytes: more than the end of any call.
 
 
 def watch_for_calls(plan: Plan) -> Prose:
@@ -46,6 +52,82 @@ async def rest_of_opener(
     if prose.in_opener:
         await sampler.prose(take, most)
     return None if onward.after_opener is None else (onward, text, tokens)
+
+
+class CallsInThought:
+    """Holds back the end of a thought for as long as it may be nothing but valid calls.
+
+    Some models end their turn on a call without closing the thought. A call that more thinking
+    follows is only a draft."""
+
+    held: list[Sampled]
+    opener_tokens: int
+    """How many of them it took to write the opener."""
+    prose: Prose
+    _state: State | None
+
+    def __init__(self, plan: Plan, jump: JumpForward) -> None:
+        self._jump = jump
+        self._dialect = plan.dialect
+        self._framing = replace(framing_of(plan), many_calls=plan.dialect.parallel)
+        self._before = b""
+        """The end of the thought ahead of what is held."""
+        self._begin()
+
+    @property
+    def are_whole(self) -> bool:
+        # Of calls that stand together, none is delivered without the others.
+        ending = self._dialect.ending.strip().encode()
+        follows_one = bool(ending) and (self._before + self.ahead).rstrip().endswith(ending)
+        return self._state is not None and self._state.can_end and not follows_one
+
+    @property
+    def ahead(self) -> bytes:
+        """The part of the thought that shares a token with the opener."""
+        return self._spell(self.held).partition(self._dialect.opener.encode())[0]
+
+    def feed(self, sampled: Sampled) -> list[Sampled]:
+        """Returns the tokens that have turned out to be thinking."""
+        if self._state is not None:
+            data = self._jump.codec.spell(sampled.token)
+            onward = _after(self._state, data)
+            if onward is None and data[-1:].isspace():  # Some put a line break behind the last.
+                last = _after(self._state, data.rstrip()) if data.strip() else self._state
+                onward = END if last and last.can_end else None
+            if onward is None:  # The token may yet open another.
+                return [*self.release(), *self.feed(sampled)]
+            self._state = onward
+            self.held.append(sampled)
+            return []
+        self.held.append(sampled)
+        self.prose.feed(self._jump.spell(sampled.token))
+        if (rest := self.prose.after_opener) is None:
+            return [] if self.prose.in_opener else self.release()
+        start = self._framing.start("")
+        self._state, self.opener_tokens = _after(start, rest) if rest else start, len(self.held)
+        return [] if self._state else self.release()
+
+    def release(self) -> list[Sampled]:
+        held = self.held
+        self._before = (self._before + self._spell(held))[-_RECALLED:]
+        self._begin()
+        return held
+
+    def _begin(self) -> None:
+        self.held, self.opener_tokens = [], 0
+        self.prose, self._state = Prose(self._dialect.opener), None
+
+    def _spell(self, tokens: list[Sampled]) -> bytes:
+        return b"".join(self._jump.spell(sampled.token) for sampled in tokens)
+
+
+def _after(state: State, data: bytes) -> State | None:
+    with suppress(closer.WorkLimitError):
+        onward: State | None = state if data else None
+        for byte in data:
+            onward = onward and onward.step(byte)
+        return onward
+    return None
 
 
 class Intent:

@@ -6,7 +6,13 @@ from functools import partial
 
 import closer
 from serve.decode.budget import CLOSING_GRACE_S, Deadline, TokenBudget
-from serve.decode.call_detection import Intent, rest_of_opener, start_after, watch_for_calls
+from serve.decode.call_detection import (
+    CallsInThought,
+    Intent,
+    rest_of_opener,
+    start_after,
+    watch_for_calls,
+)
 from serve.decode.constrained import ConstrainedDecoder
 from serve.decode.context import DecodeContext
 from serve.decode.document import PartialDocument
@@ -121,7 +127,14 @@ class ChoiceDecoder:
         if self._thinker and self._thinker.stage == "before":
             await self._thinker.see_if_it_opens()
         thought = await self._think()
-        if plan.must_call:
+        if self._thinker and self._thinker.last_calls:
+            await self._constrained(await self._take_calls(self._thinker.last_calls))
+        elif plan.must_call:
+            if not thought:
+                self._budget.add_forced(
+                    self._context.jump.codec.encode(plan.space_before_call.encode())
+                )
+                self._prefix = self._prefix.after_thought(self._budget.tokens)
             await self._constrained(self._begin(call_start(plan)))
         elif plan.has_format and plan.tools:
             with self._budget.allowing(self._to_decide):
@@ -133,7 +146,8 @@ class ChoiceDecoder:
     async def _reply_in_parts(self) -> None:
         plan, dialect, thinker = self._plan, self._plan.dialect, self._thinker
         last = [dialect.opener] * bool(plan.tools) + [dialect.before_answer] * (not plan.must_call)
-        thoughts = [plan.thinking.opener] if plan.thinking and not await self._think() else []
+        thoughts = [plan.thinking.opener] if plan.thinking and plan.stage == "before" else []
+        await self._think()
         thoughts += [dialect.before_aside] if dialect.before_aside and plan.tools else []
         while True:
             may_think = thinker and thinker.tokens_left > 1
@@ -249,6 +263,20 @@ class ChoiceDecoder:
         data = self._context.jump.codec.spell(last.token)
         streamer = self._begin(start_after(self._plan, prose), data[: len(data) - rest])
         self._decoder.take(streamer, last, data, chosen=True)
+        return streamer
+
+    async def _take_calls(self, calls: CallsInThought) -> ToolCallStreamer:
+        """They are written already, and the turn has ended behind them."""
+        streamer = self._open_call(calls.prose, calls.held[: calls.opener_tokens])
+        for sampled in calls.held[calls.opener_tokens :]:
+            await streamer.write_all_forced()
+            data = self._context.jump.codec.spell(sampled.token)
+            data = data if streamer.admits(data) else data.rstrip()
+            if not (streamer.admits(data) and self._decoder.take(streamer, sampled, data)):
+                break  # It has made as many calls as it may.
+        await streamer.write_all_forced()
+        if streamer.state.can_end:
+            streamer.end()
         return streamer
 
     def _begin(self, start: Start, already_written: bytes = b"") -> ToolCallStreamer:

@@ -16,7 +16,6 @@ from serve.matching.codec import SpecialTokenCodec
 from serve.matching.guide import DraftSources, Exit, ReplyGrammar, Stage
 from serve.matching.outline import outline_of
 from serve.model.arguments import Quote
-from serve.model.dialects import INDEX
 from serve.request import Message
 
 _SEARCHED_CHARS = 128_000
@@ -70,7 +69,7 @@ def _grammar(plan: Plan, exits: tuple[Exit, ...], lenient: bool) -> bytes:
         tuple((f"{target.tool}", _outline(target, lenient)) for target in plan.tools),
         _outline(plan.answer, lenient) if plan.answer else None,
         plan.many_calls,
-        plan.past_calls if INDEX in plan.dialect.before_arguments else 0,
+        plan.past_calls if plan.dialect.numbers_calls else 0,
         tuple(t.tool for t in (*plan.tools, plan.answer) if t and lenient and t.restricted),
     )
     return msgspec.msgpack.encode(grammar)

@@ -92,6 +92,10 @@ class Plan:
     thinking: Thinking | None = None
     stage: ThinkingStage = "after"
     """Where the prompt leaves the model's thinking."""
+    space_before_call: str = ""
+    """What the template writes between the prompt and a call with no thought ahead of it."""
+    answer_tags: tuple[int | None, int | None] = (None, None)
+    """What the template puts around an answer. Neither is text, and the second ends it."""
     reserve: int = 0
     """The tokens that thinking must leave for a document."""
     preamble: int = 0

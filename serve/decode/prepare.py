@@ -54,6 +54,11 @@ class Preparer:
             answer_prompt = replace(prompt, tokens=shown)
         in_thought = self.prompter.continues_thought(request)
         thinking = self.prompter.thinking if request.begins_turn or in_thought else None
+        if thinking and plan.must_call and thinking.before_call is not None:
+            thinking = replace(thinking, after=thinking.before_call)
+        ahead, behind = map(
+            self.context.tokenizer.control_ids.get, self.prompter.detected.answer_tags
+        )
         preamble = self.reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
@@ -65,6 +70,8 @@ class Preparer:
             plan,
             thinking=thinking,
             stage="inside" if in_thought else stage_of(tokens, thinking, codec),
+            space_before_call=self.prompter.space_before_call(tokens) if plan.must_call else "",
+            answer_tags=(None, None) if request.prompts else (ahead, behind),
             reserve=self.reasoning.reserve,
             preamble=preamble,
             bad_words=BadWords(map(encode, words)),

@@ -101,7 +101,7 @@ def after_name(plan: Plan, tool: str) -> Start:
     for byte in name:
         state = state and state.step(byte)
     assert state is not None
-    return Start(Stage.CALLS, state, plan.pack(plan.dialect.opening(0)) + name)
+    return Start(Stage.CALLS, state, plan.pack(plan.dialect.opening(0, plan.past_calls)) + name)
 
 
 def document_state(plan: Plan, target: Target, cursor: closer.Cursor, call: int = 0) -> State:

@@ -38,8 +38,10 @@ class TextSampler:
         self._session = session
         self._budget = budget
         options = self._options = plan.request.text_options
-        own = () if options.ignore_eos else context.tokenizer.vocabulary.stop_ids
-        self._endings = {*own, *options.stop_tokens}
+        own = {*context.tokenizer.vocabulary.stop_ids}
+        if plan.answer_tags[1] is not None:
+            own.add(plan.answer_tags[1])
+        self._endings = {*(() if options.ignore_eos else own), *options.stop_tokens}
         self.put_back: deque[Sampled] = deque()
         """Sampled already, and next in line."""
 
@@ -57,13 +59,15 @@ class TextSampler:
         """Text in which no marker can leak."""
         plan, dialect = self._plan, self._plan.dialect
         opener = dialect.opener if plan.tools and not dialect.before_answer else ""
+        guards = plan.request.tools or dialect.before_answer
+        of_thinking = plan.thinking.opener + plan.thinking.closer if plan.thinking else ""
         banned = {
             token
             for text, token in self._context.jump.codec.markers.items()
-            if text not in opener and text not in may_open and token not in self._endings
+            if (guards or text in of_thinking) and text not in opener and text not in may_open
+            if token not in self._endings
         }
-        guards = plan.request.tools or dialect.before_answer
-        await self._sample(Stage.TEXT, take, most, banned if guards else ())
+        await self._sample(Stage.TEXT, take, most, banned)
 
     async def under_grammar(self, take: Taker, most: int, automaton: Entry, start: int) -> None:
         """The grammar's text begins at token `start` of the reply."""

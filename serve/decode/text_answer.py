@@ -97,7 +97,8 @@ class TextAnswer:
         if not self._stops_count and len(self._budget.tokens) >= self._options.min_tokens:
             self._stops_count = True
             prose.stop_at(self._plan.request.stop)
-        if self._options.keeps_stop or not ends:
+        is_tag = sampled.token == self._plan.answer_tags[0]
+        if (self._options.keeps_stop or not ends) and not is_tag:
             self._say(prose.feed(self._spell(sampled.token)))
         if prose.after_opener is None:
             self._budget.add(sampled, chosen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from serve.decode.budget import TokenBudget
+from serve.decode.call_detection import CallsInThought
 from serve.decode.context import DecodeContext
 from serve.decode.engine import Sampled
 from serve.decode.plan import Plan, ThinkingStage
@@ -11,8 +12,8 @@ from serve.decode.text import TextSampler
 from serve.matching.codec import SpecialTokenCodec
 from serve.model.dialects import Thinking
 
-_TAIL_TOKENS = 8
-_MOST_PEEKED = 8  # Some models write a line break first.
+_TAIL_TOKENS = 16
+_MOST_PEEKED = 12  # Some models write a line break first.
 
 
 def stage_of(
@@ -47,6 +48,10 @@ class Thinker:
         self._begin_thought()
         self._thought.skips_space = not plan.request.continues_turn
         self._gap = ""
+        may_call = plan.tools and plan.dialect.opener and not plan.dialect.before_answer
+        self._calls = CallsInThought(plan, context.jump) if may_call else None
+        self.last_calls: CallsInThought | None = None
+        """Set if the turn ended inside the thought, on whole calls. Their tokens are uncounted."""
 
     @property
     def overrun(self) -> bytes:
@@ -76,7 +81,8 @@ class Thinker:
 
     async def see_if_it_opens(self) -> None:
         peeked: list[Sampled] = []
-        text, opener = b"", self._thinking.opener.strip().encode()
+        thinking = self._thinking
+        text, opener, closer = b"", thinking.opener.strip().encode(), thinking.closer.encode()
 
         def peek(sampled: Sampled) -> bool:
             nonlocal text
@@ -84,17 +90,17 @@ class Thinker:
             if self._sampler.ends_reply(sampled):
                 return True
             text = (text + self._context.jump.spell(sampled.token)).lstrip()
-            return text == opener or not opener.startswith(text)
+            return not any(tag != text and tag.startswith(text) for tag in (opener, closer))
 
         most = min(_MOST_PEEKED, self._budget.tokens_left)
-        await self._sampler.prose(peek, most, self._thinking.opener)
-        if not text.startswith(opener):
+        await self._sampler.prose(peek, most, thinking.opener + thinking.closer)
+        if not text.startswith((opener, closer)):  # Some models skip a thought by closing it.
             self._sampler.put_back += peeked
             return
         self.stage = "inside"
         for sampled in peeked:  # With no room to think, the empty thought is ours.
             self._budget.add(sampled, chosen=self.tokens_left > 0)
-        self._say(self._thought.feed(text[len(opener) :]))
+        self._say(self._thought.feed(text.removeprefix(opener)))
 
     def reopen(self) -> None:
         """The model has written the header of another thought."""
@@ -103,9 +109,16 @@ class Thinker:
         self._begin_thought()
 
     async def think(self) -> None:
-        await self._sampler.thinking(self._take, self.tokens_left)
+        if self._thought.after_opener is None:
+            await self._sampler.thinking(self._take, self.tokens_left)
+        if self.last_calls:
+            self._hear(self.last_calls.ahead)
+        elif self._calls:
+            self._keep(self._calls.release())
         self._say(self._thought.flush(cut=True).rstrip())
-        if self._plan.needs_document or not self._budget.limit_reached:
+        if self.last_calls:
+            self.stage = "after"
+        elif self._plan.needs_document or not self._budget.limit_reached:
             self.end()
 
     def end(self) -> None:
@@ -117,16 +130,30 @@ class Thinker:
         self.stage = "after"
 
     def _take(self, sampled: Sampled) -> bool:
-        if self._sampler.ends_reply(sampled):
-            # The model's own ending leaves it an answer to write. The client's ends that too.
-            if self._sampler.is_clients_stop(sampled) and not self._plan.needs_document:
-                self._sampler.put_back.appendleft(sampled)
-            return True
-        self._count(sampled)
-        if text := self._thought.feed(self._context.jump.spell(sampled.token)):
+        calls = self._calls
+        if not self._sampler.ends_reply(sampled):
+            return self._keep(calls.feed(sampled) if calls else [sampled])
+        if calls and sampled.token in self._context.jump.codec.markers.values():  # It ends a call.
+            self._keep(calls.feed(sampled)[:-1])
+        self.last_calls = calls if calls and calls.are_whole else None
+        # The model's own ending leaves it an answer to write. The client's ends that too.
+        goes_on = self.last_calls or self._plan.needs_document
+        if self._sampler.is_clients_stop(sampled) and not goes_on:
+            self._sampler.put_back.appendleft(sampled)
+        return True
+
+    def _keep(self, tokens: list[Sampled]) -> bool:
+        """True if they close the thought."""
+        for sampled in tokens:
+            if self._thought.after_opener is None:
+                self._count(sampled)
+                self._hear(self._context.jump.spell(sampled.token))
+        return self._thought.after_opener is not None
+
+    def _hear(self, data: bytes) -> None:
+        if text := self._thought.feed(data):
             self._say(self._gap + text)
             self._gap = ""
-        return self._thought.after_opener is not None
 
     def _begin_thought(self) -> None:
         self._thought = Prose(self._thinking.closer)

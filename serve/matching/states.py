@@ -101,7 +101,8 @@ class CallFraming:
 
     def start(self, opening: str) -> State:
         """`opening` is what remains to be written ahead of the dialect's text before the name."""
-        return through(self.pack(opening + self.dialect.before_name), partial(self.name, 0))
+        ahead = self.dialect.opening(0, self.past_calls).removeprefix(self.dialect.forced_opener)
+        return through(self.pack(opening + ahead), partial(self.name, 0))
 
     def name(self, call: int) -> State:
         after = self.after_name(call)
@@ -128,7 +129,8 @@ class CallFraming:
         last = self.pack(dialect.after_calls)
         if not self.many_calls:
             return through(last, at_end)
-        between, opening = self.pack(dialect.between_calls), self.pack(dialect.opening(call + 1))
+        between = self.pack(dialect.between_calls)
+        opening = self.pack(dialect.opening(call + 1, self.past_calls))
         if last:
             return InFraming(((between + opening, name), (last, at_end)), between_calls=True)
         # A line break alone is not yet a wish to call again, so the reply may also end after it.

@@ -1,10 +1,20 @@
-"""How each model family writes a tool call. A new family is one more record."""
+"""The dialects that have a name. Most families need none: theirs is derived from the template."""
 
 from dataclasses import replace
 
 from serve.model.syntax import A_SENTENCE_OR_TWO, INDEX, Dialect, Notation, Tags, Thinking
 
-__all__ = ["DIALECTS", "GENERIC", "HERMES", "INDEX", "Dialect", "Notation", "Tags", "Thinking"]
+__all__ = [
+    "DIALECTS",
+    "GENERIC",
+    "HERMES",
+    "INDEX",
+    "KNOWN_BY_HINT",
+    "Dialect",
+    "Notation",
+    "Tags",
+    "Thinking",
+]
 
 _THINK = Thinking("<think>", "</think>")
 
@@ -30,7 +40,7 @@ LLAMA_3 = Dialect(
     between_calls="",
     parallel=False,
     bare_openings=('{"name": "', '{"type": "function", "name": "'),
-    signature=('<|end_header_id|>\n\n{"name": "{name}", "parameters": {',),
+    optional_opener=True,
 )
 
 MISTRAL = Dialect(
@@ -44,14 +54,12 @@ MISTRAL = Dialect(
     later_opening='{"name": "',
     after_calls="]",
     call_id="alphanumeric",
-    signature=('[TOOL_CALLS][{"name": "{name}", "arguments": ',),
 )
 
 MISTRAL_V3 = replace(
     MISTRAL,
     name="mistral-v3",
     before_name=' [{"name": "',
-    signature=('[TOOL_CALLS] [{"name": "{name}", "arguments": ',),
 )
 
 MISTRAL_V11 = Dialect(
@@ -64,7 +72,6 @@ MISTRAL_V11 = Dialect(
     between_calls="",
     call_id="alphanumeric",
     preamble=A_SENTENCE_OR_TWO,
-    signature=("[TOOL_CALLS]{name}[", "[ARGS]"),
 )
 
 KIMI_K2 = Dialect(
@@ -92,7 +99,6 @@ DEEPSEEK_V3 = Dialect(
     later_opening="<｜tool▁call▁begin｜>function<｜tool▁sep｜>",
     after_calls="<｜tool▁calls▁end｜>",
     preamble=A_SENTENCE_OR_TWO,
-    signature=("<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n",),
 )
 
 DEEPSEEK_V3_1 = Dialect(
@@ -107,7 +113,6 @@ DEEPSEEK_V3_1 = Dialect(
     after_calls="<｜tool▁calls▁end｜>",
     thinking=_THINK,
     preamble=A_SENTENCE_OR_TWO,
-    signature=("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>",),
 )
 
 HARMONY = Dialect(
@@ -225,6 +230,7 @@ LLAMA_4 = replace(
     opener="<|python_start|>",
     after_calls="]",
     bare_openings=("[",),
+    optional_opener=True,
     notation=Notation("=", ('"', "'"), python_literals=True, nested="quoted"),
     signature=('[{name}(first="',),
 )
@@ -253,3 +259,14 @@ DIALECTS = {
         LLAMA_4,
     )
 }
+
+GRANITE_3 = replace(MISTRAL, name="granite-3", opener="<|tool_call|>", call_id="any")
+PHI_4_MINI = replace(GRANITE_3, name="phi-4-mini", after_calls="]<|/tool_call|>")
+
+KNOWN_BY_HINT = {
+    "<|/tool|>": PHI_4_MINI,
+    "<|tool_call|>": GRANITE_3,
+    "<|tool_calls_section_begin|>": KIMI_K2,
+    "List of tools: ": LFM_2,
+}
+"""For templates that list tools, and neither write calls nor teach them: a text in the source."""

@@ -15,7 +15,7 @@ PROBE_ARGUMENTS = {"first": "Argument.", "second": [1, 2]}
 NO_PARAMETERS = {"type": "object", "properties": {}}
 PROBE_TOOL = chat_tool(Tool(PROBE_NAME, "Described for the probe.", NO_PARAMETERS))
 
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 
 def _say(role: str, text: str) -> ChatMessage:
@@ -24,7 +24,7 @@ def _say(role: str, text: str) -> ChatMessage:
 
 ASK, _AGAIN = _say("user", "Question."), _say("user", "Sequel.")
 _RULE, _LATE_RULE = _say("system", "Rule."), _say("system", "Afterthought.")
-_ANSWER, _MORE = _say("assistant", "Reply."), _say("assistant", "Addition.")
+ANSWER, _MORE = _say("assistant", "Reply."), _say("assistant", "Addition.")
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,18 @@ class Habits:
     system_alone: bool
     late_system: bool
     assistant_first: bool
+    without_user: bool
     repeated_roles: bool
     empty_answers: bool
     calls: CallForm | None
     """None if the template drops past calls or their results, however they are given."""
+    results: bool
+    """A message with the role `tool`, after one whose calls are written in its text."""
     parallel_calls: bool
     broken_arguments: bool
     text_beside_calls: bool
+    text_before_calls: bool
+    """In a message of its own."""
     system_before_results: bool
     user_after_results: bool
     reasoning_key: str
@@ -76,29 +81,39 @@ def learn_habits(template: Template, tools: list[ChatTool]) -> Habits:
         contents = (message["content"] or "" for message in messages)
         return bool(markup) and all(text in markup for text in (*contents, *texts))
 
+    def is_misprinted(form: CallForm) -> bool:
+        """As Python's `str` of the arguments, or as JSON inside a JSON string."""
+        markup = template.probe([ASK, *form.exchange()], tools)
+        return str(PROBE_ARGUMENTS) in markup or '\\"first\\"' in markup
+
     forms = (CallForm(*form) for form in product((False, True), ("", None)))
-    calls = next((form for form in forms if shows([ASK, *form.exchange()], "Argument.")), None)
+    shown = [form for form in forms if shows([ASK, *form.exchange()], "Argument.")]
+    calls = min(shown, key=is_misprinted, default=None)
     exchange = (calls or CallForm(False, "")).exchange
 
     def shows_reasoning(key: str, **more: str) -> bool:
         return shows([ASK, *exchange(**{key: "Thought."}, **more)], "Thought.")
 
-    reasoning_key = next(filter(shows_reasoning, _REASONING_KEYS), _REASONING_KEYS[0])
+    reasoning_key = next(filter(shows_reasoning, REASONING_KEYS), REASONING_KEYS[0])
     bare_tools = [chat_tool(Tool("bare")), chat_tool(Tool("open", parameters=True))]
     return Habits(
         tools=shows([ASK], "Described for"),
         bare_tools=bool(template.probe([ASK], bare_tools)),
         system=shows([_RULE, ASK]),
         system_alone=shows([_RULE]),
-        late_system=shows([_RULE, ASK, _ANSWER, _LATE_RULE, _AGAIN]),
-        assistant_first=shows([_ANSWER, ASK])
-        and (calls is None or shows([*exchange(), _ANSWER, ASK], "Argument.")),
-        repeated_roles=shows([ASK, _AGAIN]) and shows([ASK, _ANSWER, _MORE, _AGAIN]),
+        late_system=shows([_RULE, ASK, ANSWER, _LATE_RULE, _AGAIN])
+        and shows([_RULE, ASK, _LATE_RULE, _AGAIN]),
+        assistant_first=shows([ANSWER, ASK])
+        and (calls is None or shows([*exchange(), ANSWER, ASK], "Argument.")),
+        without_user=shows([ANSWER]) and (calls is None or shows(exchange(), "Argument.")),
+        repeated_roles=shows([ASK, _AGAIN]) and shows([ASK, ANSWER, _MORE, _AGAIN]),
         empty_answers=shows([ASK, _say("assistant", ""), _AGAIN]),
         calls=calls,
+        results=shows([ASK, ANSWER, exchange()[1]]),
         parallel_calls=shows([ASK, *exchange(PROBE_ARGUMENTS, {"first": "Other."})], "Other."),
         broken_arguments=shows([ASK, *exchange("{Broken.")], "{Broken."),
         text_beside_calls=shows([ASK, *exchange(content="Preamble.")], "Argument."),
+        text_before_calls=shows([ASK, ANSWER, *exchange(), _MORE, _AGAIN]),
         system_before_results=shows([_RULE, ASK, *exchange()]),
         user_after_results=shows([ASK, *exchange(), _AGAIN]),
         reasoning_key=reasoning_key,

@@ -21,12 +21,17 @@ def write_history(
 ) -> list[ChatMessage]:
     """`instructions` go behind the opening system messages."""
     form = habits.calls if dialect.in_template else None
+    # A system message that stands alone becomes the user's, where the template needs one.
+    has_user = "user" in (roles := {turn.role for turn in turns}) or roles <= {"system"}
+    turns = [_without_tool_role(turn) for turn in turns]
     if form is None:
-        turns = [folded for turn in turns for folded in _fold(turn, dialect)]
-    turns = _place_system([_without_tool_role(turn) for turn in turns], instructions, habits)
+        turns = list(_fold(turns, dialect, dialect.in_template and habits.results))
+    turns = _place_system(turns, instructions, habits)
+    if not (has_user or habits.without_user):
+        turns = _with_a_user(turns)
     if not habits.empty_answers:
         turns = [turn for turn in turns if turn.text or turn.calls or turn.role != "assistant"]
-    if form is None or not habits.repeated_roles:
+    if form is None or not (habits.repeated_roles and habits.text_before_calls):
         turns = _join_neighbours(turns)
     turns = list(_fill_gaps(turns, habits))
     return [
@@ -37,15 +42,46 @@ def write_history(
     ]
 
 
-def _fold(turn: Turn, dialect: Dialect) -> Iterator[Turn]:
+def reshapings(habits: Habits, dialect: Dialect) -> list[str]:
+    """What `write_history` does to a conversation, in words."""
+    native = habits.calls is not None and dialect.in_template
+    changes = {
+        "Tools are listed in the system message.": not (habits.tools and dialect.in_template),
+        "Past calls are written into the text of messages.": not native,
+        "Each past call gets a turn of its own.": native and not habits.parallel_calls,
+        "Text beside a past call gets a turn of its own.": native
+        and not habits.text_beside_calls
+        and habits.text_before_calls,
+        "Text beside a past call is left out.": native
+        and not (habits.text_beside_calls or habits.text_before_calls),
+        "A system message becomes a user's.": not habits.system,
+        "A late system message becomes a user's.": habits.system and not habits.late_system,
+        "Neighbours of one role are joined.": not (
+            native and habits.repeated_roles and habits.text_before_calls
+        ),
+        "Empty answers are left out.": not habits.empty_answers,
+        "A missing first user message is filled in.": not (
+            habits.assistant_first and habits.without_user
+        ),
+        "A missing answer after results is filled in.": native and not habits.user_after_results,
+    }
+    return [change for change, applies in changes.items() if applies]
+
+
+def _fold(turns: list[Turn], dialect: Dialect, tool_role: bool) -> Iterator[Turn]:
     """Writes calls and results as the text of plain messages."""
-    if not turn.calls:
-        yield turn
-        return
-    calls = [(call.name, _json(call, dialect, dialect.writes_json)) for call in turn.calls]
-    text = dialect.between_calls.join(filter(None, (turn.text, dialect.write_calls(calls))))
-    yield replace(turn, text=text, calls=[])
-    yield from (Turn("tool", call.result) for call in turn.calls if call.result is not None)
+    past_calls = 0
+    for turn in turns:
+        if not turn.calls:
+            yield turn
+            continue
+        calls = [(call.name, _json(call, dialect, dialect.writes_json)) for call in turn.calls]
+        space = "" if dialect.between_calls.strip() else dialect.between_calls
+        text = space.join(filter(None, (turn.text, dialect.write_calls(calls, past_calls))))
+        past_calls += len(calls)
+        yield replace(turn, text=text, calls=[])
+        results = (Turn("tool", call.result) for call in turn.calls if call.result is not None)
+        yield from results if tool_role else map(_without_tool_role, results)
 
 
 def _without_tool_role(turn: Turn) -> Turn:
@@ -68,9 +104,18 @@ def _place_system(turns: list[Turn], instructions: str, habits: Habits) -> list[
     return [replace(system, role="user"), *rest]
 
 
+def _with_a_user(turns: list[Turn]) -> list[Turn]:
+    """For a history that was trimmed. A result that stands in a user's message does not count."""
+    start = int(bool(turns) and turns[0].role == "system")
+    return [*turns[:start], _OPENING, *turns[start:]]
+
+
 def _join_neighbours(turns: list[Turn]) -> list[Turn]:
-    joined = []
-    for _, group in groupby(turns, lambda turn: turn.role):
+    joined: list[Turn] = []
+    for role, group in groupby(turns, lambda turn: turn.role):
+        if role == "tool":
+            joined += group
+            continue
         run = []
         for turn in (neighbours := list(group)):
             run.append(turn.text)
@@ -81,7 +126,7 @@ def _join_neighbours(turns: list[Turn]) -> list[Turn]:
 
 
 def _fill_gaps(turns: list[Turn], habits: Habits) -> Iterator[Turn]:
-    needs_opening = not habits.assistant_first and any(turn.role != "assistant" for turn in turns)
+    needs_opening = not habits.assistant_first
     after_calls = False
     for turn in turns:
         if turn.role != "system":
@@ -98,7 +143,7 @@ def _split(turn: Turn, habits: Habits) -> Iterator[Turn]:
         if not habits.reasoning_beside_text:
             turn = replace(turn, text=paragraphs((turn.reasoning, turn.text)), reasoning=None)
         if not habits.text_beside_calls:
-            if habits.repeated_roles:
+            if habits.text_before_calls:
                 yield replace(turn, calls=[])
             turn = replace(turn, text="")
     if habits.parallel_calls or not turn.calls:

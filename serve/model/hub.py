@@ -7,16 +7,19 @@ from pathlib import Path
 
 from serve.errors import StartupError
 
-_WANTED = ["*.json", "*.safetensors", "*.jinja", "*.txt", "*.model", "*.py"]
+_BESIDE_WEIGHTS = ["*.json", "*.jinja", "*.txt", "*.model", "*.py"]
 _IN_SUBFOLDERS = ["*/*"]
 
 
-def find_model(model: str, revision: str | None = None) -> Path:
+def find_model(model: str, revision: str | None = None, weights: bool = True) -> Path:
     if Path(model).is_dir():
         if not Path(model, "config.json").exists():
             raise StartupError(f"{model} is not a model's folder: it has no config.json")
         return Path(model).resolve()
-    downloaded = download(model, "a model", _WANTED, _has_weights, revision)
+    if not weights:
+        return download(model, "a model", _BESIDE_WEIGHTS, _has_tokenizer, revision)
+    wanted = [*_BESIDE_WEIGHTS, "*.safetensors"]
+    downloaded = download(model, "a model", wanted, _has_weights, revision)
     if not _has_weights(downloaded):
         raise StartupError(f"{model} has no safetensors weights; download it and pass its folder")
     return downloaded
@@ -57,6 +60,10 @@ def tokenizer_flags(model: str) -> list[str]:
     """For Mistral's folders vLLM would pick Mistral's own tokenizer, which runs no template."""
     is_mistrals = any(Path(model).glob("consolidated*.safetensors"))
     return ["--tokenizer-mode=hf"] if is_mistrals else []
+
+
+def _has_tokenizer(folder: Path) -> bool:
+    return (folder / "tokenizer_config.json").exists()
 
 
 def _has_weights(folder: Path) -> bool:

@@ -1,27 +1,33 @@
 """Turns a request into the token ids of its prompt."""
 
+import json
+import logging
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from serve.errors import ApiError, ContextFullError
-from serve.model.detection import choose_dialect, find_thinking
+from serve.model.detection import detect
 from serve.model.dialects import Dialect
 from serve.model.generic_prompt import describe_format, describe_tools
-from serve.model.habits import NO_PARAMETERS, PROBE_TOOL, learn_habits
+from serve.model.habits import ASK, NO_PARAMETERS, PROBE_TOOL, learn_habits
 from serve.model.history import write_history
+from serve.model.marks import Marks
 from serve.model.options import TemplateOptions
 from serve.model.prefill import PrefilledThought, prefilled_thought
+from serve.model.replies import Replies
 from serve.model.splints import Splints
 from serve.model.template import ChatTool, Template, chat_tool
 from serve.model.tokenizer import Tokenizer
 from serve.model.turns import read_turns
 from serve.request import Message, Request, Tool
 
+logger = logging.getLogger(__name__)
+
 _SLICE = 2**18  # A tokenizer takes hundreds of bytes of memory for each character.
 _CUT_TOKENS = 64
+_TAIL_TOKENS = 16
 _MOST_TOKENIZED = 2**18  # Of a prompt that the context need not hold, unless that is longer still.
 _SAY_NOTHING: tuple[object, ...] = (None, True, {}, {"type": "object"})
 
@@ -43,13 +49,23 @@ class Prompter:
         self._tokenizer = tokenizer
         self._splints = Splints(tokenizer)
         template = self._template = Template(hf_tokenizer, chat_template)
-        self._options = TemplateOptions(template, template_defaults)
-        habits = self._with_tools = learn_habits(template, [PROBE_TOOL])
-        self._without_tools = learn_habits(template, [])
-        self.dialect = choose_dialect(template, habits, dialect, dialects)
-        self.thinking = self.dialect.thinking or find_thinking(
-            template, habits, tokenizer.control_ids
+        self.options = TemplateOptions(template, template_defaults)
+        habits = self._without_tools = learn_habits(template, [])
+        if template.probe([ASK], [PROBE_TOOL]):  # Or it is never given any.
+            habits = learn_habits(template, [PROBE_TOOL])
+        self._with_tools = habits
+        stops = (tokenizer.decode([stop]) for stop in tokenizer.vocabulary.stop_ids)
+        self.replies = Replies(template, habits, Marks(tokenizer.control_ids), filter(None, stops))
+        self.detected = detect(self.replies, dialect, dialects)
+        self.dialect, self.thinking = self.detected.dialect, self.detected.thinking
+
+    def space_before_call(self, prompt: list[int]) -> str:
+        """What the template writes between this prompt and a call with no thought ahead of it."""
+        tail, spaces = (
+            self._tokenizer.decode(prompt[-_TAIL_TOKENS:]),
+            self.detected.space_before_call,
         )
+        return next((space for end, space in spaces.items() if tail.endswith(end)), "")
 
     def encode(self, request: Request) -> list[int]:
         """Beside tools it does not show the answer's format, which would tilt the model."""
@@ -143,14 +159,16 @@ class Prompter:
         tools = [self._chat_tool(tool) for tool in offered]
         turns = read_turns(request.messages, self.dialect, self._splints.insert)
         options = {
-            name: self._splints.insert(value) for name, value in self._options.of(request).items()
+            name: self._splints.insert(value) for name, value in self.options.of(request).items()
         }
         ending = request.prompt_options.ending
         try:
             if tools and self.dialect.in_template and self._with_tools.tools:
-                # Templates that restate each schema fail on some valid ones.
-                with suppress(ApiError):
-                    messages = write_history(turns, "", self._with_tools, self.dialect)
+                messages = write_history(turns, "", self._with_tools, self.dialect)
+                try:
+                    return self._template.render(messages, tools, options, ending)
+                except ApiError:
+                    tools = [self._listable(tool) for tool in tools]
                     return self._template.render(messages, tools, options, ending)
             instructions = describe_tools(tools, self.dialect) if tools else ""
             messages = write_history(turns, instructions, self._without_tools, self.dialect)
@@ -166,6 +184,18 @@ class Prompter:
             parameters = parameters if isinstance(parameters, dict) else NO_PARAMETERS
             description = description or ""
         return chat_tool(Tool(name, description, parameters))
+
+    def _listable(self, tool: ChatTool) -> ChatTool:
+        """Templates that restate each schema fail on some valid ones. The model then reads that
+        schema as JSON in the tool's description."""
+        if self._template.probe([ASK], [tool]):
+            return tool
+        function = tool["function"]
+        name = self._splints.remove(function["name"])
+        logger.warning("The chat template fails on tool %r; its schema is shown as JSON.", name)
+        schema = json.dumps(function.get("parameters", {}), ensure_ascii=False)
+        described = f"{function.get('description', '')} Its arguments fit this schema: {schema}"
+        return chat_tool(Tool(function["name"], described.lstrip(), NO_PARAMETERS))
 
     def _check_length(self, tokens: int, limit: int, exact: bool = False) -> None:
         if tokens >= limit:

@@ -114,6 +114,8 @@ class Thinking:
     closer: str
     after: str = ""
     """What the model always writes between the closer and its answer."""
+    before_call: str | None = None
+    """Stands for `after` ahead of a call."""
 
     def __post_init__(self) -> None:
         _require_text(self, "opener", "closer")
@@ -132,7 +134,8 @@ class Dialect:
     opener: str
     before_name: str
     before_arguments: str
-    """May hold `{index}`: the number of earlier calls in the conversation."""
+    """It and the text before a name may hold `{index}`: the number of earlier calls in the
+    conversation."""
     after_arguments: str
     closer: str
     between_calls: str
@@ -145,6 +148,8 @@ class Dialect:
     parallel: bool = True
     bare_openings: tuple[str, ...] = ()
     """What the model may write ahead of a tool's name when it leaves the opener out."""
+    optional_opener: bool = False
+    """Whether the template leaves the opener out. It is then recognised, and never forced."""
     before_answer: str = ""
     """If set, each part of a reply has a header: this, `opener`, or the one for thinking."""
     before_aside: str = ""
@@ -162,7 +167,9 @@ class Dialect:
     """White space that the template writes ahead of the opener. A call may come without it."""
 
     def __post_init__(self) -> None:
-        _require_text(self, "name", "opener")
+        _require_text(self, "name")
+        if self.opener or not self.bare_openings:
+            _require_text(self, "opener")
         if not (self.before_arguments or self.tags):
             raise ValueError("before_arguments must not be empty: it is what ends a tool's name")
         if self.bare_openings and not all(
@@ -211,7 +218,7 @@ class Dialect:
 
     @property
     def forced_opener(self) -> str:
-        return self.before_calls + self.opener
+        return "" if self.optional_opener else self.before_calls + self.opener
 
     @property
     def ending(self) -> str:
@@ -220,16 +227,20 @@ class Dialect:
     @property
     def texts(self) -> tuple[str, ...]:
         """All the fixed text that a reply may hold."""
-        call = (self.opening(0), self.opening(1), self.before_arguments, self.ending)
+        call = (self.opener, self.opening(0), self.opening(1), self.before_arguments, self.ending)
         texts = (*call, self.between_calls, self.after_calls, self.before_answer, self.before_aside)
         record = self.tags or self.notation
         return (*texts, *self.bare_openings, *(record.texts if record else ()))
 
-    def opening(self, call: int) -> str:
+    @property
+    def numbers_calls(self) -> bool:
+        return INDEX in self.before_name + self.before_arguments + (self.later_opening or "")
+
+    def opening(self, call: int, past_calls: int = 0) -> str:
         """What stands ahead of the tool's name in a reply's first call, or in a later one."""
-        if call and self.later_opening is not None:
-            return self.later_opening
-        return self.forced_opener + self.before_name
+        first = self.forced_opener + self.before_name
+        text = self.later_opening if call and self.later_opening is not None else first
+        return text.replace(INDEX, str(past_calls + call))
 
     def after_name(self, index: int) -> str:
         return self.before_arguments.replace(INDEX, str(index))
@@ -244,7 +255,7 @@ class Dialect:
 
     def write_calls(self, calls: list[tuple[str, str]], first_index: int = 0) -> str:
         written = (
-            f"{self.opening(call)}{name}{self.after_name(first_index + call)}"
+            f"{self.opening(call, first_index)}{name}{self.after_name(first_index + call)}"
             f"{self._write_arguments(arguments)}{self.ending}"
             for call, (name, arguments) in enumerate(calls)
         )

@@ -62,7 +62,11 @@ def opening_tree(prefix: ScoringPrefix) -> Node:
     # The last marker decides it, unless it is a header's. A token may run on from what follows.
     opener = codec.pack(dialect.opener)
     opener = opener if dialect.before_answer else _through_markers(opener) or opener
-    paths = [codec.encode(space + opener) for space in {b"", dialect.before_calls.encode()}]
+    spaces = {b"", dialect.before_calls.encode()} if opener else ()
+    paths = [codec.encode(space + opener) for space in spaces]
+    if not _through_markers(opener):
+        whole = codec.encode(codec.pack(dialect.opening(0)))[:-1]  # The name may take the last.
+        paths = [path if path == whole[: len(path)] else path[:-1] or path for path in paths]
     for opening in map(codec.pack, dialect.bare_openings):
         bare = codec.encode(opening)  # The last token may run on into the name.
         paths.append(codec.encode(_through_markers(opening)) or bare[:-1] or bare)

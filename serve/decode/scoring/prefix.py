@@ -64,7 +64,7 @@ class ScoringPrefix:
         return self.through(fixed).plus(last.removesuffix(space))
 
     def before_name(self) -> "ScoringPrefix":
-        return self.marker(self.dialect.opening(self.calls))
+        return self.marker(self.dialect.opening(self.calls, self.past_calls))
 
     def before_document(self, target: Target) -> "ScoringPrefix":
         if target.tool is None:

@@ -68,11 +68,11 @@ async def test_a_cut_keeps_the_likeliest_tool_and_value_and_invents_no_second_ca
 @every_dialect
 async def test_a_call_cut_at_its_opener_is_named_by_the_model(speaking, dialect):
     server = speaking(dialect)
-    opener = (
-        1 if dialect.before_answer else len(server.tokenizer.encode_markup(dialect.forced_opener))
-    )
+    unforced = dialect.opener * dialect.optional_opener
+    tokens = server.tokenizer.encode_markup(unforced + dialect.forced_opener)
+    budget = 1 if dialect.before_answer else len(tokens)
     choice = await server.choice(
-        calling(dialect, WIPE), tools=TOOLS, max_tokens=opener, on_truncation="close"
+        unforced + calling(dialect, WIPE), tools=TOOLS, max_tokens=budget, on_truncation="close"
     )
     assert calls_of(choice)[0][0] == "delete_files"
     assert repairs_of(choice)[0] == (None, "chosen")

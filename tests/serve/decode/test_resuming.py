@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import jsonschema_rs
 import pytest
@@ -68,7 +68,7 @@ async def test_calls_go_on_from_wherever_the_stream_stopped(speaking, name):
 @pytest.mark.parametrize("schema", [None, {"type": "array"}])
 async def test_thinking_and_answers_go_on_too(speaking, name, schema):
     dialect = DIALECTS[name]
-    opener, closer, after = vars(dialect.thinking).values()
+    opener, closer, after = astuple(dialect.thinking)[:3]
     text = f"{opener}Let me see.{closer}{after}{answering(dialect, ['a b', 1])}"
     whole = await check_every_cut(speaking(name), asking(text, answer_schema=schema))
     assert (whole.reasoning, json.loads(whole.text)) == ("Let me see.", ["a b", 1])

@@ -1,9 +1,18 @@
 import json
+from dataclasses import astuple
 
 import pytest
 
 from serve.config import ReasoningPolicy
-from serve.model.dialects import GLM_4_7, HARMONY, HERMES, Thinking
+from serve.model.dialects import (
+    DEEPSEEK_V4,
+    GLM_4_7,
+    HARMONY,
+    HERMES,
+    KIMI_K2,
+    QWEN3_CODER,
+    Thinking,
+)
 from tests.support.chat import (
     WEATHER,
     answer_format,
@@ -152,7 +161,7 @@ async def test_tags_that_are_plain_text_set_thinking_apart_too(speaking):
 
 
 async def test_an_aside_is_not_forced_into_a_call(speaking):
-    opener, closer, after = vars(HARMONY.thinking).values()
+    opener, closer, after = astuple(HARMONY.thinking)[:3]
     asides = f"{opener}Hm.{closer}{after}{HARMONY.before_aside}I need more.{closer}{after}"
     choice = await speaking(HARMONY).choice(asides + answering(HARMONY, "Where?"), tools=[WEATHER])
     message = choice["message"]
@@ -196,3 +205,68 @@ async def test_a_template_option_outside_the_list_is_refused(speaking):
     )
     assert response.status_code == 400
     assert "enable_thinking" in response.json()["error"]["message"]
+
+
+OSLO = ("get_weather", {"city": "Oslo", "unit": "celsius"})
+in_thought = pytest.mark.parametrize(
+    "dialect",
+    [HERMES, GLM_4_7, KIMI_K2, QWEN3_CODER, DEEPSEEK_V4],
+    ids=lambda dialect: dialect.name,
+)
+
+
+@in_thought
+@pytest.mark.parametrize("tool_choice", ["auto", "required"])
+@pytest.mark.parametrize(("calls", "space"), [([PARIS], ""), ([PARIS, OSLO], "\n")])
+async def test_a_turn_that_ends_inside_thinking_on_whole_calls_delivers_them(
+    speaking, dialect, tool_choice, calls, space
+):
+    text = f"<think>Look it up.\n{calling(dialect, *calls).lstrip()}{space}"
+    body = {"tools": [WEATHER], "tool_choice": tool_choice, "choice_logprobs": True}
+    choice = await speaking(dialect, THINK, "<think>").choice(text, **body)
+    assert (calls_of(choice), choice["finish_reason"]) == (calls, "tool_calls")
+    assert (choice["message"]["reasoning"], choice["message"]["content"]) == ("Look it up.", None)
+
+
+@in_thought
+async def test_a_call_that_is_only_drafted_in_a_thought_stays_text(speaking, dialect):
+    server, draft = speaking(dialect, THINK, "<think>"), calling(dialect, OSLO).lstrip()
+    for thought in (draft, f"{draft} No, not that."):
+        choice = await server.choice(f"<think>{thought}</think>\n\nNo.", tools=[WEATHER])
+        message = choice["message"]
+        assert (calls_of(choice), message["reasoning"], message["content"]) == ([], thought, "No.")
+    thought = f"{draft} No, Paris."
+    choice = await server.choice(f"<think>{thought}{calling(dialect, PARIS)}", tools=[WEATHER])
+    assert (calls_of(choice), choice["message"]["reasoning"]) == ([PARIS], thought)
+
+
+@pytest.mark.parametrize(
+    "thought",
+    [
+        calling(HERMES, PARIS) + " Or not.",
+        calling(HERMES, PARIS).removesuffix("}\n</tool_call>"),
+        calling(HERMES, ("get_weather", {"city": "Paris", "unit": "kelvin"})),
+        calling(HERMES, ("make_folder", {}), PARIS),
+    ],
+    ids=["more thought", "unfinished", "invalid", "after an invalid one"],
+)
+async def test_a_turn_that_ends_inside_thinking_on_anything_else_has_no_call(speaking, thought):
+    body = {"tools": [WEATHER], "max_tokens": 60}
+    choice = await speaking(HERMES, THINK, "<think>").choice(f"<think>{thought}", **body)
+    assert (calls_of(choice), choice["message"]["reasoning"]) == ([], thought)
+
+
+async def test_calls_inside_thinking_keep_to_one_where_only_one_is_allowed(speaking):
+    text, body = "<think>" + calling(HERMES, PARIS, OSLO), {"parallel_tool_calls": False}
+    choice = await speaking(HERMES, THINK).choice(text, tools=[WEATHER], **body)
+    assert calls_of(choice) == [PARIS]
+
+
+async def test_a_thinking_tag_never_reaches_the_answer(speaking):
+    server = speaking(HERMES, THINK)
+    message = (await server.choice("</think>\n\nHi."))["message"]
+    assert (message.get("reasoning"), message["content"]) == (None, "Hi.")
+    reply = await server.reply("<think></think>\n\nHi.</think>", max_tokens=12, logprobs=True)
+    assert "</think>" not in [
+        each["token"] for each in reply["choices"][0]["logprobs"]["content"][3:]
+    ]

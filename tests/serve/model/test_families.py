@@ -72,7 +72,7 @@ def test_an_unknown_dialect_is_refused_with_the_known_ones(family):
 
 
 def test_an_operators_dialect_is_tried_first(family):
-    assert family(template=BRACES_TEMPLATE).dialect.name == "generic"
+    assert family(template=BRACES_TEMPLATE).dialect.name == "derived-json"
     assert family(template=BRACES_TEMPLATE, dialects=(BRACES,)).dialect is BRACES
     assert family("llama3", dialects=(BRACES,)).dialect.name == "llama3"
     single = replace(HERMES, parallel=False)

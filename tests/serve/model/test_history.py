@@ -7,8 +7,10 @@ from itertools import count
 
 import pytest
 
+from serve.errors import ApiError
 from serve.model.dialects import DIALECTS, GENERIC
 from serve.model.generic_prompt import fold_tools
+from serve.model.habits import NO_PARAMETERS
 from serve.request import Message, PastCall, Request, Tool
 from tests.support.families import FAMILIES
 
@@ -79,7 +81,8 @@ def test_the_tools_and_the_system_message_are_seen_after_a_result(family, read, 
 def test_a_past_call_is_written_as_the_model_would_write_it(family, read, name):
     call = calling(("x", "lamp", '{"room":"Küche","at":[1,2]}'))
     expected = DIALECTS[name].write_call("lamp", '{"room": "Küche", "at": [1, 2]}')
-    assert expected in read(family(name), Request((ASK, call), (LAMP,)))
+    text = read(family(name), Request((ASK, call), (LAMP,)))
+    assert expected in re.sub(r', "id": "call00000"|\[CALL_ID\]call00000', "", text)
 
 
 @every_family
@@ -137,11 +140,60 @@ def test_past_reasoning_is_passed_under_the_key_that_the_template_reads(family, 
     assert in_order(text, "It is dark.", "One moment.", "Lit")
 
 
-def test_a_schema_that_the_template_cannot_restate_is_listed_as_json(family, read):
+def test_a_schema_that_the_template_cannot_restate_is_shown_in_its_own_listing(
+    family, read, caplog
+):
     schema = {"type": "object", "properties": {"level": {"enum": [1, 2], "default": 1}}}
-    assert json.dumps(schema) in read(
-        family("harmony"), Request((ASK,), (Tool("dim", "", schema),))
-    )
+    prompter = family("harmony")
+    text = read(prompter, Request((ASK,), (LAMP, Tool("dim", "Dim it.", schema))))
+    listed = f"// Dim it. Its arguments fit this schema: {json.dumps(schema)}\ndim"
+    usual = read(prompter, Request((ASK,), (LAMP,)))
+    assert text.replace(listed + json.dumps(NO_PARAMETERS), "") == usual != text
+    assert "fails on tool 'dim'" in caplog.text
+
+
+def test_a_template_that_fails_only_beside_tools_never_gives_the_generic_prompt(family):
+    picky = "{{ raise_exception('too late') if tools and messages | length > 9 }}"
+    prompter = family(template=picky + FAMILIES["hermes"].template)
+    with pytest.raises(ApiError, match="too late"):
+        prompter.encode(Request((ASK, Message("assistant", "No.")) * 5, (LAMP,)))
+
+
+NEEDS_A_QUESTION = (
+    "{% for m in messages if m.role == 'user' and not m.content.startswith('<tool_response>') %}"
+    "{% else %}{{ raise_exception('no question') }}{% endfor %}"
+)
+
+
+@pytest.mark.parametrize("system", [(), (Message("system", "Be brief."),)])
+@pytest.mark.parametrize(
+    "left",
+    [
+        (calling(("1", "lamp", "{}")), result("1", "Lit")),
+        (result("1", "Lit"),),
+        (Message("assistant", "Lit"),),
+    ],
+    ids=["call", "result", "answer"],
+)
+def test_a_history_that_was_trimmed_of_its_last_question_is_taken(family, read, system, left):
+    for name, strict in (("qwen3-coder", NEEDS_A_QUESTION), ("mistral", "")):
+        prompter = family(name, strict + FAMILIES[name].template)
+        text = read(prompter, Request((*system, *left), (LAMP,)))
+        assert all(part in text for part in ("Lit", *(message.text for message in system)))
+
+
+@pytest.mark.parametrize("version", ["v3", "v7"])
+def test_mistrals_own_templates_take_text_beside_a_past_call(family, read, version):
+    from mistral_common.integrations.chat_templates.chat_templates import generate_chat_template
+    from mistral_common.tokens.tokenizers.base import TokenizerVersion
+
+    unused = (False, False, False, None, False, False, None, None, None)
+    prompter = family("mistral", generate_chat_template(False, TokenizerVersion[version], *unused))
+    call = (calling(("1", "lamp", "{}"), text="One moment."), result("1", "Lit"))
+    for between in ((), (Message("assistant", "Well."),)):
+        history = (ASK, *between, *call, Message("assistant", "Done."), Message("user", "Thanks."))
+        text = read(prompter, Request(history, (LAMP,)))
+        assert in_order(text, "Lights!", '[TOOL_CALLS][{"name": "lamp"', "Lit", "Done.", "Thanks.")
 
 
 def test_a_system_message_may_stand_alone(family, read):

@@ -95,8 +95,9 @@ def test_a_huge_prompt_is_never_tokenised_whole(make_prompter, load_tokenizer, m
 
 
 def test_a_template_that_refuses_is_the_clients_error(make_prompter):
-    with pytest.raises(ApiError, match="roles must alternate") as refusal:
-        make_prompter(template=STRICT_TEMPLATE).encode(Request((Message("assistant", "Hi"),)))
+    shy = "{{ raise_exception('no shouting') if messages[-1].content == 'HI' }}" + STRICT_TEMPLATE
+    with pytest.raises(ApiError, match="no shouting") as refusal:
+        make_prompter(template=shy).encode(Request((Message("user", "HI"),)))
     assert refusal.value.status == 400
 
 

@@ -37,7 +37,8 @@ def controls(shared_tokenizer):
 def test_control_tokens_stay_text_wherever_they_are_typed(family, read, controls, name):
     prompter, typed = family(name), "".join(FAMILIES[name].control)
     assert controls(prompter, everywhere(typed)) == controls(prompter, everywhere("¤"))
-    assert read(prompter, everywhere(typed)) == read(prompter, everywhere("¤")).replace("¤", typed)
+    text = read(prompter, everywhere(typed)).replace('<|\\"|>', '<|"|>')  # As JSON has it.
+    assert text == read(prompter, everywhere("¤")).replace("¤", typed)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from tests.support.chat import (
     user,
 )
 from tests.support.families import FAMILIES, build_family_model, family_tokenizer, read_back
+from tests.support.families.derived import DERIVED
 from tests.support.families.vocabulary import build_sentencepiece_model, build_tiktoken_model
 
 pytestmark = pytest.mark.stack
@@ -287,3 +288,15 @@ async def test_a_free_string_never_holds_a_tag_that_the_syntax_cannot_escape(eng
     choices = [reply["choices"][0] for reply in replies]
     assert not any("</parameter>" in calls_of(choice)[0][1]["text"] for choice in choices)
     assert any(choice["finish_reason"] == "tool_calls" for choice in choices)
+
+
+@pytest.mark.parametrize("name", DERIVED)
+async def test_a_derived_dialect_gives_calls_at_every_budget(engines, name):
+    server = (await engines(build_family_model)).for_family(name, family_tokenizer(name))
+    body = {"messages": HELLO, "tool_choice": named(BOOK), "reasoning_effort": "none"}
+    cut = (server.buffered(**body, tools=[BOOK], max_tokens=n, temperature=0) for n in BUDGETS)
+    for reply in await asyncio.gather(*cut):
+        assert_executable(reply["choices"][0], [BOOK])
+    if DERIVED[name].parser:
+        body |= {"max_tokens": 128, "temperature": 1}
+        await asyncio.gather(*(calling(server, [BOOK], seed=seed, **body) for seed in range(2)))

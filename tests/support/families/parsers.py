@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, is_dataclass
 
+from tests.support.families.derived import DERIVED
 from tests.support.families.records import FAMILIES
 from tests.support.families.vocabulary import family_tokenizer
 
@@ -12,7 +13,8 @@ class _OwnTokens:
 
     def __init__(self, name):
         self._hf = family_tokenizer(name)
-        self._own = {text: self._hf.convert_tokens_to_ids(text) for text in FAMILIES[name].control}
+        control = DERIVED[name].tokens if name in DERIVED else FAMILIES[name].control
+        self._own = {text: self._hf.convert_tokens_to_ids(text) for text in control}
 
     def get_vocab(self):
         return self._own
@@ -29,7 +31,7 @@ def read_back(name, raw_text, tools):
 
     tools = [{"type": "function", "function": asdict(t)} if is_dataclass(t) else t for t in tools]
     request = ChatCompletionRequest(messages=[], tools=tools, tool_choice="auto")
-    parser_class = ToolParserManager.get_tool_parser(FAMILIES[name].parser)
+    parser_class = ToolParserManager.get_tool_parser((FAMILIES | DERIVED)[name].parser)
     if name == "harmony":
         from vllm.entrypoints.openai.parser.harmony_utils import get_encoding
 
@@ -37,7 +39,9 @@ def read_back(name, raw_text, tools):
         ids = get_encoding().encode(raw_text, allowed_special="all")
         *_, calls = parser(_OwnTokens(name)).parse(raw_text, request, True, ids)
     else:
-        for stop in FAMILIES[name].stops:  # vLLM leaves the stop token out of the text.
+        for stop in FAMILIES.get(
+            name, FAMILIES["hermes"]
+        ).stops:  # vLLM leaves the stop token out of the text.
             raw_text = raw_text.removesuffix(stop)
         parsed = parser_class(_OwnTokens(name), request.tools).extract_tool_calls(raw_text, request)
         calls = [call.function for call in parsed.tool_calls]

@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from serve.model.hub import find_model
+from tests.support.families.derived import DERIVED
 from tests.support.families.records import FAMILIES
 from tests.support.models import GRANITE, save_random_weights
 
@@ -24,6 +25,8 @@ def _shared_tokenizer():
                 for text in family.control
             ]
         )
+    derived = (token for family in DERIVED.values() for token in family.tokens)
+    hf.add_tokens([AddedToken(text, special=False, normalized=False) for text in derived])
     return hf
 
 
@@ -31,6 +34,9 @@ def family_tokenizer(name):
     """Granite's tokens and every family's, with this family's template and end token."""
     hf = copy.copy(_shared_tokenizer())
     hf._special_tokens_map = dict(hf._special_tokens_map)
+    if name in DERIVED:
+        hf.chat_template, hf.eos_token = DERIVED[name].template, FAMILIES["hermes"].stops[0]
+        return hf
     hf.chat_template, hf.eos_token = FAMILIES[name].template, FAMILIES[name].stops[0]
     return hf
 
