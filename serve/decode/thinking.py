@@ -82,7 +82,10 @@ class Thinker:
     async def see_if_it_opens(self) -> None:
         peeked: list[Sampled] = []
         thinking = self._thinking
-        text, opener, closer = b"", thinking.opener.strip().encode(), thinking.closer.encode()
+        # A control token that begins only a thought settles it, and the opener's rest is forced.
+        markers = (m for m in self._context.jump.codec.markers if m not in thinking.after)
+        first = next(filter(thinking.opener.startswith, markers), thinking.opener)
+        text, opener, closer = b"", first.strip().encode(), thinking.closer.encode()
 
         def peek(sampled: Sampled) -> bool:
             nonlocal text
@@ -100,6 +103,8 @@ class Thinker:
         self.stage = "inside"
         for sampled in peeked:  # With no room to think, the empty thought is ours.
             self._budget.add(sampled, chosen=self.tokens_left > 0)
+        if text == opener and (rest := thinking.opener.removeprefix(first)).strip():
+            self._force(rest)
         self._say(self._thought.feed(text.removeprefix(opener)))
 
     def reopen(self) -> None:

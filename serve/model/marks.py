@@ -14,7 +14,7 @@ class Marks:
         self.control = frozenset(control)
         longest_first = sorted(self.control, key=len, reverse=True)
         self.pattern = re.compile("|".join((TAG, *map(re.escape, longest_first))))
-        self._unit = re.compile(rf"{self.pattern.pattern}|\w+|.", re.DOTALL)
+        self._unit = re.compile(rf"<[^<>\n]+>|{self.pattern.pattern}|\w+|.", re.DOTALL)
 
     def leading(self, text: str) -> str:
         """The mark with which the text begins, after any white space."""

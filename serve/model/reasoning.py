@@ -52,8 +52,9 @@ def _around_thought(turn: str, replies: Replies) -> tuple[str, str] | None:
     # The opener is as much of the text ahead as does not also stand ahead of an answer.
     plain = replies.answer()[0].rstrip()
     for mark in reversed(list(replies.marks.pattern.finditer(ahead))):
-        if not plain.endswith(opener := ahead[mark.start() :].rstrip()):
-            return opener, closer
+        opener = ahead[mark.start() :]
+        if not plain.endswith(opener.rstrip()):
+            return mark[0] if opener.rstrip() == mark[0] else opener, closer
     prompt = replies.prompt(**THINKING_ON)
     opener = prompt.removeprefix(ahead).strip() if prompt.startswith(ahead) else ""
     return (opener, closer) if opener else None

@@ -61,7 +61,9 @@ class ScoringPrefix:
         last, space = last.removesuffix(opener), self.dialect.before_calls.encode()
         while fixed and len(last) < len(space) and self.jump.spell(fixed[-1])[-1:].isspace():
             last = self.jump.spell(fixed.pop()) + last
-        return self.through(fixed).plus(last.removesuffix(space))
+        prefix = self.through(fixed).plus(last.removesuffix(space))
+        unforced = self.dialect.optional_opener and opener == self.dialect.opener.encode()
+        return prefix.marker(self.dialect.opener) if unforced else prefix
 
     def before_name(self) -> "ScoringPrefix":
         return self.marker(self.dialect.opening(self.calls, self.past_calls))

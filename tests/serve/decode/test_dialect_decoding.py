@@ -35,8 +35,9 @@ MOOD = {"properties": {"mood": {"enum": ["calm", "busy"]}}, "required": ["mood"]
 @pytest.mark.parametrize("tool_choice", ["auto", "required"])
 async def test_the_calls_that_the_model_wants_arrive_as_json(speaking, dialect, tool_choice):
     wanted = [PARIS, WIPE] if dialect.parallel else [WIPE]
+    unforced = dialect.opener * (dialect.optional_opener and tool_choice == "auto")
     reply = await speaking(dialect).reply(
-        calling(dialect, *wanted), tools=TOOLS, tool_choice=tool_choice
+        unforced + calling(dialect, *wanted), tools=TOOLS, tool_choice=tool_choice
     )
     (choice,) = reply["choices"]
     assert (calls_of(choice), choice["finish_reason"]) == (wanted, "tool_calls")

@@ -64,11 +64,12 @@ async def test_every_budget_gives_the_call_of_an_ample_one(scripted, tool_choice
 @pytest.mark.parametrize("tool_choice", ["auto", "required"])
 async def test_one_token_is_enough_in_every_dialect(speaking, dialect, tool_choice):
     server, body = speaking(dialect), {"tools": TOOLS, "tool_choice": tool_choice, "max_tokens": 1}
-    choice = await server.choice(calling(dialect, WIPE).lstrip(), **body)
+    unforced = dialect.before_calls * (tool_choice == "auto")  # It would take the one token.
+    choice = await server.choice(calling(dialect, WIPE).removeprefix(unforced), **body)
     assert (calls_of(choice), choice["finish_reason"]) == ([WIPE], "tool_calls")
     assert not choice["message"]["content"]
     if dialect.parallel:
-        choice = await server.choice(calling(dialect, WIPE, RIO).lstrip(), **body)
+        choice = await server.choice(calling(dialect, WIPE, RIO).removeprefix(unforced), **body)
         assert (calls_of(choice), choice["finish_reason"]) == ([WIPE], "length")
         assert choice["closure"].keys() == {"reason", "repairs", "overrun_tokens"}
         assert choice["closure"]["repairs"] == []

@@ -6,6 +6,7 @@ import pytest
 from serve.config import ReasoningPolicy
 from serve.model.dialects import (
     DEEPSEEK_V4,
+    GEMMA_4,
     GLM_4_7,
     HARMONY,
     HERMES,
@@ -270,3 +271,9 @@ async def test_a_thinking_tag_never_reaches_the_answer(speaking):
     assert "</think>" not in [
         each["token"] for each in reply["choices"][0]["logprobs"]["content"][3:]
     ]
+
+
+async def test_an_openers_first_token_is_enough_to_begin_a_thought(speaking):
+    server = speaking(GEMMA_4)
+    reply = await server.reply("<|channel>notes", max_tokens=6)
+    assert (reasoning_tokens(reply), reply["choices"][0]["message"]["content"] or "") == (5, "")

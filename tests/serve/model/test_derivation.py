@@ -1,6 +1,6 @@
 """Dialects, thinking and efforts that are worked out from a template."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import get_args
 
 import pytest
@@ -43,7 +43,8 @@ def test_derivation_agrees_with_the_written_records(family, name):
     derived = derive_dialect(prompter.replies, prompter.thinking)
     calls = CALLS if record.parallel else CALLS[:1]
     assert write(derived, calls) == write(record, calls).lstrip()
-    assert (derived.opener, derived.tags) == (record.forced_opener.lstrip(), record.tags)
+    assert derived.opener == record.forced_opener.lstrip()
+    assert derived.tags == (record.tags and replace(record.tags, no_arguments=""))
     assert derived.parallel == record.parallel
 
 
@@ -130,7 +131,7 @@ def test_a_template_gets_a_question_in_the_form_that_it_reads(family, read, temp
     ("parts", "thinking"),
     [
         ({"thought": "<a>\n…\n</a>\n"}, ("<a>", "</a>", "\n", None)),
-        ({"thought": "<|part>thought\n…\n<part|>"}, ("<|part>thought", "<part|>", "", None)),
+        ({"thought": "<|part>thought\n…\n<part|>"}, ("<|part>thought\n", "<part|>", "", None)),
         (
             {"thought": "<|o|>think<|s|>…<|c|>", "answer": "<|o|>say<|s|>…"},
             ("<|o|>think<|s|>", "<|c|>", "", None),
