@@ -86,6 +86,10 @@ class Limits(_Section):
     tools: PositiveInt = 1024
     choices: PositiveInt = 16
     prompts: PositiveInt = 256
+    images: PositiveInt = 64
+    image_bytes: PositiveInt = 8 * 2**20
+    image_pixels: PositiveInt = 2**24
+    """Of one image. All of a request's together may have eight times as many."""
     request_seconds: PositiveFloat = 600.0
 
 

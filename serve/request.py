@@ -25,6 +25,13 @@ class PastCall:
     """As the client sent them, which may not be JSON."""
 
 
+class Image(NamedTuple):
+    mark: str
+    """Letters and digits that stand for it in its message's text, wherever that is moved."""
+    base64: str | None
+    """None if the client sent a URL or a file's id."""
+
+
 @dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool"]
@@ -33,6 +40,7 @@ class Message:
     calls: tuple[PastCall, ...] = ()
     answers_call: str | None = None
     reasoning: str | None = None
+    images: tuple[Image, ...] = ()
 
 
 class TextGrammar(NamedTuple):
@@ -194,6 +202,10 @@ class Request:
     @property
     def continues_turn(self) -> bool:
         return self.prompt_options.ending == "open_turn"
+
+    @property
+    def images(self) -> list[Image]:
+        return [image for message in self.messages for image in message.images]
 
     def adding(self, *messages: Message) -> "Request":
         """With these at the end of the conversation, but ahead of a turn that is left open."""

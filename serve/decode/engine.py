@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from grammar_service.entry import Entry
 from serve.matching.guide import Guide
@@ -21,6 +21,8 @@ class Prompt:
     """The data-parallel rank that has it cached. The engine sets it at the first request."""
     priority: int = 0
     adapter: str | None = None
+    images: Any = None
+    """As the engine prepared them for these tokens."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from serve.decode.engine import Prompt
 from serve.decode.guidance import Guidance, guidance_for
 from serve.decode.plan import Plan, plan_reply
 from serve.decode.thinking import stage_of
-from serve.errors import ApiError
+from serve.errors import ApiError, ContextFullError
 from serve.model.prompt import Prompter
 from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.request import Request
@@ -46,19 +46,16 @@ class Preparer:
         plan, tokens = self.plan(request), self.prompter.encode(request)
         if not tokens:
             raise ApiError("the prompt has no tokens", "prompt")
-        prompt = answer_prompt = Prompt(
-            tokens, request.cache_salt, priority=request.priority, adapter=request.adapter
-        )
-        if plan.answer and plan.tools and not plan.must_call:
-            shown = self.prompter.encode_with_format(request) or tokens
-            answer_prompt = replace(prompt, tokens=shown)
+        prompt = answer_prompt = self._prompt(request, tokens)
+        beside_tools = plan.answer and plan.tools and not plan.must_call
+        if beside_tools and (shown := self.prompter.encode_with_format(request)):
+            answer_prompt = self._prompt(request, shown)
         in_thought = self.prompter.continues_thought(request)
         thinking = self.prompter.thinking if request.begins_turn or in_thought else None
         if thinking and plan.must_call and thinking.before_call is not None:
             thinking = replace(thinking, after=thinking.before_call)
-        ahead, behind = map(
-            self.context.tokenizer.control_ids.get, self.prompter.detected.answer_tags
-        )
+        control_id = self.context.tokenizer.control_ids.get
+        ahead, behind = map(control_id, self.prompter.detected.answer_tags)
         preamble = self.reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
@@ -77,8 +74,20 @@ class Preparer:
             bad_words=BadWords(map(encode, words)),
         )
         guidance = guidance_for(plan, codec, request.guesses and self.guesses)
-        room = self.prompter.context - max(len(tokens), len(answer_prompt.tokens))
+        room = self.prompter.context - max(len(prompt.tokens), len(answer_prompt.tokens))
         return Prepared(plan, guidance, prompt, answer_prompt, room)
+
+    def _prompt(self, request: Request, tokens: list[int]) -> Prompt:
+        tokens, images = self.prompter.with_images(request, tokens)
+        if len(tokens) >= self.prompter.context:
+            raise ContextFullError(len(tokens), self.prompter.context, exact=True)
+        return Prompt(
+            tokens,
+            request.cache_salt,
+            priority=request.priority,
+            adapter=request.adapter,
+            images=images,
+        )
 
     def plan(self, request: Request) -> Plan:
         dialect = self.prompter.dialect

@@ -79,8 +79,9 @@ class Responder:
     async def tokenize(self, request: Request) -> Tokenized:
         def work() -> Tokenized:
             self._preparer.check_options(request)
-            shown = None if request.callable_tools else self._prompter.encode_with_format(request)
-            tokenizer, tokens = self._context.tokenizer, shown or self._prompter.tokenize(request)
+            prompter, tokenizer = self._prompter, self._context.tokenizer
+            shown = None if request.callable_tools else prompter.encode_with_format(request)
+            tokens, _ = prompter.with_images(request, shown or prompter.tokenize(request))
             return replace(tokenized(tokens, tokenizer), names=tuple(map(tokenizer.name, tokens)))
 
         return await asyncio.to_thread(work)
@@ -162,6 +163,8 @@ class Responder:
 def _is_light(request: Request) -> bool:
     """Whether it is prepared in about the time that the hop to a thread and back would take."""
     if len(request.messages) + len(request.tools) + len(request.prompts) > _LIGHT_PARTS:
+        return False
+    if request.images:
         return False
     parts = (
         request.messages,

@@ -61,6 +61,7 @@ class Replica:
             config.dialects,
             config.chat_template,
             config.template_defaults,
+            engine.vision,
         )
         self._meter = FleetMeter(eager=False)
         client = GrammarClient(grammars.automaton.remote, engine.vocabulary, self._meter)

@@ -23,6 +23,7 @@ from serve.engine.metrics import StatLogger, engine_metrics
 from serve.engine.scheduler import CONTINUES, GUIDE
 from serve.engine.spans import current_headers, trace_unfinished
 from serve.engine.speculation import Drafting
+from serve.engine.vision import vision_of
 from serve.engine.vocabulary import engine_vocabulary
 from serve.errors import DroppedError
 from serve.matching.guide import Guide
@@ -59,6 +60,7 @@ class VllmEngine:
         self.gives_logprobs = "logprobs" in model_config.logprobs_mode
         self.hf_tokenizer = self._llm.get_tokenizer()
         self.vocabulary = engine_vocabulary(model_config, self.hf_tokenizer)
+        self.vision = vision_of(self._llm, config.limits)
         self.context: int = model_config.max_model_len
         dtype = str(model_config.dtype).removeprefix("torch.")
         device = vllm_config.device_config.device_type
@@ -85,7 +87,7 @@ class VllmEngine:
         tokens = prompt.tokens + reply
         processed = llm.input_processor.process_inputs(
             uuid.uuid4().hex,
-            tokens_input(tokens, cache_salt=prompt.cache_salt),
+            tokens_input(tokens, cache_salt=prompt.cache_salt) | _images_of(prompt),
             self._params(request, rank, self.context - len(tokens)),
             ("generate",),
             lora_request=self._adapters.find(prompt.adapter),
@@ -204,6 +206,11 @@ class VllmGeneration:
         if not self._ended:
             self._ended = True
             self._on_end()
+
+
+def _images_of(prompt: Prompt) -> dict[str, Any]:
+    prepared = prompt.images or {}
+    return {name: value for name, value in prepared.items() if name != "prompt_token_ids"}
 
 
 def _with_logprobs(token: int, entries: dict[int, Any]) -> Sampled:

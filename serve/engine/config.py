@@ -14,6 +14,7 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from serve.engine.lora import keep_in_memory, lora_flags
 from serve.engine.platform import default_flags
 from serve.engine.speculation import WORKER, plan_drafting
+from serve.engine.vision import lacks_processor
 from serve.errors import StartupError
 from serve.model.hub import tokenizer_flags
 
@@ -23,7 +24,7 @@ _REFUSED = {
     "skip_tokenizer_init": "the masks need the tokenizer",
 }
 _DEFAULTS = (
-    "--language-model-only",
+    '--limit-mm-per-prompt={"video": 0, "audio": 0}',  # Their encoders would only take memory.
     # Or a sliding window or a recurrent state is cached only at the prompt's end, and a request
     # that replaces another would read the whole reply again.
     "--prefix-cache-retention-interval=None",
@@ -47,6 +48,9 @@ def engine_config(model: str, flags: Sequence[str], adapters: Mapping[str, str] 
     parsed.worker_cls = WORKER if parsed.worker_cls == "auto" else parsed.worker_cls
     parsed.stream_interval = 1  # The replica checks each step, and paces streams by itself.
     config = _create(parsed)
+    if lacks_processor(config.model_config):
+        parsed.language_model_only = True
+        config = _create(parsed)
     drafting, speculation = plan_drafting(config, parsed.speculative_config)
     if drafting.schedule:
         parsed.speculative_config, parsed.spec_tokens = speculation, None

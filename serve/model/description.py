@@ -42,7 +42,7 @@ def describe(
         "renderer": renderer,
         "reasoning": thinking is not None,
         "thinking": thinking and asdict(thinking),
-        "efforts": prompter.options.efforts,
+        "efforts": prompter.writer.options.efforts,
         "history": reshapings(prompter.replies.habits, prompter.dialect),
         "prompt": tokenizer.decode(prompter.encode(Request(_CONVERSATION, (_WEATHER,)))),
         "call": write(prompter.dialect, [(_WEATHER.name, {"city": "Oslo"})], first_index=1),

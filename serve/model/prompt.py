@@ -1,29 +1,23 @@
 """Turns a request into the token ids of its prompt."""
 
-import json
-import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from serve.errors import ApiError, ContextFullError
 from serve.model.detection import detect
 from serve.model.dialects import Dialect
-from serve.model.generic_prompt import describe_format, describe_tools
-from serve.model.habits import ASK, NO_PARAMETERS, PROBE_TOOL, learn_habits
-from serve.model.history import write_history
+from serve.model.generic_prompt import describe_format
+from serve.model.images import Vision, images_in_order
 from serve.model.marks import Marks
-from serve.model.options import TemplateOptions
+from serve.model.markup import MarkupWriter
 from serve.model.prefill import PrefilledThought, prefilled_thought
 from serve.model.replies import Replies
 from serve.model.splints import Splints
-from serve.model.template import ChatTool, Template, chat_tool
+from serve.model.template import Template
 from serve.model.tokenizer import Tokenizer
 from serve.model.turns import read_turns
-from serve.request import Message, Request, Tool
-
-logger = logging.getLogger(__name__)
+from serve.request import Message, Request
 
 _SLICE = 2**18  # A tokenizer takes hundreds of bytes of memory for each character.
 _CUT_TOKENS = 64
@@ -42,29 +36,25 @@ class Prompter:
         dialects: tuple[Dialect, ...] = (),
         chat_template: str | None = None,
         template_defaults: Mapping[str, Any] = {},
+        vision: Vision | None = None,
     ) -> None:
         """`dialects` are the operator's own, and are tried ahead of the built-in ones."""
         self.context = context
         self._hf_tokenizer = hf_tokenizer
         self._tokenizer = tokenizer
         self._splints = Splints(tokenizer)
-        template = self._template = Template(hf_tokenizer, chat_template)
-        self.options = TemplateOptions(template, template_defaults)
-        habits = self._without_tools = learn_habits(template, [])
-        if template.probe([ASK], [PROBE_TOOL]):  # Or it is never given any.
-            habits = learn_habits(template, [PROBE_TOOL])
-        self._with_tools = habits
+        self._vision = vision
+        template, marks = Template(hf_tokenizer, chat_template), Marks(tokenizer.control_ids)
+        self.writer = MarkupWriter(template, self._splints, template_defaults, vision)
         stops = (tokenizer.decode([stop]) for stop in tokenizer.vocabulary.stop_ids)
-        self.replies = Replies(template, habits, Marks(tokenizer.control_ids), filter(None, stops))
+        self.replies = Replies(template, self.writer.habits, marks, filter(None, stops))
         self.detected = detect(self.replies, dialect, dialects)
         self.dialect, self.thinking = self.detected.dialect, self.detected.thinking
 
     def space_before_call(self, prompt: list[int]) -> str:
         """What the template writes between this prompt and a call with no thought ahead of it."""
-        tail, spaces = (
-            self._tokenizer.decode(prompt[-_TAIL_TOKENS:]),
-            self.detected.space_before_call,
-        )
+        tail = self._tokenizer.decode(prompt[-_TAIL_TOKENS:])
+        spaces = self.detected.space_before_call
         return next((space for end, space in spaces.items() if tail.endswith(end)), "")
 
     def encode(self, request: Request) -> list[int]:
@@ -84,6 +74,13 @@ class Prompter:
         left, text = self.context - len(ids), note.text
         fits = len(text.encode()) <= left or len(self._tokenizer.encode_text(text)) <= left
         return ids if fits else None
+
+    def with_images(self, request: Request, tokens: list[int]) -> tuple[list[int], Any]:
+        """The tokens with room for each image, and what the engine is to put there."""
+        if not (self._vision and request.images):
+            return tokens, None
+        turns = read_turns(request.messages, self.dialect, lambda text: text)
+        return self._vision.expand(tokens, images_in_order(turns, request), request.cache_salt)
 
     def tokenize(self, request: Request) -> list[int]:
         """A prompt that the context need not hold."""
@@ -123,8 +120,9 @@ class Prompter:
 
     def count(self, request: Request) -> int:
         """Exact, unless the prompt is both very long and more than the context holds."""
-        if not request.callable_tools and (shown := self.encode_with_format(request)):
-            return len(shown)
+        shown = None if request.callable_tools else self.encode_with_format(request)
+        if shown or request.images:
+            return len(self.with_images(request, shown or self.tokenize(request))[0])
         markup = self._markup(request)
         if len(markup) > _SLICE:
             about = sum(self._splints.slice_lengths(markup, _SLICE))
@@ -147,55 +145,7 @@ class Prompter:
         return None if self.dialect.before_answer else prefilled_thought(request, self.thinking)
 
     def _markup(self, request: Request) -> str:
-        if not (prefilled := self._prefilled(request)):
-            return self._render(request)
-        options = replace(request.prompt_options, ending="new_turn")
-        earlier = replace(request, messages=request.messages[:-1], prompt_options=options)
-        return prefilled.after(self._render(earlier), self._splints.insert)
-
-    def _render(self, request: Request) -> str:
-        # Under "none" a model that sees tools writes its call anyway, as prose.
-        offered = request.tools if request.tool_choice != "none" else ()
-        tools = [self._chat_tool(tool) for tool in offered]
-        turns = read_turns(request.messages, self.dialect, self._splints.insert)
-        options = {
-            name: self._splints.insert(value) for name, value in self.options.of(request).items()
-        }
-        ending = request.prompt_options.ending
-        try:
-            if tools and self.dialect.in_template and self._with_tools.tools:
-                messages = write_history(turns, "", self._with_tools, self.dialect)
-                try:
-                    return self._template.render(messages, tools, options, ending)
-                except ApiError:
-                    tools = [self._listable(tool) for tool in tools]
-                    return self._template.render(messages, tools, options, ending)
-            instructions = describe_tools(tools, self.dialect) if tools else ""
-            messages = write_history(turns, instructions, self._without_tools, self.dialect)
-            return self._template.render(messages, [], options, ending)
-        except ApiError as error:
-            raise ApiError(self._splints.remove(error.message), error.param) from None
-
-    def _chat_tool(self, tool: Tool) -> ChatTool:
-        name, description, parameters = self._splints.insert(
-            [tool.name, tool.description, tool.parameters]
-        )
-        if not self._with_tools.bare_tools:
-            parameters = parameters if isinstance(parameters, dict) else NO_PARAMETERS
-            description = description or ""
-        return chat_tool(Tool(name, description, parameters))
-
-    def _listable(self, tool: ChatTool) -> ChatTool:
-        """Templates that restate each schema fail on some valid ones. The model then reads that
-        schema as JSON in the tool's description."""
-        if self._template.probe([ASK], [tool]):
-            return tool
-        function = tool["function"]
-        name = self._splints.remove(function["name"])
-        logger.warning("The chat template fails on tool %r; its schema is shown as JSON.", name)
-        schema = json.dumps(function.get("parameters", {}), ensure_ascii=False)
-        described = f"{function.get('description', '')} Its arguments fit this schema: {schema}"
-        return chat_tool(Tool(function["name"], described.lstrip(), NO_PARAMETERS))
+        return self.writer.write(request, self.dialect, self._prefilled(request))
 
     def _check_length(self, tokens: int, limit: int, exact: bool = False) -> None:
         if tokens >= limit:

@@ -92,7 +92,10 @@ class Template:
 
 
 def _in_parts(messages: list[ChatMessage]) -> list[ChatMessage]:
-    return [each | {"content": [{"type": "text", "text": each["content"]}]} for each in messages]
+    def parts(content: Any) -> Any:
+        return content if isinstance(content, list) else [{"type": "text", "text": content}]
+
+    return [each | {"content": parts(each["content"])} for each in messages]
 
 
 def _in_system(messages: list[ChatMessage], tools: list[ChatTool]) -> list[ChatMessage]:

@@ -17,9 +17,10 @@ from serve.request import (
     Tool,
 )
 from serve.wire.choices_request import ChoicesRequest, Likeliest
+from serve.wire.content import Content, Parts
 from serve.wire.custom_tools import Custom, as_arguments
 from serve.wire.fields import Items, Lenient, Options, Refused, by_type
-from serve.wire.parameters import TEXT_ONLY, Budget, Content, PastArguments, ThinkingBudget
+from serve.wire.parameters import TEXT_ONLY, Budget, PastArguments, ThinkingBudget
 from serve.wire.tools import HOSTED, OR_ITS_TYPE, WITHIN_TOOL_LIMIT, Function
 
 
@@ -62,7 +63,7 @@ class ChatMessage(Lenient):
     """Lenient, because clients send back whatever an earlier reply held."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Content = ""
+    content: Content = Parts()
     refusal: Any = None
     name: str | None = None
     tool_calls: Items[PastToolCall] = Field(default_factory=list)
@@ -75,8 +76,9 @@ class ChatMessage(Lenient):
         role = "system" if self.role == "developer" else self.role
         # Some servers put an object there, which only they can read.
         thoughts = (t for t in (self.reasoning, self.reasoning_content) if t and isinstance(t, str))
-        text = self.content or (self.refusal if isinstance(self.refusal, str) else "")
-        return Message(role, text, self.name, calls, self.tool_call_id, next(thoughts, None))
+        text = self.content.text or (self.refusal if isinstance(self.refusal, str) else "")
+        thought, images = next(thoughts, None), self.content.images
+        return Message(role, text, self.name, calls, self.tool_call_id, thought, images)
 
 
 class FunctionTool(Options):
@@ -177,7 +179,7 @@ class ChatRequest(ChoicesRequest):
     def echoed(self) -> str:
         """The text that each choice's content begins with."""
         last = self.messages[-1]
-        return last.content if self.echo and last.role == "assistant" else ""
+        return last.content.text if self.echo and last.role == "assistant" else ""
 
     def _particulars(self) -> Request:
         request = Request(

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from serve.request import Message, PastCall
+from serve.wire.content import Content, Parts, read_parts
 from serve.wire.fields import Items, Lenient, by_type
-from serve.wire.parameters import Content, PastArguments
+from serve.wire.parameters import PastArguments
 from serve.wire.signatures import hidden_in
 
 Role = Literal["system", "user", "assistant"]
@@ -21,6 +22,14 @@ class TextBlock(Lenient):
     def to_message(self, role: Role) -> Message | None:
         is_label = self.text.startswith(_BILLING_HEADER) and "\n" not in self.text.strip()
         return None if role == "system" and is_label else Message(role, self.text)
+
+
+class ImageBlock(Lenient):
+    source: dict[str, Any]
+
+    def to_message(self, role: Role) -> Message:
+        text, images = read_parts([{"type": "image", "source": self.source}])
+        return Message(role, text, images=images)
 
 
 class ThinkingBlock(Lenient):
@@ -56,16 +65,16 @@ def _references_as_text(content: Any) -> Any:
 
 class ToolResult(Lenient):
     tool_use_id: str
-    content: Annotated[Content, BeforeValidator(_references_as_text)] = ""
+    content: Annotated[Content, BeforeValidator(_references_as_text)] = Parts()
     is_error: bool = False
     status: Literal["completed", "failed"] = "completed"
 
     def to_message(self, role: Role) -> Message:
         # Chat templates have no such flag, so the text has to say it.
         failed = self.is_error or self.status == "failed"
-        unsaid = failed and not self.content.lower().startswith("error")
-        text = f"Error: {self.content}" if unsaid else self.content
-        return Message("tool", text, answers_call=self.tool_use_id)
+        text, images = self.content
+        text = f"Error: {text}" if failed and not text.lower().startswith("error") else text
+        return Message("tool", text, answers_call=self.tool_use_id, images=images)
 
 
 def _as_blocks(content: Any) -> Any:
@@ -74,15 +83,13 @@ def _as_blocks(content: Any) -> Any:
 
 _BLOCKS: dict[str, type[Lenient]] = {
     "text": TextBlock,
+    "image": ImageBlock,
     "thinking": ThinkingBlock,
     "redacted_thinking": ThinkingBlock,
     "tool_use": ToolUse,
     "tool_result": ToolResult,
 }
-_TEXT_ONLY = "; this server takes text only"
-Block = Annotated[
-    TextBlock | ThinkingBlock | ToolUse | ToolResult, by_type(_BLOCKS, advice=_TEXT_ONLY)
-]
+Block = Annotated[TextBlock | ImageBlock | ThinkingBlock | ToolUse | ToolResult, by_type(_BLOCKS)]
 System = Annotated[
     Items[Annotated[TextBlock, by_type({"text": TextBlock})]], BeforeValidator(_as_blocks)
 ]

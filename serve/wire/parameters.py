@@ -21,26 +21,11 @@ from serve.request import (
     Sampling,
     TextOptions,
 )
-from serve.wire.fields import Exact, Items, Options, Refused, at_most, quoted
+from serve.wire.content import check_images
+from serve.wire.fields import Exact, Items, Options, Refused, at_most
 from serve.wire.structured_outputs import FIXED_LAYOUT, NO_TAGS, Constraint
 from serve.wire.tools import check_tools
 from serve.wire.turns import check_open_turn
-
-_TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
-
-
-def _text_of(content: Any) -> Any:
-    if not isinstance(content, list):
-        return content
-    texts = []
-    for part in content:
-        kind = part.get("type") if isinstance(part, dict) else None
-        if not isinstance(kind, str) or kind not in _TEXT_FIELDS:
-            raise ValueError(f"this server takes text only, not a part of type {quoted(kind)}")
-        if not isinstance(text := part.get(_TEXT_FIELDS[kind]), str):
-            raise ValueError(f'a part of type "{kind}" needs a string "{_TEXT_FIELDS[kind]}"')
-        texts.append(text)
-    return "\n".join(texts)
 
 
 def _as_json_text(arguments: Any) -> Any:
@@ -74,7 +59,6 @@ def _a_switch(value: Any) -> Any:
     return value
 
 
-Content = Annotated[str, BeforeValidator(_text_of)]
 PastArguments = Annotated[str, BeforeValidator(_as_json_text)]
 """Another server may have written them, so they need not be JSON."""
 Budget = Annotated[int, Field(ge=1, lt=2**63)]
@@ -90,10 +74,9 @@ TokenId = Annotated[int, Field(ge=0, lt=2**31)]
 TokenKey = Annotated[str, Field(pattern=r"^[0-9]{1,9}$")]
 Priority = Annotated[int, Field(gt=-(2**63), lt=2**63)]
 
-TEXT_ONLY = Refused("this server takes and gives text only", unless=())
+TEXT_ONLY = Refused("this server gives text only", unless=())
 _GUIDED = {f"guided_{kind}": kind for kind in ("json", "choice", "regex", "grammar")}
 _NO_ENGINE_ACCESS = Refused("a request does not reach the engine's settings")
-_NO_MEDIA = Refused(TEXT_ONLY.reason)
 _NO_TRANSFER = Refused("prefill and decode run on the same replica")
 
 
@@ -170,8 +153,8 @@ class Parameters(Options):
         "logits_processors": _NO_ENGINE_ACCESS,
         "kv_transfer_params": _NO_TRANSFER,
         "ec_transfer_params": _NO_TRANSFER,
-        "media_io_kwargs": _NO_MEDIA,
-        "mm_processor_kwargs": _NO_MEDIA,
+        "media_io_kwargs": _NO_ENGINE_ACCESS,
+        "mm_processor_kwargs": _NO_ENGINE_ACCESS,
         "guided_whitespace_pattern": FIXED_LAYOUT,
         "structural_tag": NO_TAGS,
     }
@@ -222,7 +205,8 @@ class Parameters(Options):
         if not self.stream:  # Nothing is sent early, so any call can still be withheld.
             tools = tuple(replace(t, eager=False) if t.eager else t for t in request.tools)
             request = replace(request, tools=tools)
-        return check_tools(replace(request, text_options=self._text_options(request)))
+        request = replace(request, text_options=self._text_options(request))
+        return check_images(check_tools(request))
 
     def _particulars(self) -> Request:
         """The part of the request that each API words in its own way."""

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from serve.request import Message, PastCall
+from serve.wire.content import Content, Parts
 from serve.wire.custom_tools import as_arguments
 from serve.wire.fields import Items, Lenient, by_type
-from serve.wire.parameters import Content, PastArguments
+from serve.wire.parameters import PastArguments
 
 STATELESS = "this server stores no responses; send the whole conversation in input"
 
@@ -28,10 +29,11 @@ def full_name(namespace: str | None, name: str) -> str:
 
 class InputMessage(Lenient):
     role: Literal["system", "developer", "user", "assistant"]
-    content: Content = ""
+    content: Content = Parts()
 
     def to_message(self) -> Message:
-        return Message("system" if self.role == "developer" else self.role, self.content)
+        role = "system" if self.role == "developer" else self.role
+        return Message(role, self.content.text, images=self.content.images)
 
 
 class FunctionCall(Named):
@@ -54,10 +56,12 @@ class CustomCall(Named):
 
 class CallOutput(Lenient):
     call_id: str | None = None
-    output: Content = ""
+    output: Content = Parts()
 
     def to_message(self) -> Message:
-        return Message("tool", self.output, answers_call=self.call_id)
+        return Message(
+            "tool", self.output.text, answers_call=self.call_id, images=self.output.images
+        )
 
 
 class Thought(Lenient):

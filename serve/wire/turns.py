@@ -19,7 +19,10 @@ def gather(pieces: Iterable[Message]) -> tuple[Message, ...]:
         text = "\n".join(piece.text for piece in run if piece.text)
         calls = tuple(call for piece in run for call in piece.calls)
         reasoning = "\n".join(piece.reasoning for piece in run if piece.reasoning)
-        messages.append(Message(role, text, calls=calls, reasoning=reasoning or None))
+        images = tuple(image for piece in run for image in piece.images)
+        messages.append(
+            Message(role, text, calls=calls, reasoning=reasoning or None, images=images)
+        )
     return tuple(messages)
 
 

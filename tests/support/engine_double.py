@@ -25,6 +25,7 @@ ITS_ADAPTER = "<adapter>"
 class DoubleEngine:
     context = CONTEXT
     summary = "no model"
+    vision = None
     jumps = guesses = gives_logprobs = True
 
     def __init__(self, config):

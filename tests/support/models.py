@@ -1,6 +1,6 @@
-"""The models that tests use. Granite is the only download; the others are built from its files.
+"""The models that tests use. Two are downloads; the others are built from granite's files.
 
-Run as a script, it downloads granite; given a folder, it also builds the random model there.
+Run as a script, it downloads those two; given a folder, it also builds the random model there.
 """
 
 import json
@@ -15,6 +15,7 @@ from serve.errors import StartupError
 from serve.model.hub import find_model
 
 GRANITE = "ibm-granite/granite-4.0-350m"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 TOOLLESS = "toolless"
 """What tests call the model that `build_toolless_model` makes."""
 _TOOLLESS_TEMPLATE = (
@@ -23,13 +24,13 @@ _TOOLLESS_TEMPLATE = (
 )
 
 
-def download_granite() -> Path:
+def download(model: str) -> Path:
     """The hub sometimes answers 404, and works a moment later."""
     for pause in (2, 5, 15, 30):
         with suppress(StartupError):
-            return find_model(GRANITE)
+            return find_model(model)
         time.sleep(pause)
-    return find_model(GRANITE)
+    return find_model(model)
 
 
 def save_random_weights(folder, vocab_size, bos_token_id, eos_token_id):
@@ -105,7 +106,8 @@ def build_toolless_model(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    download_granite()
+    download(GRANITE)
+    download(SMOLVLM)
     for folder in sys.argv[1:]:
         hide_media_packages()
         build_random_model(Path(folder))

@@ -20,7 +20,7 @@ REMOTE = {"$ref": "https://example.invalid/seat.json"}
     ("change", "mentions"),
     [
         ({"messages": []}, "messages"),
-        ({"messages": user([IMAGE])}, "messages[0].content: this server takes text only"),
+        ({"messages": user([IMAGE])}, "this model reads text only"),
         ({"messages": user(["bare"])}, "messages[0].content"),
         ({"messages": [{"role": "function", "content": ""}]}, "messages[0].role"),
         ({"max_tokens": 0}, "max_tokens"),
