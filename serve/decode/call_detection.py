@@ -19,14 +19,14 @@ _RECALLED = 128  # Bytes: more than the end of any call.
 def watch_for_calls(plan: Plan) -> Prose:
     dialect = plan.dialect
     if not plan.tools or dialect.before_answer:
-        return Prose(None)
+        return Prose(None, closer=plan.after_answer)
     tools = {
-        f"{opening}{target.tool}{dialect.after_name(plan.past_calls)}": f"{target.tool}"
+        f"{opening}{target.tool}{dialect.after_name(plan.first_index)}": f"{target.tool}"
         for opening in dialect.bare_openings
         for target in plan.tools
     }
     bare = BareOpenings(tools, dialect.before_name.startswith("\n")) if tools else None
-    return Prose(dialect.opener, bare)
+    return Prose(dialect.opener, bare, plan.after_answer)
 
 
 def start_after(plan: Plan, prose: Prose) -> Start:
@@ -156,7 +156,7 @@ class Intent:
             self._in_prose, answers = True, bool(self._answer and self._answer.feed(text.encode()))
         waited = len(self.tokens) >= max(self._preamble, 0 if self._in_prose else _MOST_BLANK)
         return (
-            self.prose.after_opener is not None
+            bool(self.prose.ending)
             or self._sampler.ends_reply(sampled)
             or answers
             or (waited and not self.prose.undecided)

@@ -70,7 +70,7 @@ class ChoiceDecoder:
         self._recorder = recorder
         self._ending = Ending(plan, context.trie, session, room)
         self._prefix = ScoringPrefix(
-            context.tokenizer, context.jump, plan.dialect, past_calls=plan.past_calls
+            context.tokenizer, context.jump, plan.dialect, first_index=plan.first_index
         )
         """The reply ahead of the call or the formatted answer in progress."""
         self._emit = (lambda event: recorder.take(event, self._prefix)) if recorder else emit

@@ -69,7 +69,7 @@ def _grammar(plan: Plan, exits: tuple[Exit, ...], lenient: bool) -> bytes:
         tuple((f"{target.tool}", _outline(target, lenient)) for target in plan.tools),
         _outline(plan.answer, lenient) if plan.answer else None,
         plan.many_calls,
-        plan.past_calls if plan.dialect.numbers_calls else 0,
+        plan.first_index if plan.dialect.numbers_calls else 0,
         tuple(t.tool for t in (*plan.tools, plan.answer) if t and lenient and t.restricted),
     )
     return msgspec.msgpack.encode(grammar)

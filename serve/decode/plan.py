@@ -136,6 +136,11 @@ class Plan:
         return self.request.tool_choice == "required"
 
     @property
+    def after_answer(self) -> str:
+        """A raw prompt's completion has no framing."""
+        return "" if self.request.prompts else self.dialect.after_answer
+
+    @property
     def many_calls(self) -> bool:
         request = self.request
         return self.dialect.parallel and request.parallel_calls and request.named_tool is None
@@ -147,14 +152,14 @@ class Plan:
         return tools if self.answer is None or self.must_call else (*tools, self.answer)
 
     @cached_property
-    def past_calls(self) -> int:
-        return sum(len(message.calls) for message in self.request.messages)
+    def first_index(self) -> int:
+        return self.dialect.first_index(sum(len(each.calls) for each in self.request.messages))
 
     def after_name(self, call: int) -> bytes:
-        return self.pack(self.dialect.after_name(self.past_calls + call))
+        return self.pack(self.dialect.after_name(self.first_index + call))
 
     def call_id(self, tool: str, call: int) -> str | None:
-        return self.dialect.id_of(tool, self.past_calls + call)
+        return self.dialect.id_of(tool, self.first_index + call)
 
     def tool_named(self, name: str) -> Target:
         return next(target for target in self.tools if target.tool == name)

@@ -57,8 +57,12 @@ class BareOpenings:
 class Prose:
     """Releases text as soon as it can be part of neither a stop string nor a call's framing."""
 
-    def __init__(self, opener: str | None, bare: BareOpenings | None = None) -> None:
+    def __init__(
+        self, opener: str | None, bare: BareOpenings | None = None, closer: str = ""
+    ) -> None:
+        """`closer` is the dialect's own text for the end of an answer."""
         self._openers = [opener.encode()] if opener else []
+        self._closers = [closer.encode()] if closer else []
         self._bare = bare
         self._begun = False
         self.stop_at(())
@@ -84,8 +88,13 @@ class Prose:
         """Whether the text ends in what may be the start of a call."""
         return bool(self._held[len(self._before_opening(self._held)) :].strip())
 
+    @property
+    def stop_string(self) -> str | None:
+        """The client's, if one ended the text."""
+        return self.ending.decode() if self.stopped and self.ending not in self._closers else None
+
     def stop_at(self, stops: Sequence[str]) -> None:
-        self._endings = [*self._openers, *(stop.encode() for stop in stops)]
+        self._endings = [*self._openers, *self._closers, *(stop.encode() for stop in stops)]
         self._first_bytes = {ending[0] for ending in self._endings if ending}
         self._longest = max(map(len, self._endings), default=0)
 
@@ -123,7 +132,9 @@ class Prose:
     def flush(self, cut: bool) -> str:
         """What is still held. A cut leaves out half an opener and half a character."""
         held, self._held = self._held, b""
-        return self._decoder.decode(self._before_opening(held) if cut else held, final=not cut)
+        if cut:
+            held = self._before_partial(self._before_opening(held), self._closers)
+        return self._decoder.decode(held, final=not cut)
 
     def _before_opening(self, text: bytes) -> bytes:
         bare = self._bare and self._bare.search(text, not self._begun)

@@ -101,7 +101,7 @@ def after_name(plan: Plan, tool: str) -> Start:
     for byte in name:
         state = state and state.step(byte)
     assert state is not None
-    return Start(Stage.CALLS, state, plan.pack(plan.dialect.opening(0, plan.past_calls)) + name)
+    return Start(Stage.CALLS, state, plan.pack(plan.dialect.opening(0, plan.first_index)) + name)
 
 
 def document_state(plan: Plan, target: Target, cursor: closer.Cursor, call: int = 0) -> State:
@@ -112,7 +112,7 @@ def document_state(plan: Plan, target: Target, cursor: closer.Cursor, call: int 
 
 def framing_of(plan: Plan) -> CallFraming:
     arguments = {f"{target.tool}": partial(_arguments, target) for target in plan.tools}
-    return CallFraming(plan.dialect, plan.pack, arguments, plan.many_calls, plan.past_calls)
+    return CallFraming(plan.dialect, plan.pack, arguments, plan.many_calls, plan.first_index)
 
 
 def _arguments(target: Target, then: Then) -> State:

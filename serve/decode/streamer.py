@@ -65,6 +65,8 @@ class ToolCallStreamer(CallMatcher):
         self._opened: CallOpened | None = None
         self._speculative = False
         """A further call, of which the model has so far chosen only that it begins."""
+        self._disputed = False
+        """The model has chosen among tags, and no JSON has shown that yet."""
         self._cut: ClosureReason | None = None
         self.asks = True
         """Whether restricted values are left to the model, to see what it wants of them."""
@@ -138,6 +140,13 @@ class ToolCallStreamer(CallMatcher):
             self.document.extend(arguments.released, chosen=True)
             self.write_forced()
 
+    @property
+    def arguments_as_written(self) -> bytes:
+        """Of the open call, in a syntax that is not JSON."""
+        assert isinstance(self.state, InTransducer)
+        after_name = self.written.partition(f"{self.state.target.tool}".encode())[2]
+        return bytes(after_name.partition(self.state.arguments.syntax.lead)[2])
+
     def cut(self, reason: ClosureReason) -> None:
         """From here on, whatever is written is the closer's doing."""
         self._cut, self.asks = reason, False
@@ -166,7 +175,9 @@ class ToolCallStreamer(CallMatcher):
             self.repairs += [self._repair(document.target, *repair) for repair in repairs]
             whole, state = bytes(document.text), self.state
             if isinstance(state, InTransducer):
-                added = state.arguments.rest(whole.removesuffix(added), whole)
+                added = state.arguments.rest(
+                    self.arguments_as_written, whole.removesuffix(added), whole
+                )
             self.unread += added
             if document.target.tool:
                 self.unread += tail.encode() if isinstance(tail, str) else tail
@@ -223,8 +234,12 @@ class ToolCallStreamer(CallMatcher):
             self._enter(after)
         elif isinstance(after, InTransducer):
             # What the readings disagreed on was the model's, whichever byte settles it.
-            disputed = isinstance(before, InTransducer) and len(before.arguments.readings) > 1
-            self.document.extend(after.arguments.released, chosen or disputed)
+            self._disputed |= (
+                isinstance(before, InTransducer) and len(before.arguments.readings) > 1
+            )
+            if released := after.arguments.released:
+                self.document.extend(released, chosen or self._disputed)
+                self._disputed = False
         elif isinstance(before, InTransducer):
             last = before.arguments.step(byte)
             self.document.finish(last.released if last else b"")
@@ -241,7 +256,7 @@ class ToolCallStreamer(CallMatcher):
             return
         self.document = PartialDocument(state.target)
         self.documents += 1
-        self._opened = None
+        self._opened, self._disputed = None, False
         if isinstance(state, InTransducer):
             self.document.extend(state.arguments.released, chosen=False)
 

@@ -59,6 +59,7 @@ class TextSampler:
         """Text in which no marker can leak."""
         plan, dialect = self._plan, self._plan.dialect
         opener = dialect.opener if plan.tools and not dialect.before_answer else ""
+        may_open += plan.after_answer
         guards = plan.request.tools or dialect.before_answer
         of_thinking = plan.thinking.opener + plan.thinking.closer if plan.thinking else ""
         banned = {

@@ -40,7 +40,8 @@ class TextAnswer:
         self._say = say
         self._options = plan.request.text_options
         self._stops_count = False
-        self._spell = context.jump.spell if plan.tools else context.tokenizer.spell
+        sees_markers = plan.tools or plan.after_answer
+        self._spell = context.jump.spell if sees_markers else context.tokenizer.spell
         if self._options.shows_special_tokens:
             self._spell = context.tokenizer.spell_any
         self.last: Sampled | None = None
@@ -80,7 +81,7 @@ class TextAnswer:
 
     def end(self) -> TextEnding:
         prose, overrun = self._prose, self._budget.overrun
-        stop = prose.ending.decode() or None
+        stop = prose.stop_string
         self._say(prose.flush(cut=not self.has_ended) + (stop or "") * self._options.keeps_stop)
         if not self.has_ended:
             reason = self._budget.limit_reached or "context"

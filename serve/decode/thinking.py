@@ -25,7 +25,8 @@ def stage_of(
     tail = b"".join(codec.spell(token) or b"\0" for token in prompt[-_TAIL_TOKENS:]).rstrip()
     if tail.endswith(codec.pack(thinking.opener).rstrip()):
         return "inside"
-    return "after" if tail.endswith(codec.pack(thinking.closer).rstrip()) else "before"
+    endings = filter(None, (codec.pack(end).rstrip() for end in (thinking.closer, thinking.after)))
+    return "after" if tail.endswith(tuple(endings)) else "before"
 
 
 class Thinker:

@@ -16,9 +16,9 @@ from serve.matching.guide import Exit, Guide, ReplyGrammar, Stage
 from serve.matching.jump import JumpForward
 from serve.matching.matcher import CallMatcher
 from serve.matching.outline import Outline
-from serve.matching.outline_builder import OutlineBuilder
 from serve.matching.outline_states import LOST, Opening, feed, in_document
 from serve.matching.states import END, CallFraming, State, Then, at_end, through
+from serve.matching.syntaxes import builder_of
 from serve.matching.trie import TokenTrie
 from serve.model.dialects import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
@@ -201,11 +201,11 @@ class Graph:
         grammar = self.grammar
         arguments = {tool: partial(self._document, tool, each) for tool, each in grammar.tools}
         return CallFraming(
-            grammar.dialect, self.codec.pack, arguments, grammar.many_calls, grammar.past_calls
+            grammar.dialect, self.codec.pack, arguments, grammar.many_calls, grammar.first_index
         )
 
     def _document(self, tool: str | None, encoded: bytes, then: Then) -> State:
         dialect = self.grammar.dialect
         outline = msgspec.msgpack.decode(encoded, type=Outline)
         syntax = None if tool is None else dialect.argument_syntax(self.codec.pack)
-        return OutlineBuilder(outline, dialect.separators, syntax).document(tool, then)
+        return builder_of(outline, dialect.separators, syntax).document(tool, then)

@@ -37,7 +37,7 @@ class ReplyGrammar:
     tools: tuple[tuple[str, bytes], ...]
     answer: bytes | None
     many_calls: bool
-    past_calls: int
+    first_index: int
     lenient: tuple[str | None, ...] = ()
     """The tools, with None for the answer, whose automata would hide what the model wants. They
     mask only a token that is sampled again."""

@@ -20,11 +20,12 @@ def respelled(
     # An opening tag that all the options have belongs to the syntax, as JSON's quote does.
     opened = before + b'"' * (len(quotes) == 1 and all(text.startswith(b'"') for text in texts))
     written = syntax.write(opened)
-    has_literals = syntax.nested or written.endswith(syntax.top.keys[0].closer)
+    after_key = written.endswith(syntax.top.keys[0].closer) and before.rstrip().endswith(b":")
+    has_literals = syntax.nested or after_key
 
     def spellings(text: bytes) -> Iterator[bytes]:
         if text in JSON_LITERALS and has_literals:
-            yield from (syntax.top.others.opener + each[text] for each in syntax.top.literals)
+            yield from (syntax.top.opener_of(text) + each[text] for each in syntax.top.literals)
             return
         # Only the closing tag tells 1 from 10.
         is_prefix = any(rival != text and rival.startswith(text) for rival in texts)

@@ -55,10 +55,10 @@ class OutlineBuilder:
     def _one_of(self, style: Style, value: Value, key: bytes, then: Then) -> State:
         usual = style.strings[0]
         strings = [word for word in value.words if word[0] == QUOTE]
-        free = value.string or not all(_is_plain(word, usual) for word in strings)
+        free = value.string or not all(is_plain(word, usual) for word in strings)
         if free and not usual.opener:  # Any other value may be a string too.
             return InRawString(then, key, style.keys[0].closer, usual.closer)
-        opener, closer = style.others.opener, style.others.closer
+        closer = style.others.closer
 
         def listed(quote: Quote) -> Branches:
             string: Then = cache(partial(_in_string, quote, key, then))
@@ -67,14 +67,17 @@ class OutlineBuilder:
                 if word[0] == QUOTE:
                     texts = [] if free else [quote.around(word)]
                 else:
+                    opener = style.opener_of(word)
                     texts = [opener + s[word] + closer for s in style.literals if quote == usual]
                 branches += [(text, ToWord(word, then)) for text in texts]
             return tuple(branches)
 
         words = [Listed(branches) for branches in map(listed, style.strings) if branches]
-        others = self._unlisted(value, key, cache(partial(fixed, closer, then)) if closer else then)
-        if opener and others:
-            others = [fixed(opener, cache(partial(any_of, others)))]
+        after = cache(partial(fixed, closer, then)) if closer else then
+        unlisted, others = self._unlisted(value, key, after), list[State]()
+        for opener, first in style.openers.items():
+            if ways := [way for way in unlisted if way.legal()[:1] in first]:
+                others += [fixed(opener, cache(partial(any_of, ways)))] if opener else ways
         # A string is likelier than the other types, and null less likely.
         return any_of([*words, *others] if free else [*others, *words])
 
@@ -98,7 +101,7 @@ class OutlineBuilder:
     def _members(self, style: Style, outline: Object, end: tuple[bytes, Then]) -> State:
         """An open object does not track its keys, or each would double the alternatives."""
         usual = style.keys[0]
-        if usual.escapes and not all(_is_plain(member.key, usual) for member in outline.members):
+        if usual.escapes and not all(is_plain(member.key, usual) for member in outline.members):
             outline = Object()
         members = list(outline.members)
         if self._syntax and self._syntax.sorted_keys:  # Drafts take them in this order.
@@ -145,7 +148,7 @@ def _in_string(quote: Quote, key: bytes, then: Then) -> State:
     return InRawString(then, key, quote.opener, quote.closer)
 
 
-def _is_plain(word: bytes, quote: Quote) -> bool:
+def is_plain(word: bytes, quote: Quote) -> bool:
     """Whether a listed string has one spelling, and holds nothing that could end it."""
     if quote.escapes is None:
         return quote.closer.strip()[:1] not in word

@@ -107,10 +107,11 @@ class BareKey:
     """Before the first byte of a key that is not listed, and that nothing opens."""
 
     key: State
+    barred: bytes = BEGINS_NO_KEY
     can_end = False
 
     def legal(self) -> bytes:
-        return _EVERY_BYTE.translate(None, BEGINS_NO_KEY + SPARE_BYTES)
+        return _EVERY_BYTE.translate(None, self.barred + SPARE_BYTES)
 
     def step(self, byte: int) -> State | None:
         return self.key.step(byte) if byte in self.legal() else None

@@ -16,7 +16,8 @@ from serve.model.arguments import JSON_LITERALS, ArgumentSyntax, Quote, Style
 
 _BY_ESCAPE = {escape: byte for byte, escape in ESCAPED.items()}
 _ESCAPE_STEMS = (b"\\", b"\\u000", b"\\u001")
-_NOT_IN_NUMBERS = bytes(range(256)).translate(None, b"+-.0123456789eE")
+_EVERY_BYTE = bytes(range(256))
+_NOT_IN_NUMBERS = _EVERY_BYTE.translate(None, b"+-.0123456789eE")
 
 
 class Json(NamedTuple):
@@ -63,8 +64,10 @@ class String(NamedTuple):
     recent: bytes = b""
     padded: bool = False
     """Its last byte may be the line break of a terminator that came too soon."""
-    bare: bool = False
-    """It is a key that no tag opens."""
+    begins_no_key: bytes = b""
+    """Set for a key that no tag of its own opens: the bytes that begin something else there."""
+    then_with_text: "Callable[[bytes, Json], list[Reading]] | None" = None
+    """In place of `then`. It is given the whole text, which `recent` then keeps."""
 
     def legal(self) -> bytes:
         return self._characters().translate(None, self._barred())
@@ -79,17 +82,17 @@ class String(NamedTuple):
     def step(self, byte: int) -> "list[Reading]":
         data = bytes((byte,))
         fed = byte not in self._barred() and self.json.plus(ESCAPED.get(byte) or data)
-        recent = (self.recent + data)[-len(self.terminator) :]
+        recent = (self.recent + data)[0 if self.then_with_text else -len(self.terminator) :]
         padded = data.isspace() and self.terminator.startswith(data) and not self.json.plus(b'"')
         return self._replace(json=fed, recent=recent, padded=padded).or_its_end() if fed else []
 
     def _barred(self) -> bytes:
         """The last byte of a closing tag. A string that may not end yet must not swallow one."""
         tag = self.terminator.strip()
-        if self.bare and self.json.cursor.open_ended:
+        if self.begins_no_key and self.json.cursor.open_ended:
             characters = self._characters()
             # One that could take in a bracket could take in the rest of the call.
-            barred = tag * (b"}" in characters) + BEGINS_NO_KEY * (not self.recent)
+            barred = tag * (b"}" in characters) + self.begins_no_key * (not self.recent)
             return barred if characters.translate(None, barred) else b""
         spells_it = len(tag) > 1 and self.recent.endswith(tag[:-1])
         return tag[-1:] if spells_it and self.json.cursor.legal_bytes() != tag[-1:] else b""
@@ -98,13 +101,14 @@ class String(NamedTuple):
         closed = self.json.plus(b'"')
         if closed is None:
             return [self]
-        if self.bare and not self.json.cursor.open_ended:  # Both `dc` and `dc:title` may be keys.
-            return [Tag(closed, self.terminator, self.then), self]
-        ends = [_terminator(closed, self.terminator, self.then)]
+        then = partial(self.then_with_text, self.recent) if self.then_with_text else self.then
+        if self.begins_no_key and not self.json.cursor.open_ended:
+            return [Tag(closed, self.terminator, then), self]  # `dc` and `dc:title` may be keys.
+        ends = [_terminator(closed, self.terminator, then)]
         # Models leave out the line break ahead of a closing tag, which must not pass for text.
         bare = self.terminator.lstrip()
         if bare != self.terminator and not self.padded and self.json.plus(bare[:1]):
-            ends.append(_terminator(closed, bare, self.then))
+            ends.append(_terminator(closed, bare, then))
         return [*ends, self]
 
 
@@ -173,6 +177,8 @@ class Value(NamedTuple):
     json: Json
     terminator: bytes
     then: Then
+    first: bytes
+    """The bytes by which it may begin."""
     begun: bool = False
     depth: int = 0
     quoted: bool = False
@@ -192,12 +198,14 @@ class Value(NamedTuple):
             quoted=self.quoted != (byte == ord('"') and not self.escaping),
             escaping=byte == ord("\\") and not self.escaping,
         )
-        whole = not after.depth and (fed.plus(b",") or fed.plus(b"}"))
+        whole = not after.depth and (fed.plus(b",") or fed.plus(b"}") or fed.plus(b"]"))
         return [_terminator(fed, self.terminator, self.then), after] if whole else [after]
 
     def _not_ours(self) -> bytes:
-        """The bytes that would begin a string, or end the value."""
-        return b"" if self.depth else b",}" if self.begun else b'"'
+        """The bytes that would begin a value of another type, or end this one."""
+        if not self.begun:
+            return _EVERY_BYTE.translate(None, self.first)
+        return b"" if self.depth else b",}]"
 
 
 class Done(NamedTuple):
@@ -224,7 +232,7 @@ class Readings:
     def at_start(self, cursor: closer.Cursor) -> list[Reading]:
         opened = Json(cursor).plus(b"{")
         assert opened is not None, "arguments are an object"
-        end = partial(_spelled, b"}", self._syntax.ending, lambda done: [Done(done)])
+        end = partial(spelled, b"}", self._syntax.ending, lambda done: [Done(done)])
         readings = self._series(self._syntax.top, self._member, end, opened)
         if self._syntax.no_arguments and end(opened):
             readings.append(Tag(opened, self._syntax.no_arguments, end))
@@ -236,13 +244,13 @@ class Readings:
         """An object's members, or an array's items."""
 
         def onward(written: Json) -> list[Reading]:
-            return [*_spelled(self._comma, style.comma, each, written), *end(written)]
+            return [*spelled(self._comma, style.comma, each, written), *end(written)]
 
         each = partial(element, style, onward)
         return [*each(opened), *end(opened)]
 
     def _member(self, style: Style, then: Then, due: Json) -> list[Reading]:
-        value = partial(_spelled, self._colon, style.colon, partial(self._value, style, then))
+        value = partial(spelled, self._colon, style.colon, partial(self._value, style, then))
         return _strings(style.keys, value, due, are_keys=True)
 
     def _value(self, style: Style, then: Then, due: Json) -> list[Reading]:
@@ -251,14 +259,14 @@ class Readings:
             return [*_between_tags(style, then, due), *strings]
         readings = [*strings, Number(due, then)]
         for literals in style.literals:
-            readings += [r for word in literals for r in _spelled(word, literals[word], then, due)]
+            readings += [r for word in literals for r in spelled(word, literals[word], then, due)]
         for opens, element, closes in ((b"{", self._member, b"}"), (b"[", self._value, b"]")):
-            end = partial(_spelled, closes, closes, then)
-            readings += _spelled(opens, opens, partial(self._series, nested, element, end), due)
+            end = partial(spelled, closes, closes, then)
+            readings += spelled(opens, opens, partial(self._series, nested, element, end), due)
         return readings
 
 
-def _spelled(meaning: bytes, text: bytes, then: Then, written: Json) -> list[Reading]:
+def spelled(meaning: bytes, text: bytes, then: Then, written: Json) -> list[Reading]:
     """`text`, if the JSON that it stands for is legal."""
     if (fed := written.plus(meaning)) is None:
         return []
@@ -271,7 +279,8 @@ def _strings(
     def inside(quote: Quote, opened: Json) -> list[Reading]:
         if quote.escapes:
             return Quoted(opened, quote, then).or_its_end()
-        return String(opened, quote.closer, then, bare=are_keys and not quote.opener).or_its_end()
+        barred = BEGINS_NO_KEY * (are_keys and not quote.opener)
+        return String(opened, quote.closer, then, begins_no_key=barred).or_its_end()
 
     if (opened := due.plus(b'"')) is None:
         return []
@@ -282,23 +291,27 @@ def _strings(
 
 def _between_tags(style: Style, then: Then, due: Json) -> list[Reading]:
     """A value that is not a string."""
-    opener, terminator = style.others.opener, style.others.closer
+    terminator = style.others.closer
 
-    def inside(written: Json) -> list[Reading]:
-        readings: list[Reading] = [Value(written, terminator, then)]
+    def inside(first: bytes, written: Json) -> list[Reading]:
+        readings: list[Reading] = [Value(written, terminator, then, first)]
         if len(written.cursor.legal_bytes()) > 1:
             readings += [
                 Tag(fed, text, lambda fed: [_terminator(fed, terminator, then)])
                 for literals in style.literals
                 for word, text in literals.items()
-                if literals != JSON_LITERALS and (fed := written.plus(word))
+                if literals != JSON_LITERALS and word[:1] in first and (fed := written.plus(word))
             ]
         return readings
 
-    if not opener:
-        return inside(due)
-    possible = due.cursor.legal_bytes() != b'"'
-    return [Tag(due, opener, inside, origin=due.cursor)] if possible else []
+    if first := style.openers.get(b""):
+        return inside(first, due)
+    legal = set(due.cursor.legal_bytes())
+    return [
+        Tag(due, opener, partial(inside, first), origin=due.cursor)
+        for opener, first in style.openers.items()
+        if legal.intersection(first)
+    ]
 
 
 def _terminator(written: Json, text: bytes, then: Then) -> Tag:

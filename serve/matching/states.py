@@ -97,11 +97,11 @@ class CallFraming:
     arguments: Mapping[str, Callable[[Then], State]]
     """By tool: the state at the start of its arguments, given what follows them."""
     many_calls: bool
-    past_calls: int
+    first_index: int
 
     def start(self, opening: str) -> State:
         """`opening` is what remains to be written ahead of the dialect's text before the name."""
-        ahead = self.dialect.opening(0, self.past_calls).removeprefix(self.dialect.forced_opener)
+        ahead = self.dialect.opening(0, self.first_index).removeprefix(self.dialect.forced_opener)
         return through(self.pack(opening + ahead), partial(self.name, 0))
 
     def name(self, call: int) -> State:
@@ -114,7 +114,7 @@ class CallFraming:
         )
 
     def after_name(self, call: int) -> bytes:
-        return self.pack(self.dialect.after_name(self.past_calls + call))
+        return self.pack(self.dialect.after_name(self.first_index + call))
 
     def arguments_start(self, tool: str, call: int) -> State:
         return self.arguments[tool](partial(self.after_arguments, call))
@@ -130,7 +130,7 @@ class CallFraming:
         if not self.many_calls:
             return through(last, at_end)
         between = self.pack(dialect.between_calls)
-        opening = self.pack(dialect.opening(call + 1, self.past_calls))
+        opening = self.pack(dialect.opening(call + 1, self.first_index))
         if last:
             return InFraming(((between + opening, name), (last, at_end)), between_calls=True)
         # A line break alone is not yet a wish to call again, so the reply may also end after it.

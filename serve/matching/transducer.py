@@ -11,11 +11,11 @@ from serve.matching.readings import (
     Number,
     Quoted,
     Reading,
-    Readings,
     String,
     Tag,
     Value,
 )
+from serve.matching.syntaxes import readings_of
 from serve.model.arguments import ArgumentSyntax
 
 
@@ -32,7 +32,7 @@ class Transducer:
     def begin(
         cls, syntax: ArgumentSyntax, separators: tuple[str, str], cursor: closer.Cursor
     ) -> "Transducer":
-        return cls(syntax, (), b"")._agreed(Readings(syntax, separators).at_start(cursor))
+        return cls(syntax, (), b"")._agreed(readings_of(syntax, separators).at_start(cursor))
 
     @property
     def done(self) -> bool:
@@ -60,8 +60,12 @@ class Transducer:
     def in_raw_string(self) -> bool:
         return any(isinstance(reading, String) for reading in (*self.readings, *self.spent))
 
-    def rest(self, begun: bytes, whole: bytes) -> bytes:
-        """The text that takes a cut call from `begun` to `whole`, in any quotes that are open."""
+    def rest(self, written: bytes, begun: bytes, whole: bytes) -> bytes:
+        """The text that takes a cut call from `begun` to `whole`, in any quotes that are open.
+
+        `written` is what stands for `begun`, and may have tags for which JSON has no text."""
+        if (usual := self.syntax.write(whole)).startswith(written):
+            return usual[len(written) :]
         first, owed, quote = self.readings[0], b"", None
         if isinstance(first, Tag) and first.origin and not first.json.held:
             owed, quote = first.text, first.quote

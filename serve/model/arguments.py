@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 _LEXEME = re.compile(rb'(")((?:[^"\\]+|\\[^u]|\\u.{4})*)("?)|([{[])|([}\]])|(,)|(:)|[^"{}[\],:]+')
@@ -15,6 +16,14 @@ _ESCAPE = re.compile(rb"\\[^u]|\\u.{4}")
 _ESCAPE_OR_APOSTROPHE = re.compile(rb"\\.|'")
 
 JSON_LITERALS = {word: word for word in (b"true", b"false", b"null")}
+TYPE = "{type}"
+_FIRST_BYTES = {
+    b"number": b"-0123456789",
+    b"boolean": b"tf",
+    b"null": b"n",
+    b"object": b"{",
+    b"array": b"[",
+}
 PYTHON_LITERALS = {b"true": b"True", b"false": b"False", b"null": b"None"}
 
 
@@ -50,8 +59,20 @@ class Style:
     colon: bytes = b""
     comma: bytes = b""
     others: Quote = Quote()  # noqa: RUF009
-    """Around a value that is not a string."""
+    """Around a value that is not a string. Its opener may hold `{type}`."""
     literals: tuple[Mapping[bytes, bytes], ...] = (JSON_LITERALS,)
+
+    @cached_property
+    def openers(self) -> dict[bytes, bytes]:
+        """Each spelling of that opener, with the bytes by which its JSON may begin."""
+        openers: dict[bytes, bytes] = {}
+        for name, first in _FIRST_BYTES.items():
+            opener = self.others.opener.replace(TYPE.encode(), name)
+            openers[opener] = openers.get(opener, b"") + first
+        return openers
+
+    def opener_of(self, value: bytes) -> bytes:
+        return next(opener for opener, first in self.openers.items() if value[:1] in first)
 
     @classmethod
     def json(cls, separators: tuple[str, str]) -> "Style":
@@ -89,7 +110,7 @@ class ArgumentSyntax:
             style = top if depth <= 1 else self.nested
             if depth == 1 and word and not (opened or colon):
                 ends = bool(comma or closes)
-                yield top.others.closer * in_other if ends else top.others.opener
+                yield top.others.closer * in_other if ends else top.opener_of(word)
                 in_other = not ends
             if style is None:
                 yield lexeme[0]
@@ -109,6 +130,46 @@ class ArgumentSyntax:
             brackets = [*brackets, opens] if opens else brackets[:-1] if closes else brackets
             if opens or comma or colon:
                 in_key = not colon and brackets[-1] == b"{"
+
+
+@dataclass(frozen=True)
+class ElementSyntax(ArgumentSyntax):
+    """Each value is an element that is named after its key, or `item` in an array."""
+
+    item: bytes = b"item"
+
+    def opening(self, name: bytes) -> bytes:
+        return self.top.keys[0].opener + name + self.top.keys[0].closer
+
+    def closing(self, name: bytes) -> bytes:
+        return self.opening(b"/" + name)
+
+    def _pieces(self, arguments: bytes, preferred: Quote | None) -> Iterator[bytes]:
+        key, brackets, names = self.top.keys[0], list[bytes](), list[bytes]()
+        for lexeme in _LEXEME.finditer(arguments):
+            opened, content, closed, opens, closes, comma, colon = lexeme.groups()
+            if colon or not (word := lexeme[0].strip()):
+                continue
+            inside = len(names) == len(brackets)
+            if comma or closes:
+                if inside:  # Only now is a number whole.
+                    yield self.closing(names.pop())
+                if closes and brackets.pop() and names:
+                    yield self.closing(names.pop())
+                continue
+            if not inside and brackets[-1] == b"{":
+                names.append(key.spell(content))
+                yield key.opener + names[-1] + key.closer * len(closed)
+            else:
+                if not inside:
+                    names.append(self.item)
+                    yield self.opening(self.item)
+                brackets += [opens] * bool(opens)
+                yield key.spell(content) if opened else b"" if opens else word
+                if closed:
+                    yield self.closing(names.pop())
+            if opened and not closed:
+                return
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:

@@ -69,7 +69,7 @@ def _holds(dialect: Dialect, replies: Replies, thinking: Thinking | None) -> boo
     calls = (_OTHER_CALL, CALLS[0], CALLS[1])[: 3 if dialect.parallel else 1]
     later = dialect.numbers_calls
     text = replies.calls(calls, thinking, dialect, after_a_call=later)
-    return text.startswith(write(dialect, calls, first_index=int(later)))
+    return text.startswith(write(dialect, calls, past_calls=int(later)))
 
 
 def _as_json(text: str) -> Iterator[_Arguments]:

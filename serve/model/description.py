@@ -45,6 +45,6 @@ def describe(
         "efforts": prompter.writer.options.efforts,
         "history": reshapings(prompter.replies.habits, prompter.dialect),
         "prompt": tokenizer.decode(prompter.encode(Request(_CONVERSATION, (_WEATHER,)))),
-        "call": write(prompter.dialect, [(_WEATHER.name, {"city": "Oslo"})], first_index=1),
+        "call": write(prompter.dialect, [(_WEATHER.name, {"city": "Oslo"})], past_calls=1),
         "record": asdict(prompter.dialect),
     }

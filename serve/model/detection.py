@@ -48,7 +48,8 @@ def detect(replies: Replies, wanted: str | None, own: tuple[Dialect, ...]) -> De
 
 
 def _thinking_in(dialect: Dialect, probed: Thinking | None, is_own: bool) -> Thinking | None:
-    if probed is None or (dialect.thinking and (is_own or dialect.before_answer)):
+    has_parts = dialect.before_answer or dialect.after_answer
+    if probed is None or (dialect.thinking and (is_own or has_parts)):
         return dialect.thinking
     after = probed.after.removesuffix(dialect.before_answer)
     # A call may differ from an answer only in the white space ahead of it.
@@ -108,6 +109,9 @@ def _fitting(
         # Templates that show text beside a call are those of models that announce their calls.
         preamble = A_SENTENCE_OR_TWO * (habits.text_beside_calls and bool(derived.opener))
         yield replace(derived, preamble=preamble), "derived from the template"
+    for record in records:
+        if _stands_in_history(record, replies):
+            yield record, "a built-in record whose call stands in the template's text"
 
 
 def _spaced_alike(record: Dialect, replies: Replies, thinking: Thinking | None) -> Dialect | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from serve.model.syntax import A_SENTENCE_OR_TWO, INDEX, Dialect, Notation, Tags, Thinking
+from serve.model.syntax import A_SENTENCE_OR_TWO, INDEX, Dialect, Elements, Notation, Tags, Thinking
 
 __all__ = [
     "DIALECTS",
@@ -232,7 +232,48 @@ LLAMA_4 = replace(
     bare_openings=("[",),
     optional_opener=True,
     notation=Notation("=", ('"', "'"), python_literals=True, nested="quoted"),
-    signature=('[{name}(first="',),
+    signature=("[{name}(first=",),
+)
+
+KIMI_K3 = Dialect(
+    name="kimi-k3",
+    opener="<|close|>response<|sep|><|open|>tools<|sep|>",
+    before_name='<|open|>call tool="',
+    before_arguments='" index="{index}"<|sep|>',
+    after_arguments="",
+    closer="<|close|>call<|sep|>",
+    between_calls="",
+    later_opening='<|open|>call tool="',
+    after_calls="<|close|>tools<|sep|>",
+    after_answer="<|close|>response<|sep|><|close|>",
+    numbering="reply",
+    tags=Tags(
+        before_key='<|open|>argument key="',
+        before_value='" type="',
+        before_string='string"<|sep|>',
+        before_json='{type}"<|sep|>',
+        after_value="<|close|>argument<|sep|>",
+    ),
+    thinking=Thinking("<|open|>think<|sep|>", "<|close|>think<|sep|>", "<|open|>response<|sep|>"),
+    preamble=A_SENTENCE_OR_TWO,
+    signature=('<|open|>call tool="{name}" index="1"<|sep|><|open|>argument key="',),
+)
+
+_M3 = "]<]minimax[>["
+
+MINIMAX_M3 = Dialect(
+    name="minimax-m3",
+    opener=f"{_M3}<tool_call>",
+    before_name=f'\n{_M3}<invoke name="',
+    before_arguments='">',
+    after_arguments="",
+    closer=f"{_M3}</invoke>",
+    between_calls="\n",
+    later_opening=f'{_M3}<invoke name="',
+    after_calls=f"\n{_M3}</tool_call>",
+    elements=Elements(_M3),
+    thinking=Thinking("<mm:think>", "</mm:think>"),
+    preamble=A_SENTENCE_OR_TWO,
 )
 
 DIALECTS = {
@@ -257,6 +298,8 @@ DIALECTS = {
         GEMMA_4,
         LFM_2,
         LLAMA_4,
+        KIMI_K3,
+        MINIMAX_M3,
     )
 }
 

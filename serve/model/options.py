@@ -12,6 +12,7 @@ from serve.request import ReasoningEffort, Request
 _EFFORTS: tuple[str, ...] = get_args(ReasoningEffort)
 _USUAL_EFFORTS = ("low", "medium", "high")
 _EFFORT_VARIABLES = ("reasoning_effort", "thinking_effort")
+_MODES = {True: "enabled", False: "disabled"}  # MiniMax M3 has these in place of a switch.
 _NO_LEVEL = "unheard"
 
 
@@ -21,6 +22,8 @@ class TemplateOptions:
             raise StartupError(f"template_defaults: {reserved[0]!r} is set by the server")
         self._reserved = template.reserved
         self._defaults = defaults
+        on, off = (template.probe([ASK], [], thinking_mode=mode) for mode in _MODES.values())
+        self._has_modes = bool(on and off) and on != off
         levels = ((variable, _levels(template, variable)) for variable in _EFFORT_VARIABLES)
         self._variable, self.efforts = next((each for each in levels if each[1]), ("", []))
 
@@ -38,7 +41,10 @@ class TemplateOptions:
                 options[self._variable] = self._nearest(effort)
         for switch in given.keys() & SWITCHES:
             options |= dict.fromkeys(SWITCHES, given[switch])
-        return {**self._defaults, **options, **given}
+        options = {**self._defaults, **options, **given}
+        for switch in options.keys() & SWITCHES if self._has_modes else ():
+            options["thinking_mode"] = given.get("thinking_mode", _MODES[bool(options[switch])])
+        return options
 
     def _nearest(self, effort: str) -> str:
         def distance(known: str) -> tuple[bool, int]:

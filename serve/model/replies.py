@@ -117,6 +117,7 @@ class Replies:
         reply = turn.removeprefix(prompt if header.startswith(prompt) else header)
         if thinking and thinking.closer in (reply.partition(name)[0] if name else reply):
             reply = reply.partition(thinking.closer)[2]
+            reply = reply.removeprefix(thinking.after) if name else reply
         return reply.lstrip()
 
 
@@ -132,8 +133,8 @@ def _results(turn: ChatMessage) -> list[ChatMessage]:
     ]
 
 
-def write(dialect: Dialect, calls: Sequence[Call], first_index: int = 0) -> str:
+def write(dialect: Dialect, calls: Sequence[Call], past_calls: int = 0) -> str:
     """The calls as we would force them."""
     separators = dialect.separators
     texts = [(name, json.dumps(a, ensure_ascii=False, separators=separators)) for name, a in calls]
-    return dialect.write_calls(texts, first_index)
+    return dialect.write_calls(texts, past_calls)

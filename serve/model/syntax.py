@@ -8,7 +8,14 @@ from typing import Literal
 
 from pydantic import ConfigDict, with_config
 
-from serve.model.arguments import JSON_LITERALS, PYTHON_LITERALS, ArgumentSyntax, Quote, Style
+from serve.model.arguments import (
+    JSON_LITERALS,
+    PYTHON_LITERALS,
+    ArgumentSyntax,
+    ElementSyntax,
+    Quote,
+    Style,
+)
 
 INDEX = "{index}"
 A_SENTENCE_OR_TWO = 64  # Tokens.
@@ -30,7 +37,8 @@ class Tags:
     """Whether `True`, `False` and `None` stand for JSON's literals."""
     before_string: str = ""
     before_json: str = ""
-    """If the tags say whether a value is a string, one of these follows `before_value`."""
+    """If the tags say whether a value is a string, one of these follows `before_value`. The second
+    may hold `{type}`, for JSON's name of the value's type."""
     no_arguments: str = ""
     """White space that the model may write in a call that has none."""
 
@@ -109,6 +117,27 @@ class Notation:
 
 @with_config(_NO_OTHER_KEYS)
 @dataclass(frozen=True)
+class Elements:
+    """Arguments as XML elements that are named after their keys, and nest as the values do."""
+
+    mark: str
+    """The control token ahead of each tag."""
+    item: str = "item"
+
+    def __post_init__(self) -> None:
+        _require_text(self, "mark", "item")
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return (self.mark,)
+
+    def syntax(self, pack: Pack, lead: bytes, ending: bytes) -> ElementSyntax:
+        top = Style(keys=(Quote(pack(f"{self.mark}<"), b">"),), strings=(Quote(),))
+        return ElementSyntax(top, None, lead, ending, item=self.item.encode())
+
+
+@with_config(_NO_OTHER_KEYS)
+@dataclass(frozen=True)
 class Thinking:
     opener: str
     closer: str
@@ -134,8 +163,7 @@ class Dialect:
     opener: str
     before_name: str
     before_arguments: str
-    """It and the text before a name may hold `{index}`: the number of earlier calls in the
-    conversation."""
+    """It and the text before a name may hold `{index}`: the call's number."""
     after_arguments: str
     closer: str
     between_calls: str
@@ -165,6 +193,11 @@ class Dialect:
     notation: Notation | None = None
     before_calls: str = ""
     """White space that the template writes ahead of the opener. A call may come without it."""
+    elements: Elements | None = None
+    after_answer: str = ""
+    """Text by which an answer ends, ahead of the token that ends the turn."""
+    numbering: Literal["conversation", "reply"] = "conversation"
+    """Whether calls are numbered through the conversation from 0, or in each reply from 1."""
 
     def __post_init__(self) -> None:
         _require_text(self, "name")
@@ -192,6 +225,10 @@ class Dialect:
             _require_apart("the end of a call", self.ending, self.tags.before_key)
         if self.notation and (self.tags or not self.ending.startswith((")", "}"))):
             raise ValueError("with a notation, after_arguments must be ) or }, and tags unset")
+        if self.elements and (self.tags or self.notation):
+            raise ValueError("with elements, tags and notation must be unset")
+        if self.after_answer:
+            _require_apart("after_answer", self.after_answer, self.opener or "\0")
         if self.before_answer:
             headers = (
                 self.opener,
@@ -204,14 +241,16 @@ class Dialect:
 
     @property
     def writes_json(self) -> bool:
-        return self.tags is None and self.notation is None
+        return not (self.tags or self.notation or self.elements)
 
     def argument_syntax(self, pack: Pack = str.encode) -> ArgumentSyntax | None:
         """None for JSON."""
+        lead = self.before_arguments.rpartition(INDEX)[2]
+        if self.elements:
+            return self.elements.syntax(pack, pack(lead), pack(self.ending))
         if (record := self.tags or self.notation) is None:
             return None
         top, nested = record.styles(pack, self.separators)
-        lead = self.before_arguments.rpartition(INDEX)[2]
         blank = self.tags.no_arguments.encode() if self.tags else b""
         sorts = bool(self.notation and self.notation.sorted_keys)
         return ArgumentSyntax(top, nested, pack(lead), pack(self.ending), blank, sorts)
@@ -229,18 +268,22 @@ class Dialect:
         """All the fixed text that a reply may hold."""
         call = (self.opener, self.opening(0), self.opening(1), self.before_arguments, self.ending)
         texts = (*call, self.between_calls, self.after_calls, self.before_answer, self.before_aside)
-        record = self.tags or self.notation
-        return (*texts, *self.bare_openings, *(record.texts if record else ()))
+        record = self.tags or self.notation or self.elements
+        return (*texts, self.after_answer, *self.bare_openings, *(record.texts if record else ()))
 
     @property
     def numbers_calls(self) -> bool:
         return INDEX in self.before_name + self.before_arguments + (self.later_opening or "")
 
-    def opening(self, call: int, past_calls: int = 0) -> str:
+    def first_index(self, past_calls: int) -> int:
+        """The number of a reply's first call."""
+        return past_calls if self.numbering == "conversation" else 1
+
+    def opening(self, call: int, first_index: int = 0) -> str:
         """What stands ahead of the tool's name in a reply's first call, or in a later one."""
         first = self.forced_opener + self.before_name
         text = self.later_opening if call and self.later_opening is not None else first
-        return text.replace(INDEX, str(past_calls + call))
+        return text.replace(INDEX, str(first_index + call))
 
     def after_name(self, index: int) -> str:
         return self.before_arguments.replace(INDEX, str(index))
@@ -253,7 +296,8 @@ class Dialect:
         """A whole reply of one call. `arguments` is JSON."""
         return self.write_calls([(name, arguments)], index)
 
-    def write_calls(self, calls: list[tuple[str, str]], first_index: int = 0) -> str:
+    def write_calls(self, calls: list[tuple[str, str]], past_calls: int = 0) -> str:
+        first_index = self.first_index(past_calls)
         written = (
             f"{self.opening(call, first_index)}{name}{self.after_name(first_index + call)}"
             f"{self._write_arguments(arguments)}{self.ending}"

@@ -5,6 +5,7 @@ from serve.decode.plan import plan_reply
 from serve.decode.states import call_start
 from serve.decode.streamer import ToolCallStreamer
 from serve.events import Arguments, CallOpened
+from serve.matching.codec import SPARE_BYTES
 from serve.request import Message, Request, Tool
 
 _MARKERS = [
@@ -12,12 +13,15 @@ _MARKERS = [
     "｜DSML｜",
     '<|"|>',
     "<tool_call|>",
+    "]<]minimax[>[",
+    "<|close|>",
+    "<|sep|>",
 ]
 
 
 def pack(text):
     data = text.encode()
-    for spare, marker in enumerate(_MARKERS, start=0xF5):
+    for spare, marker in zip(SPARE_BYTES, _MARKERS, strict=True):
         data = data.replace(marker.encode(), bytes((spare,)))
     return data
 

@@ -85,7 +85,8 @@ def wish_in_tags(
     head, begun, rest = text[key_at if key_at >= 0 else len(text) :].partition(key.closer)
     if string.opener:
         is_string = rest.startswith(string.opener)
-        rest = rest[len(string.opener if is_string else other.opener) :]
+        openers = (string.opener, *syntax.top.openers)
+        rest = next((rest.removeprefix(each) for each in openers if rest.startswith(each)), b"")
     lead, closing, _ = other.closer.partition(other.closer.strip())
     raw, ended, _ = rest.partition(closing)
     raw = raw.removesuffix(lead)

@@ -12,12 +12,14 @@ from closer.strings.spelling import spell
 from serve.decode.budget import TokenBudget
 from serve.decode.context import DecodeContext
 from serve.decode.engine import LIKELIEST, Sampled, SampleRequest
+from serve.decode.overrides.elements import elements_as_json
 from serve.decode.overrides.notation import as_json
 from serve.decode.overrides.reading import Wish, wish_in_json, wish_in_tags
 from serve.decode.session import Session
 from serve.decode.states import InDocument, InTransducer
 from serve.decode.streamer import ToolCallStreamer
 from serve.matching.states import State
+from serve.model.arguments import ElementSyntax
 from serve.request import Sampling
 
 _GREEDY = Sampling(temperature=0.0, top_logprobs=LIKELIEST)
@@ -71,24 +73,15 @@ class WishFinder:
 
     async def _read(self, streamer: ToolCallStreamer, token: int, refusal: _Refusal) -> Wish:
         assert streamer.document
-        path, offset, state = refusal
-        document, syntax = bytes(streamer.document.text), state.target.syntax
-        text = bytes(streamer.written) if syntax else document
+        document = bytes(streamer.document.text)
+        text = bytes(streamer.written) if refusal.state.target.syntax else document
         # The unread text is among what has been written, and the token begins with it.
-        refused = len(text) + offset - len(streamer.unread)
+        refused = len(text) + refusal.offset - len(streamer.unread)
         text += self._spell(token)[len(streamer.unread) :]
         reply = [*self._budget.tokens, token]
         most = min(self._budget.room, len(reply) + _LONGEST_WISH)
         while True:
-            if syntax and syntax.nested:
-                arguments = text.partition(f"{state.target.tool}".encode() + syntax.lead)[2]
-                wish = wish_in_json(as_json(syntax, arguments, document, path), path)
-            elif isinstance(state, InTransducer) and syntax:
-                wish = wish_in_tags(
-                    text, refused, path, syntax, state.arguments.in_raw_string, document
-                )
-            else:
-                wish = wish_in_json(text, path)
+            wish = _wish_in(text, refused, refusal, document)
             if wish.whole or len(reply) >= most or self._ends(reply[-1]):
                 return wish
             reply.append((await self._after(streamer, reply)).token)
@@ -106,6 +99,20 @@ class WishFinder:
     def _spell(self, token: int) -> bytes:
         """To end the reply is to end a bare number, as a line break would."""
         return b"\n" if self._ends(token) else self._context.jump.codec.spell(token)
+
+
+def _wish_in(text: bytes, refused: int, refusal: _Refusal, document: bytes) -> Wish:
+    """`text` is a JSON document, or a whole call in another syntax."""
+    path, _, state = refusal
+    if not isinstance(state, InTransducer):
+        return wish_in_json(text, path)
+    syntax, is_string = state.arguments.syntax, state.arguments.in_raw_string
+    arguments = text.partition(f"{state.target.tool}".encode() + syntax.lead)[2]
+    if isinstance(syntax, ElementSyntax):
+        return wish_in_json(elements_as_json(syntax, arguments, document, path, is_string), path)
+    if syntax.nested:
+        return wish_in_json(as_json(syntax, arguments, document, path), path)
+    return wish_in_tags(text, refused, path, syntax, is_string, document)
 
 
 def _mass(logprobs: list[tuple[int, float]]) -> float:

@@ -19,7 +19,7 @@ class ScoringPrefix:
     fixed: tuple[int, ...] = ()
     """The tokens that no later text can change."""
     text: bytes = b""
-    past_calls: int = 0
+    first_index: int = 0
     """In the conversation, before this reply."""
     calls: int = 0
     thought: tuple[int, ...] = ()
@@ -66,13 +66,13 @@ class ScoringPrefix:
         return prefix.marker(self.dialect.opener) if unforced else prefix
 
     def before_name(self) -> "ScoringPrefix":
-        return self.marker(self.dialect.opening(self.calls, self.past_calls))
+        return self.marker(self.dialect.opening(self.calls, self.first_index))
 
     def before_document(self, target: Target) -> "ScoringPrefix":
         if target.tool is None:
             return self
         named = self.before_name().plus(target.tool.encode())
-        return named.marker(self.dialect.after_name(self.past_calls + self.calls))
+        return named.marker(self.dialect.after_name(self.first_index + self.calls))
 
     def after_call(self, target: Target, arguments: bytes) -> "ScoringPrefix":
         """Where another call would open."""

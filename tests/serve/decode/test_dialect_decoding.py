@@ -93,7 +93,9 @@ async def test_each_decision_is_scored_in_the_family_s_own_spelling(speaking, di
         assert record["probed_mass"] > 0.5, record
 
 
-@pytest.mark.parametrize("name", ["glm-4.7", "qwen3-coder", "deepseek-v4", "gemma4", "lfm2"])
+@pytest.mark.parametrize(
+    "name", ["glm-4.7", "qwen3-coder", "deepseek-v4", "gemma4", "lfm2", "kimi-k3", "minimax-m3"]
+)
 @pytest.mark.parametrize(("value", "chosen"), [("text", "string"), (None, "null")])
 async def test_a_string_is_weighed_against_the_other_types(speaking, name, value, chosen):
     offered = tool("f", {"v": {"type": ["string", "null"]}}, ["v"])
@@ -133,7 +135,9 @@ async def test_each_of_python_s_spellings_counts_for_its_option(speaking, writte
     assert record["probed_mass"] > 0.6
 
 
-@pytest.mark.parametrize("name", ["deepseek-v4", "gemma4", "lfm2", "llama4"])
+@pytest.mark.parametrize(
+    "name", ["deepseek-v4", "gemma4", "lfm2", "llama4", "kimi-k3", "minimax-m3"]
+)
 async def test_a_call_in_another_syntax_is_drafted_within_one_request(speaking, name):
     server, text = speaking(name), {"type": "string"}
     stop = {"type": "object", "properties": {"at": {"type": "number"}, "paid": {"type": "boolean"}}}
@@ -155,14 +159,47 @@ async def test_a_call_in_another_syntax_is_drafted_within_one_request(speaking, 
     assert few["admissions"] <= 1 + bool(DIALECTS[name].thinking)  # It looks for a thought first.
 
 
-@pytest.mark.parametrize("name", ["deepseek-v4", "gemma4"])
+@pytest.mark.parametrize("name", ["deepseek-v4", "gemma4", "kimi-k3", "minimax-m3"])
 @pytest.mark.parametrize("tool_choice", ["auto", "required"])
 async def test_a_call_in_another_syntax_follows_its_thought(speaking, name, tool_choice):
     dialect = DIALECTS[name]
-    text = f"{dialect.thinking.opener}Hm.{dialect.thinking.closer}{calling(dialect, PARIS)}"
+    thinking = dialect.thinking
+    text = f"{thinking.opener}Hm.{thinking.closer}{thinking.after}{calling(dialect, PARIS)}"
     choice = await speaking(name).choice(text, tools=TOOLS, tool_choice=tool_choice)
     assert (calls_of(choice), choice["message"]["content"]) == ([PARIS], None)
     assert choice["message"]["reasoning"] == "Hm."
+
+
+@pytest.mark.parametrize("tools", [None, TOOLS], ids=["plain", "with tools"])
+async def test_kimi_k3_s_answer_ends_with_its_block(speaking, tools):
+    server = speaking("kimi-k3")
+    text = "<|open|>think<|sep|>Hm.<|close|>think<|sep|><|open|>response<|sep|>It is sunny."
+    text += "<|close|>response<|sep|><|close|>message<|sep|>"
+    choice = await server.choice(text, tools=tools)
+    assert (choice["message"]["reasoning"], choice["message"]["content"]) == ("Hm.", "It is sunny.")
+    assert (choice["finish_reason"], choice.get("stop_reason")) == ("stop", None)
+    for budget in range(1, 18):
+        message = (await server.choice(text, tools=tools, max_tokens=budget))["message"]
+        assert "It is sunny.".startswith(message["content"] or "")
+        assert "Hm.".startswith(message.get("reasoning") or "")
+
+
+@pytest.mark.parametrize("name", ["kimi-k3", "minimax-m3"])
+@pytest.mark.parametrize(
+    ("value", "pointer", "wanted"),
+    [
+        ([{"n": 1}, {"n": 250}], "/v/1/n", 250),
+        ([{"n": 1, "unit": "stone"}], "/v/0/unit", "stone"),
+        ([{"n": 1}, {"n": 2}, {"n": 3}], "/v", [{"n": 1}, {"n": 2}, {"n": 3}]),
+    ],
+)
+async def test_a_nested_value_is_not_bent(speaking, name, value, pointer, wanted):
+    row = {"n": {"type": "integer", "maximum": 99}, "unit": {"enum": ["kg", "st"]}}
+    rows = {"type": "array", "items": {"type": "object", "properties": row}, "maxItems": 2}
+    text = f"{calling(DIALECTS[name], ('f', {'v': value}))}‖No."
+    choice = await speaking(name).choice(text, tools=[tool("f", {"v": rows}, ["v"])])
+    (override,) = choice["overrides"]
+    assert (calls_of(choice), override["pointer"], override["wanted"]) == ([], pointer, wanted)
 
 
 async def test_dsml_s_empty_line_is_not_masked_into_an_argument(speaking):

@@ -1,4 +1,4 @@
-"""Python's calls, Gemma's notation and DSML, byte by byte and with no engine."""
+"""Python's calls, Gemma's notation and tags with types, byte by byte and with no engine."""
 
 import ast
 import json
@@ -10,7 +10,18 @@ import jsonschema_rs
 import pytest
 
 from serve.decode.overrides.notation import as_json
-from serve.model.dialects import DEEPSEEK_V4, GEMMA_4, HERMES, LFM_2, LLAMA_4, Notation, Tags
+from serve.model.dialects import (
+    DEEPSEEK_V4,
+    GEMMA_4,
+    HERMES,
+    KIMI_K3,
+    LFM_2,
+    LLAMA_4,
+    MINIMAX_M3,
+    QWEN3_CODER,
+    Notation,
+    Tags,
+)
 from tests.support.bytewise import Call, one, pack
 
 REFUSED = "refused"
@@ -18,7 +29,7 @@ STRING, ANY_OBJECT = {"type": "string"}, {"type": "object"}
 
 
 def ahead(dialect):
-    return pack(f"{dialect.opening(0)}f{dialect.before_arguments}")
+    return pack(f"{dialect.opening(0)}f{dialect.after_name(dialect.first_index(0))}")
 
 
 def gemma(text):
@@ -127,6 +138,26 @@ def test_dsml_says_whether_a_value_is_a_string(schema, is_string, written, value
     assert read(DEEPSEEK_V4, one(schema), tagged) == (value if value == REFUSED else {"v": value})
 
 
+@pytest.mark.parametrize(
+    ("kind", "written", "value"),
+    [
+        ("string", "12", "12"),
+        ("number", "-1.5", -1.5),
+        ("boolean", "false", False),
+        ("null", "null", None),
+        ("array", '[{"a": "]"}]', [{"a": "]"}]),
+        ("object", "{}", {}),
+        ("number", "true", REFUSED),
+        ("array", "{}", REFUSED),
+    ],
+)
+def test_kimi_k3_names_each_value_s_type(kind, written, value):
+    tagged = f'<|open|>argument key="v" type="{kind}"<|sep|>{written}<|close|>argument<|sep|>'
+    assert read(KIMI_K3, one({}), tagged) == (value if value == REFUSED else {"v": value})
+    if value != REFUSED:
+        assert tagged in KIMI_K3.write_call("f", json.dumps({"v": value}))
+
+
 @pytest.mark.parametrize("written", ["", "\n"])
 def test_a_dsml_call_with_no_arguments_may_have_an_empty_line(written):
     assert read(DEEPSEEK_V4, ANY_OBJECT, written) == {}
@@ -172,6 +203,27 @@ def test_python_reads_any_legal_call_whole_or_closed_as_they_were_delivered():
     assert whole > 40 and closed > 40
 
 
+@pytest.mark.parametrize(
+    "dialect",
+    [QWEN3_CODER, DEEPSEEK_V4, GEMMA_4, LFM_2, KIMI_K3, MINIMAX_M3],
+    ids=lambda dialect: dialect.name,
+)
+def test_a_cut_at_any_byte_leaves_a_valid_call(dialect):
+    point = {"type": "object", "properties": POINT, "required": list(POINT)}
+    value = {"anyOf": [{"enum": ["a", None]}, point, {"type": "array", "items": point}]}
+    schema = {"type": "object", "properties": {"v": value, "w": value}, "required": ["v"]}
+    for seed in range(100):
+        chance, call = random.Random(seed), Call(dialect, schema)
+        streamer = call.streamer
+        for _ in range(chance.randrange(12)):
+            if legal := streamer.state.legal():
+                assert call.takes(bytes(streamer.unread) + bytes((chance.choice(legal),)))
+                streamer.stream()
+        streamer.cut("max_tokens")
+        streamer.close(b"")
+        jsonschema_rs.validate(schema, json.loads(call.text))
+
+
 CUT_SCHEMA = {
     "type": "object",
     "properties": {
@@ -184,7 +236,9 @@ CUT_SCHEMA = {
 }
 
 
-@pytest.mark.parametrize("dialect", [DEEPSEEK_V4, GEMMA_4, LFM_2], ids=lambda dialect: dialect.name)
+@pytest.mark.parametrize(
+    "dialect", [DEEPSEEK_V4, GEMMA_4, LFM_2, KIMI_K3], ids=lambda dialect: dialect.name
+)
 @pytest.mark.parametrize(
     "begun",
     [

@@ -13,11 +13,12 @@ from serve.config import TruncationPolicy
 from serve.decode.plan import plan_reply
 from serve.decode.states import answer_start, call_start
 from serve.errors import ApiError
+from serve.matching.codec import SPARE_BYTES
 from serve.matching.matcher import CallMatcher
 from serve.matching.outline import outline_of
-from serve.matching.outline_builder import OutlineBuilder
 from serve.matching.outline_states import LOST, feed
 from serve.matching.states import END, CallFraming, at_end
+from serve.matching.syntaxes import builder_of
 from serve.model.dialects import (
     DEEPSEEK_V4,
     GEMMA_4,
@@ -25,23 +26,16 @@ from serve.model.dialects import (
     GLM_4_7,
     HARMONY,
     HERMES,
+    KIMI_K3,
     LFM_2,
     LLAMA_4,
+    MINIMAX_M3,
     MISTRAL,
     QWEN3_CODER,
 )
 from serve.request import Message, Request, Tool
+from tests.support.bytewise import pack
 
-MARKERS = (
-    "<arg_key>",
-    "</arg_key>",
-    "<arg_value>",
-    "</arg_value>",
-    "</tool_call>",
-    "｜DSML｜",
-    '<|"|>',
-    "<tool_call|>",
-)
 TRIP = {
     "type": "object",
     "properties": {
@@ -53,13 +47,6 @@ TRIP = {
 }
 
 
-def pack(text):
-    data = text.encode()
-    for spare, marker in enumerate(MARKERS, start=0xF5):
-        data = data.replace(marker.encode(), bytes((spare,)))
-    return data
-
-
 def plan_for(dialect, tool=None, answer=None):
     tools = (Tool("f", parameters=tool), Tool("f_2", parameters=TRIP)) if tool else ()
     request = Request((Message("user", ""),), tools, answer_schema=answer)
@@ -69,12 +56,12 @@ def plan_for(dialect, tool=None, answer=None):
 def outlined(plan, lenient=False):
     def document(target, then):
         outline = outline_of(target.schema.shape, target.separators, lenient)
-        return OutlineBuilder(outline, target.separators, target.syntax).document(target.tool, then)
+        return builder_of(outline, target.separators, target.syntax).document(target.tool, then)
 
     if plan.answer:
         return document(plan.answer, at_end)
     arguments = {target.tool: partial(document, target) for target in plan.tools}
-    framing = CallFraming(plan.dialect, pack, arguments, plan.many_calls, 0)
+    framing = CallFraming(plan.dialect, pack, arguments, plan.many_calls, plan.first_index)
     return framing.start(plan.dialect.forced_opener)
 
 
@@ -86,7 +73,7 @@ def walk_together(exact, loose, chance):
         assert set(legal) <= set(loose.legal()), text
         assert loose.can_end or not exact.can_end, text
         forced += len(loose.legal()) == 1
-        ends = [byte for byte in legal if byte in b"\"']}),:=\n<>/\xf8\xfa\xfb"]
+        ends = [byte for byte in legal if byte in b"\"']}),:=\n<>/" + SPARE_BYTES]
         byte = chance.choice(ends if ends and chance.random() < 0.4 else legal)
         text, exact, loose = text + bytes((byte,)), exact.step(byte), loose.step(byte)
     assert feed(start, text)[0].legal() == loose.legal()
@@ -95,7 +82,20 @@ def walk_together(exact, loose, chance):
 
 @pytest.mark.parametrize(
     "dialect",
-    [HERMES, MISTRAL, HARMONY, GLM_4_5, GLM_4_7, QWEN3_CODER, DEEPSEEK_V4, GEMMA_4, LFM_2, LLAMA_4],
+    [
+        HERMES,
+        MISTRAL,
+        HARMONY,
+        GLM_4_5,
+        GLM_4_7,
+        QWEN3_CODER,
+        DEEPSEEK_V4,
+        GEMMA_4,
+        LFM_2,
+        LLAMA_4,
+        KIMI_K3,
+        MINIMAX_M3,
+    ],
     ids=lambda d: d.name,
 )
 def test_random_calls_stay_within_their_outline(dialect):

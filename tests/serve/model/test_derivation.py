@@ -23,8 +23,8 @@ LIT = (
 HERMES_CALL = (
     '<tool_call>\n{"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson }}}\n</tool_call>'
 )
-# These templates write no calls, write them unlike their models, or name a tool only in an id.
-NOT_DERIVED = ("generic", "harmony", "llama4", "kimi-k2")
+# These write no calls, write them unlike their models, or have a syntax that needs a record.
+NOT_DERIVED = ("generic", "harmony", "llama4", "kimi-k2", "kimi-k3", "minimax-m3")
 PLAIN = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}<|assistant|>"
 
 

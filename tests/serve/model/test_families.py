@@ -180,3 +180,10 @@ def test_a_thought_that_a_client_begins_is_the_turns_only_one(family, name, effo
     hf = prompter._hf_tokenizer
     tags = [ids.count(hf.convert_tokens_to_ids(tag)) for tag in ("<think>", "</think>")]
     assert hf.decode(ids).endswith(begun) and tags == [1, begun.count("</think>")]
+
+
+@pytest.mark.parametrize(
+    ("effort", "ending"), [(None, "ai\n"), ("none", "</mm:think>"), ("low", "\n<mm:think>")]
+)
+def test_a_thinking_mode_follows_the_effort(family, read, effort, ending):
+    assert read(family("minimax-m3"), Request(HELLO, reasoning_effort=effort)).endswith(ending)

@@ -114,5 +114,13 @@ FAMILIES = {
             ("<|eot|>", "<|eom|>"),
             _tags("<|{}|>", "header_start header_end python_start python_end"),
         ),
+        Family("kimi-k3", "kimi_k3", ("<|end_of_msg|>",), _tags("<|{}|>", "open close sep")),
+        Family(
+            "minimax-m3",
+            "minimax_m3",
+            ("[e~[",),
+            ("]~b]", "]<]minimax[>["),
+            _tags("<{}>", "tool_call /tool_call mm:think /mm:think"),
+        ),
     )
 }
