@@ -90,7 +90,11 @@ class PartialDocument:
             implied = 1 < offset == len(data) and byte in b'"{[' and self.cursor.place == "gap"
             cursor = self.cursor.copy()
             cursor.feed(bytes((byte,)))
-            self.append(byte, cursor, chosen and not implied)
+            self.append(byte, cursor, (chosen and not implied) or self._was_chosen_earlier())
+
+    def _was_chosen_earlier(self) -> bool:
+        """A tag may force what JSON leaves open, as one that names a type or opens an item does."""
+        return self._safe_length == len(self.text) and len(self.cursor.legal_bytes()) > 1
 
     def since_last_branch(self) -> tuple[closer.Cursor, bytes]:
         """A cursor from before any decision that is still open, and the text since then."""

@@ -54,7 +54,7 @@ class ToolCallStreamer(CallMatcher):
         self._on_call = on_call
         self._call_id = call_id
         self.document: PartialDocument | None = None
-        self.documents = 0
+        self.documents = self._document_start = 0
         self.calls = 0
         self.repairs: list[Repair] = []
         self.withheld: list[Withheld] = []
@@ -65,8 +65,6 @@ class ToolCallStreamer(CallMatcher):
         self._opened: CallOpened | None = None
         self._speculative = False
         """A further call, of which the model has so far chosen only that it begins."""
-        self._disputed = False
-        """The model has chosen among tags, and no JSON has shown that yet."""
         self._cut: ClosureReason | None = None
         self.asks = True
         """Whether restricted values are left to the model, to see what it wants of them."""
@@ -142,10 +140,8 @@ class ToolCallStreamer(CallMatcher):
 
     @property
     def arguments_as_written(self) -> bytes:
-        """Of the open call, in a syntax that is not JSON."""
-        assert isinstance(self.state, InTransducer)
-        after_name = self.written.partition(f"{self.state.target.tool}".encode())[2]
-        return bytes(after_name.partition(self.state.arguments.syntax.lead)[2])
+        """Of the latest call."""
+        return bytes(self.written[self._document_start :])
 
     def cut(self, reason: ClosureReason) -> None:
         """From here on, whatever is written is the closer's doing."""
@@ -175,9 +171,7 @@ class ToolCallStreamer(CallMatcher):
             self.repairs += [self._repair(document.target, *repair) for repair in repairs]
             whole, state = bytes(document.text), self.state
             if isinstance(state, InTransducer):
-                added = state.arguments.rest(
-                    self.arguments_as_written, whole.removesuffix(added), whole
-                )
+                added = state.arguments.rest(self.arguments_as_written, whole.removesuffix(added), whole)
             self.unread += added
             if document.target.tool:
                 self.unread += tail.encode() if isinstance(tail, str) else tail
@@ -229,17 +223,13 @@ class ToolCallStreamer(CallMatcher):
         if chosen:
             self._speculative = isinstance(before, InFraming) and before.between_calls
         if isinstance(before, InFraming) and (passed := before.left_by(byte)):
-            self._enter(before := passed)
+            self._enter(before := passed, taken=1)
         if self.document is None:
             self._enter(after)
         elif isinstance(after, InTransducer):
             # What the readings disagreed on was the model's, whichever byte settles it.
-            self._disputed |= (
-                isinstance(before, InTransducer) and len(before.arguments.readings) > 1
-            )
-            if released := after.arguments.released:
-                self.document.extend(released, chosen or self._disputed)
-                self._disputed = False
+            disputed = isinstance(before, InTransducer) and len(before.arguments.readings) > 1
+            self.document.extend(after.arguments.released, chosen or disputed)
         elif isinstance(before, InTransducer):
             last = before.arguments.step(byte)
             self.document.finish(last.released if last else b"")
@@ -251,12 +241,14 @@ class ToolCallStreamer(CallMatcher):
             self._deliver(self.document)
         return True
 
-    def _enter(self, state: State) -> None:
+    def _enter(self, state: State, taken: int = 0) -> None:
+        """`taken` bytes of the document have been written."""
         if not isinstance(state, InDocument | InTransducer):
             return
         self.document = PartialDocument(state.target)
         self.documents += 1
-        self._opened, self._disputed = None, False
+        self._document_start = len(self.written) - taken
+        self._opened = None
         if isinstance(state, InTransducer):
             self.document.extend(state.arguments.released, chosen=False)
 

@@ -98,15 +98,18 @@ class Thinker:
 
         most = min(_MOST_PEEKED, self._budget.tokens_left)
         await self._sampler.prose(peek, most, thinking.opener + thinking.closer)
-        if not text.startswith((opener, closer)):  # Some models skip a thought by closing it.
+        is_cut = text and opener.startswith(text) and len(peeked) == self._budget.tokens_left
+        # Some models skip a thought by closing it.
+        if not (is_cut or text.startswith((opener, closer))):
             self._sampler.put_back += peeked
             return
         self.stage = "inside"
         for sampled in peeked:  # With no room to think, the empty thought is ours.
             self._budget.add(sampled, chosen=self.tokens_left > 0)
-        if text == opener and (rest := thinking.opener.removeprefix(first)).strip():
-            self._force(rest)
-        self._say(self._thought.feed(text.removeprefix(opener)))
+        if not opener.startswith(text):
+            self._say(self._thought.feed(text.removeprefix(opener)))
+        elif (rest := thinking.opener.lstrip().encode()[len(text) :]).strip():
+            self._force(rest.decode(errors="ignore"))
 
     def reopen(self) -> None:
         """The model has written the header of another thought."""

@@ -232,7 +232,7 @@ LLAMA_4 = replace(
     bare_openings=("[",),
     optional_opener=True,
     notation=Notation("=", ('"', "'"), python_literals=True, nested="quoted"),
-    signature=("[{name}(first=",),
+    signature=("[{name}(first=", "<|eot"),
 )
 
 KIMI_K3 = Dialect(

@@ -74,7 +74,7 @@ class WishFinder:
     async def _read(self, streamer: ToolCallStreamer, token: int, refusal: _Refusal) -> Wish:
         assert streamer.document
         document = bytes(streamer.document.text)
-        text = bytes(streamer.written) if refusal.state.target.syntax else document
+        text = streamer.arguments_as_written if refusal.state.target.syntax else document
         # The unread text is among what has been written, and the token begins with it.
         refused = len(text) + refusal.offset - len(streamer.unread)
         text += self._spell(token)[len(streamer.unread) :]
@@ -102,16 +102,15 @@ class WishFinder:
 
 
 def _wish_in(text: bytes, refused: int, refusal: _Refusal, document: bytes) -> Wish:
-    """`text` is a JSON document, or a whole call in another syntax."""
+    """`text` is the document as the model writes it."""
     path, _, state = refusal
     if not isinstance(state, InTransducer):
         return wish_in_json(text, path)
     syntax, is_string = state.arguments.syntax, state.arguments.in_raw_string
-    arguments = text.partition(f"{state.target.tool}".encode() + syntax.lead)[2]
     if isinstance(syntax, ElementSyntax):
-        return wish_in_json(elements_as_json(syntax, arguments, document, path, is_string), path)
+        return wish_in_json(elements_as_json(syntax, text, document, path, is_string), path)
     if syntax.nested:
-        return wish_in_json(as_json(syntax, arguments, document, path), path)
+        return wish_in_json(as_json(syntax, text, document, path), path)
     return wish_in_tags(text, refused, path, syntax, is_string, document)
 
 

@@ -95,7 +95,7 @@ def test_vllm_reads_any_legal_call_whole_or_closed_as_it_was_delivered():
     for seed in range(150):
         chance, call = random.Random(seed), Call(MINIMAX_M3, schema)
         streamer = call.streamer
-        for _ in range(chance.randrange(30)):
+        for _ in range(chance.randrange(70)):
             if legal := streamer.state.legal():
                 assert call.takes(bytes(streamer.unread) + bytes((chance.choice(legal),)))
         whole += streamer.ended
