@@ -60,7 +60,7 @@ _NEEDLESS = {
     "--max-num-queued-reqs= --max-num-queued-tokens=": "--max-queued bounds the queue",
     "--fingerprint-mode=": "replies have no fingerprint",
     "--disable-fastapi-docs --enable-offline-docs": "there is no /docs page",
-    "--trust-request-mm-kwargs": "content is text",
+    "--trust-request-mm-kwargs": "a request cannot set how images are processed",
     "--enable-flash-late-interaction --cohere-is-reasoning-model": "its route is not served",
     "--data-parallel-supervisor-port= --dp-supervisor-probe-interval-s= "
     "--dp-supervisor-probe-timeout-s= --dp-supervisor-probe-failure-threshold=": (
