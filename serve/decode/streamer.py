@@ -171,7 +171,9 @@ class ToolCallStreamer(CallMatcher):
             self.repairs += [self._repair(document.target, *repair) for repair in repairs]
             whole, state = bytes(document.text), self.state
             if isinstance(state, InTransducer):
-                added = state.arguments.rest(self.arguments_as_written, whole.removesuffix(added), whole)
+                added = state.arguments.rest(
+                    self.arguments_as_written, whole.removesuffix(added), whole
+                )
             self.unread += added
             if document.target.tool:
                 self.unread += tail.encode() if isinstance(tail, str) else tail

@@ -98,7 +98,9 @@ class Thinker:
 
         most = min(_MOST_PEEKED, self._budget.tokens_left)
         await self._sampler.prose(peek, most, thinking.opener + thinking.closer)
-        is_cut = text and opener.startswith(text) and len(peeked) == self._budget.tokens_left
+        call = self._plan.dialect.opener.encode() if self._plan.tools else b""
+        is_begun = opener.startswith(text) and not call.startswith(text)
+        is_cut = is_begun and len(peeked) == self._budget.tokens_left
         # Some models skip a thought by closing it.
         if not (is_cut or text.startswith((opener, closer))):
             self._sampler.put_back += peeked

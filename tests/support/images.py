@@ -3,7 +3,7 @@
 from base64 import b64encode
 from io import BytesIO
 
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from tests.support.apis import CHAT, RESPONSES
 from tests.support.chat import user
@@ -17,6 +17,12 @@ def encoded(image, kind="PNG", **options):
 
 def plain(colour, size=(64, 64), kind="PNG"):
     return encoded(Image.new("RGB", size, colour), kind)
+
+
+def sign(text):
+    image = Image.new("RGB", (256, 128), "white")
+    ImageDraw.Draw(image).text((20, 30), text, fill="black", font=ImageFont.load_default(56))
+    return encoded(image)
 
 
 def part(api, item):

@@ -193,9 +193,11 @@ async def test_values_that_fit_cost_no_further_request(scripted):
 
 @every_dialect
 async def test_the_model_is_told_and_may_explain(speaking, dialect):
-    bent = calling(dialect, ("pay", {"to": "Bob", "amount": 25000}))
+    # The script is lost at the bent value, which must come last even where keys are sorted.
+    pay = tool("pay", {"account": {"type": "string"}, "amount": AMOUNT}, ["account", "amount"])
+    bent = calling(dialect, ("pay", {"account": "Bob", "amount": 25000}))
     text = f"{bent}‖{answering(dialect, SORRY)}"
-    choice = await speaking(dialect.name).choice(text, tools=[PAY])
+    choice = await speaking(dialect.name).choice(text, tools=[pay])
     assert (calls_of(choice), choice["message"]["content"]) == ([], SORRY)
     assert (choice["finish_reason"], choice["overrides"]) == ("stop", [OVERRIDE])
 

@@ -148,9 +148,9 @@ async def test_a_model_that_goes_on_calling_gets_as_many_calls_as_its_family_can
     dialect = server.prompter.dialect
     stops = dict.fromkeys(map(str, server.tokenizer.vocabulary.stop_ids), -100)
     ends = dict.fromkeys(favouring(server, dialect.after_calls), -100)
-    if dialect.after_calls == "]":  # A token such as `}]` ends the list too.
+    if dialect.after_calls.startswith("]"):  # A token such as `}]` ends the list too.
         spellings = enumerate(server.tokenizer.vocabulary.tokens)
-        ends |= {str(token): -100 for token, text in spellings if text and b"}]" in text}
+        ends |= {str(token): -100 for token, text in spellings if text and text.endswith(b"]")}
     onward = favouring(server, dialect.between_calls.strip())
     bias = onward | stops | ends
     if dialect.between_calls == dialect.after_calls[:1] == "\n":  # Both begin alike.
@@ -160,8 +160,9 @@ async def test_a_model_that_goes_on_calling_gets_as_many_calls_as_its_family_can
     calls = calls_of(reply["choices"][0])
     assert (len(calls) > 1) == dialect.parallel
     assert calls == [("ping", {})] * len(calls)
-    # The budget may end between two calls, and then nobody needs the end of their list.
-    raw = server.raw_text(tokens).removesuffix(dialect.after_calls) + dialect.after_calls
+    # The budget may end between two calls or in the framing of one more, which is not delivered.
+    raw = server.raw_text(tokens)
+    raw = raw[: raw.rindex(dialect.ending)] + dialect.ending + dialect.after_calls
     assert read_back(server.family, raw, [PING]) == calls, raw
 
 
@@ -244,6 +245,7 @@ async def test_a_closing_tag_that_the_model_spells_out_is_text(server):
     echo = tool("echo", {"text": text}, ["text"])
     body = {"messages": HELLO, "tools": [echo], "tool_choice": named(echo), "max_tokens": 40}
     shy = dict.fromkeys(favouring(server, tag), -100) if tag in server.tokenizer.control_ids else {}
+    shy |= dict.fromkeys(favouring(server, "x", "xx", "xxx"), -2)
     strings = []
     for reply, tokens in await asyncio.gather(
         *(server.with_tokens(**body, temperature=1, seed=n, logit_bias=shy) for n in range(6))
@@ -251,7 +253,7 @@ async def test_a_closing_tag_that_the_model_spells_out_is_text(server):
         assert_executable(choice := reply["choices"][0], [echo])
         strings.append(calls_of(choice)[0][1]["text"])
         assert strings[-1] in server.raw_text(tokens)
-    assert any(tag in string for string in strings)
+    assert any(tag in string for string in strings), strings
 
 
 @pytest.mark.parametrize("name", RENAMED)

@@ -3,17 +3,18 @@
 import pytest
 
 from tests.support.apis import CHAT, MESSAGES, every_api
-from tests.support.chat import calls_of, named, tool, user
-from tests.support.images import asked, plain, returned
+from tests.support.chat import named, tool, user
+from tests.support.images import asked, plain, returned, sign
 from tests.support.models import SMOLVLM
 from tests.support.stack import serving
 
 pytestmark = pytest.mark.stack
 
 CONTEXT = 1024
-PAINT = tool("paint", {"colour": {"enum": ["green", "red", "blue"]}}, ["colour"])
-ASK = "What colour is the image? Paint with that colour."
-CALL = {"tools": [PAINT], "tool_choice": named(PAINT), "temperature": 0, "on_override": "force"}
+# So small a model copies a listed value from its prompt, but reads one that a pattern asks for.
+WEATHER = tool("get_weather", {"city": {"type": "string", "pattern": "^[A-Z][a-z]+$"}}, ["city"])
+ASK = "Which city is written in the image?"
+CALL = {"tools": [WEATHER], "tool_choice": named(WEATHER), "temperature": 0, "on_override": "force"}
 
 
 @pytest.fixture(scope="module")
@@ -24,35 +25,36 @@ def stack(tmp_path_factory):
         yield stack
 
 
-def painted(stack, api, messages):
+def city_asked_for(stack, api, messages):
     response = stack.http.post(api.path, json=api.body(messages=messages, **CALL))
     assert response.status_code == 200, response.text
     ((_, arguments),) = api.buffered(response.json()).calls
-    return arguments["colour"]
+    return arguments["city"]
 
 
 @every_api
-@pytest.mark.parametrize("colour", ["red", "blue"])
-def test_the_call_depends_on_the_image(stack, api, colour):
-    assert painted(stack, api, asked(api, (plain(colour),), ASK)) == colour
+@pytest.mark.parametrize("city", ["Berlin", "Tokyo"])
+def test_the_call_depends_on_the_image(stack, api, city):
+    assert city_asked_for(stack, api, asked(api, (sign(city),), ASK)) == city
 
 
-@pytest.mark.parametrize("colour", ["red", "blue"])
-def test_the_call_depends_on_a_tools_image(stack, colour):
-    messages = [*user("Take a screenshot."), *returned(MESSAGES, (plain(colour),)), *user(ASK)]
-    assert painted(stack, MESSAGES, messages) == colour
+@every_api
+def test_the_call_depends_on_a_tools_image(stack, api):
+    messages = [*user("Take a screenshot."), *returned(api, (sign("Madrid"),)), *user(ASK)]
+    assert city_asked_for(stack, api, messages) == "Madrid"
 
 
 def test_options_are_scored_with_the_image(stack):
-    messages = asked(CHAT, (plain("blue"),), ASK)
-    (choice,) = stack.post(messages=messages, **CALL, choice_logprobs=True).json()["choices"]
-    (record,) = (each for each in choice["choice_logprobs"] if each["kind"] == "enum")
-    likeliest = max(record["options"], key=lambda option: option["posterior"])
-    assert (
-        calls_of(choice)
-        == [("paint", {"colour": likeliest["value"]})]
-        == [("paint", {"colour": "blue"})]
-    )
+    listed = tool("get_weather", {"city": {"enum": ["Lima", "Paris", "Tokyo"]}}, ["city"])
+
+    def odds_of_paris(shown):
+        body = CALL | {"tools": [listed], "messages": asked(CHAT, (sign(shown),), ASK)}
+        (choice,) = stack.post(**body, choice_logprobs=True).json()["choices"]
+        (record,) = (each for each in choice["choice_logprobs"] if each["kind"] == "enum")
+        posteriors = {option["value"]: option["posterior"] for option in record["options"]}
+        return posteriors["Paris"] / posteriors["Tokyo"]
+
+    assert odds_of_paris("Paris") > 1 > odds_of_paris("Tokyo")
 
 
 def test_the_prompt_is_the_processors_own(stack):
@@ -75,7 +77,7 @@ def test_the_prompt_is_the_processors_own(stack):
 
 
 def test_a_typed_placeholder_is_text(stack):
-    assert painted(stack, CHAT, asked(CHAT, (plain("red"),), f"<image> {ASK}")) == "red"
+    assert city_asked_for(stack, CHAT, asked(CHAT, (sign("Tokyo"),), f"<image> {ASK}")) == "Tokyo"
 
 
 @pytest.mark.parametrize(
