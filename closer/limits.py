@@ -1,5 +1,6 @@
 """Every stated limit, in one place. docs/schemas.md explains them."""
 
+from closer import work
 from closer.errors import SchemaError
 
 # Documents
@@ -44,3 +45,4 @@ class Budget:
                 f"the schema takes over {MAX_STEPS:,} steps to expand; "
                 "split it, or nest fewer allOf, oneOf, if and pattern keywords",
             )
+        work.report(steps)

@@ -1,10 +1,10 @@
 """A replica's side of the grammar service."""
 
 import logging
+import sys
 from collections.abc import Awaitable, Callable
-from functools import lru_cache
 
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 
 from grammar_service import metrics
 from grammar_service.entry import Entry, automaton_key
@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 AskService = Callable[[str, str, Vocabulary | None], Awaitable[Entry | None]]
 
 CACHE_BYTES = 64 * 2**20
-_KEYS_KEPT = 1024
+_KEYED_BYTES = 16 * 2**20
+_ENTRY_BYTES = 512
 
 
 class GrammarClient:
@@ -25,9 +26,10 @@ class GrammarClient:
         self._ask = ask
         self.vocabulary = vocabulary
         self.meter = meter
-        self._cache: LRUCache[str, Entry] = LRUCache(CACHE_BYTES, lambda e: len(e.payload))
+        self._cache: LRUCache[str, Entry] = LRUCache(CACHE_BYTES, _size)
         # Hashing a long grammar takes longer than the rest of a lookup.
-        self._key = lru_cache(_KEYS_KEPT)(self._find_key)
+        keys: LRUCache[str, tuple[str, int]] = LRUCache(_KEYED_BYTES, lambda known: known[1])
+        self._keyed = cached(keys, key=str)(self._find_key)
         self._flights: Flights[Entry] = Flights()
 
     def cached(self, ebnf: str) -> Entry | None:
@@ -45,7 +47,7 @@ class GrammarClient:
         except Exception:
             logger.exception("A grammar service replica failed; asking again.")
             entry = await self._request(ebnf)
-        if len(entry.payload) <= CACHE_BYTES:
+        if _size(entry) <= CACHE_BYTES:
             self._cache[entry.key] = entry
         return entry
 
@@ -56,5 +58,13 @@ class GrammarClient:
         assert entry is not None
         return entry
 
-    def _find_key(self, ebnf: str) -> str:
-        return automaton_key(ebnf, self.vocabulary.fingerprint)
+    def _key(self, ebnf: str) -> str:
+        return self._keyed(ebnf)[0]
+
+    def _find_key(self, ebnf: str) -> tuple[str, int]:
+        """With what the cache holds for it, which includes the grammar."""
+        return automaton_key(ebnf, self.vocabulary.fingerprint), sys.getsizeof(ebnf) + _ENTRY_BYTES
+
+
+def _size(entry: Entry) -> int:
+    return len(entry.payload) + _ENTRY_BYTES

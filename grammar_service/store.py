@@ -1,6 +1,7 @@
 """Where entries are kept: Redis for a fleet, or one SQLite file for a single machine."""
 
 import asyncio
+import logging
 import sqlite3
 import time
 from collections.abc import Sequence
@@ -13,7 +14,11 @@ import redis.asyncio
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
+logger = logging.getLogger(__name__)
+
 _TIMEOUT_S = 0.5
+# The last is a table of another form.
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 class StoreError(Exception):
@@ -99,6 +104,17 @@ class EmbeddedStore:
             raise StoreError(f"{self._path}: {error}") from error
 
     def _transact(self, statement: str, values: Sequence[object]) -> list[tuple[bytes]]:
+        try:
+            return self._execute(statement, values)
+        except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGED:
+                raise
+            logger.warning("Replacing the damaged grammar store %s: %s", self._path, error)
+        for suffix in ("", "-journal"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        return self._execute(statement, values)
+
+    def _execute(self, statement: str, values: Sequence[object]) -> list[tuple[bytes]]:
         # Opened each time, so that deleting the file under a running server does no harm.
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(self._path, timeout=_TIMEOUT_S)) as database, database:

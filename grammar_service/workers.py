@@ -67,6 +67,10 @@ class CompilePool:
                     return await worker.run(_compile, ebnf, vocabulary.fingerprint, self._caps)
                 except BrokenProcessPool:
                     worker = _Worker(self._caps)
+                except asyncio.CancelledError:
+                    worker.kill()
+                    worker = _Worker(self._caps)
+                    raise
                 if time.monotonic() - started >= self._caps.seconds:
                     raise CompileError(f"it ran past the cap of {self._caps.seconds:g} s")
             raise CompileError("it crashed the compiler, or ran past the cap on memory")
@@ -98,6 +102,12 @@ class _Worker:
 
     def close(self) -> None:
         self._process.shutdown(wait=False)
+
+    def kill(self) -> None:
+        """Nothing else stops a compile in native code."""
+        for process in list((self._process._processes or {}).values()):
+            process.kill()
+        self._process.shutdown(wait=False, cancel_futures=True)
 
 
 # What follows runs in the workers.

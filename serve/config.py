@@ -21,7 +21,7 @@ from pydantic import (
 
 from serve.calibration import Calibration
 from serve.model.dialects import Dialect
-from serve.request import OnOverride, OnTruncation, OnUnsupported, Request, Tool
+from serve.request import WORK_LIMIT, OnOverride, OnTruncation, OnUnsupported, Request, Tool
 
 _CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
 _JSON_LITERAL = r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?"
@@ -83,6 +83,7 @@ class Limits(_Section):
     body_seconds: PositiveFloat = 10.0
     nesting: Annotated[int, Field(gt=0, le=200)] = 200
     """The JSON parser goes no deeper."""
+    messages: PositiveInt = 20_000
     tools: PositiveInt = 1024
     choices: PositiveInt = 16
     prompts: PositiveInt = 256
@@ -90,6 +91,7 @@ class Limits(_Section):
     image_bytes: PositiveInt = 8 * 2**20
     image_pixels: PositiveInt = 2**24
     """Of one image. All of a request's together may have eight times as many."""
+    steps: PositiveInt = WORK_LIMIT
     request_seconds: PositiveFloat = 600.0
 
 

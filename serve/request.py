@@ -15,6 +15,7 @@ RawPrompt = str | tuple[int, ...]
 
 CUSTOM_INPUT = "input"
 """To the model, a custom tool is a function with this one argument."""
+WORK_LIMIT = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -194,6 +195,7 @@ class Request:
     """The LoRA adapter that `model` names, if it names one."""
     trace: Mapping[str, str] = field(default_factory=dict)
     """The headers by which a replica's span joins the ingress's."""
+    work_limit: int = WORK_LIMIT
 
     @property
     def begins_turn(self) -> bool:

@@ -1,5 +1,7 @@
 """Turns string facets into automata."""
 
+from functools import cache
+
 from closer.algebra.scalars import Strings, tighter
 from closer.limits import Budget
 from closer.strings.dfa import EVERYTHING, Dfa, product
@@ -18,6 +20,7 @@ class Languages:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
+        self._automaton = cache(automaton)  # The shared cache may drop one, or have no room for it.
         self._known: dict[tuple[object, ...], Language] = {}
         self._charged: set[Dfa] = set()
 
@@ -35,7 +38,7 @@ class Languages:
                     matched.append(source)
                 elif not (matching or surely) and pattern.longest is not None:
                     continue  # Past its length limit, even a sure match may be no member.
-                dfa = self._product(dfa, automaton(source), matching)
+                dfa = self._product(dfa, self._automaton(source), matching)
             language = self._known[key] = Language(dfa, facet.least, most, tuple(matched))
             self._budget.spend(10 + language.size, "")
         return self._known[key]
@@ -48,11 +51,11 @@ class Languages:
         for pattern, matching in facet.patterns:
             self._budget.spend(2 + len(text) // 3, "")
             if matching == surely:
-                fits = len(text) <= (pattern.longest or NEVER) and automaton(pattern.sure).matches(
-                    text
-                )
+                fits = len(text) <= (pattern.longest or NEVER) and self._automaton(
+                    pattern.sure
+                ).matches(text)
             else:
-                fits = automaton(pattern.possible).matches(text)
+                fits = self._automaton(pattern.possible).matches(text)
             if fits != matching:
                 return False
         return True

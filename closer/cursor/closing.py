@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from closer import work
 from closer.cursor.bounds import bounded
 from closer.cursor.frames import INNERMOST, Frame, Path, Slot, shortest
 from closer.cursor.objects import Key, Object
@@ -20,6 +20,7 @@ from closer.rules import Node
 
 _NULL = b"null"
 _STAND_INS = 8
+_BYTE_STEPS = 4
 
 
 class Repair(NamedTuple):
@@ -38,13 +39,19 @@ class Closed:
     _frame: Frame = field(repr=False, compare=False)
     defaults: tuple[range, ...] = field(default=(), compare=False)
     """The stretches of `suffix` that are a schema's default."""
+    _repairs: list[tuple[Repair, ...]] = field(default_factory=list, repr=False, compare=False)
 
-    @cached_property
+    @property
     def repairs(self) -> tuple[Repair, ...]:
         """In writing order, so a container comes after its members and the root comes last."""
-        repairs = _repairs(self._frame, self.suffix)
-        steps = MAX_CLOSING_STEPS + MAX_REPLAY_STEPS * len(self.suffix)
-        return bounded(self._frame, steps, tuple[Repair, ...], repairs)
+        if not self._repairs:  # Python 3.11 has one lock for all instances of a cached property.
+            self._repairs.append(repairs_of(self._frame, self.suffix))
+        return self._repairs[0]
+
+
+def repairs_of(frame: Frame, suffix: bytes) -> tuple[Repair, ...]:
+    steps = MAX_CLOSING_STEPS + MAX_REPLAY_STEPS * len(suffix)
+    return bounded(frame, steps, tuple[Repair, ...], _repairs(frame, suffix))
 
 
 def completion(frame: Frame, defaults: bool, used: list[range]) -> bytes:
@@ -56,7 +63,7 @@ def completion(frame: Frame, defaults: bool, used: list[range]) -> bytes:
     """
     written = bytearray()
     plan, at = shortest(frame), 0
-    if not defaults and _NULL not in plan:
+    if not (defaults and _has_defaults(frame)) and _NULL not in plan:
         return plan
     allowance = MAX_SMALLEST_BYTES
     opened: dict[Node, Path] = {}
@@ -86,10 +93,16 @@ def completion(frame: Frame, defaults: bool, used: list[range]) -> bytes:
                 frame, plan, at = after, onward, 0
                 break
             else:
+                work.report(_BYTE_STEPS)
                 frame = _step(frame, plan[at])
                 written.append(plan[at])
                 at += 1
     return bytes(written) + plan[at:]
+
+
+def _has_defaults(frame: Frame) -> bool:
+    slot = frame.outer or frame.due()
+    return slot is not None and slot.syntax.has_defaults
 
 
 def _shuns_null(slot: Slot, opened: dict[Node, Path]) -> bool:
@@ -132,6 +145,7 @@ def _repairs(frame: Frame, suffix: bytes) -> Iterator[Repair]:
     path = _innermost_path(frame)
     cut = begun > 0 and _ambiguous(frame, begun)
     for byte in [*suffix, None]:
+        work.report(_BYTE_STEPS)
         # A number has ended if the next byte is not its own.
         if byte is None or byte not in b"0123456789.+-eE":
             frame = frame.settle() or frame

@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 
 from closer import work
 from closer.cursor.bounds import bounded, schema_pointer
-from closer.cursor.closing import Closed, completion
+from closer.cursor.closing import Closed, Repair, completion, repairs_of
 from closer.cursor.decisions import Decision, decision_at, may_decide
 from closer.cursor.frames import End, Frame, Path, Place
 from closer.cursor.restrictions import restricted_path
@@ -108,6 +108,10 @@ class Cursor:
         write = partial(completion, defaults=defaults, used=used)
         suffix = bounded(self._frame, MAX_CLOSING_STEPS, write, self._frame)
         return Closed((unroll(self._fed) + suffix).decode(), suffix, self._frame, tuple(used))
+
+    def repairs(self, suffix: bytes) -> tuple[Repair, ...]:
+        """As in `close()`, for another `suffix` that makes the document whole and valid."""
+        return repairs_of(self._frame, suffix)
 
 
 def _feed_singly(frame: Frame | None, data: bytes) -> Frame | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal, TypeVar
 
+from closer import work
 from closer.cursor.arrays import Array
 from closer.cursor.frames import INNERMOST, Frame, Slot
 from closer.cursor.objects import Object
@@ -82,6 +83,20 @@ def _among_values(frame: Frame, slot: Slot) -> Decision | None:
 
 
 def _among_listed(frame: Frame, slot: Slot) -> Decision:
+    # Each item of an array has the same options, unless uniqueItems uses them up.
+    listings = {} if isinstance(frame, UniqueArray | UniqueItem) else slot.syntax.listings
+    place = (tuple(node for node, _ in slot.options), slot.room)
+    if place not in listings:
+        listings[place] = _listing(frame, slot)
+    options, outcomes = listings[place]
+    pointer = pointer_to(*slot.path)
+    if len(options) == 2 and all(isinstance(option.value, bool) for option in options):
+        return Decision("boolean", pointer, options)
+    return Decision("union" if _discriminates(slot, outcomes) else "enum", pointer, options)
+
+
+def _listing(frame: Frame, slot: Slot) -> tuple[tuple[Option, ...], set[tuple[Rule, ...]]]:
+    """The options, and the sets of rules that they fit."""
     holders: dict[bytes, list[Rule]] = {}
     for rule in slot.rules:
         for word in rule.words if isinstance(rule, WordRule | ListedNumberRule) else ():
@@ -91,15 +106,13 @@ def _among_listed(frame: Frame, slot: Slot) -> Decision:
     for word in words:
         spellings.setdefault(identity(word), []).append(word)
     declared = map(identity, chain.from_iterable(map(_listed, _declarations(slot))))
-    options = tuple(
-        Option(json.loads(spellings[value][0]), tuple(spellings[value]))
-        for value in _in_order(spellings, declared)
-    )
-    pointer = pointer_to(*slot.path)
-    if spellings.keys() == {"true", "false"}:
-        return Decision("boolean", pointer, options)
-    branches = _discriminates(slot, {tuple(holders[word]) for word in words})
-    return Decision("union" if branches else "enum", pointer, options)
+    options = tuple(_option(spellings[value]) for value in _in_order(spellings, declared))
+    return options, {tuple(holders[word]) for word in words}
+
+
+def _option(spellings: list[bytes]) -> Option:
+    work.report(3)
+    return Option(json.loads(spellings[0]), tuple(spellings))
 
 
 def _discriminates(slot: Slot, outcomes: Iterable[tuple[Rule, ...]]) -> bool:
@@ -143,11 +156,11 @@ def _declarations(slot: Slot) -> Iterator[Subschema]:
             stack += reversed([child for word in _ASSERTED for child in subschema.under(word)])
 
 
-def _listed(subschema: Subschema) -> list[bytes]:
+def _listed(subschema: Subschema) -> Iterator[bytes]:
     keywords = subschema.keywords
     values = [keywords["const"]] if "const" in keywords else keywords.get("enum", ())
     booleans = (True, False) if not values and "boolean" in keywords.get("type", ()) else ()
-    return [json.dumps(value).encode() for value in (*values, *booleans)]
+    return (json.dumps(value).encode() for value in (*values, *booleans))
 
 
 def _named_types(subschema: Subschema) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The cheapest members that finish an object or an array. `room` is the members' own."""
 
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from itertools import count, islice
 
 from closer import work
@@ -85,10 +84,11 @@ def _unused_keys(
         size *= 2
 
 
-@lru_cache(maxsize=512)
 def _shortest_keys(language: Language, size: int) -> list[tuple[bytes, str]]:
-    keys = (b'"%b"' % text for text in language.endings(0, 0, b"", escapes=False))
-    return [(key, unspell(key)) for key in islice(keys, size)]
+    if size not in language.shortest_keys:
+        keys = (b'"%b"' % text for text in language.endings(0, 0, b"", escapes=False))
+        language.shortest_keys[size] = [(key, unspell(key)) for key in islice(keys, size)]
+    return language.shortest_keys[size]
 
 
 def _with_witnesses(

@@ -36,6 +36,7 @@ class _TooLargeError(Exception):
 def solve(nodes: list[Node], separators: tuple[str, str] | None, budget: Budget | None) -> Syntax:
     """The syntax for `nodes`, which come parents first. A `budget` also turns the limits on."""
     syntax = Syntax(separators, {OPEN_OBJECT: open_object, OPEN_ARRAY: open_array})
+    syntax.has_defaults = any(node.defaults for node in nodes)
     homes: dict[Rule, list[Node]] = {}
     for node in reversed(nodes):
         for rule in node.rules:

@@ -1,10 +1,10 @@
 """Scans of strings that are not listed."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
 from itertools import islice
 
 from closer import work
+from closer.caches import weak_cache
 from closer.cursor.scans import BYTE, Choice, Rope, Scan, bytes_in, unroll
 from closer.strings import charset, spelling
 from closer.strings.language import NEVER, PLENTY, Edge, Language, spellings
@@ -96,7 +96,7 @@ class Text(Scan):
         return mask
 
 
-@lru_cache(maxsize=8192)
+@weak_cache(8192)
 def _onward(language: Language, state: int, length: int, pending: bytes, escapes: bool) -> int:
     """A bit for each byte that begins or continues a character."""
     mask = 0
@@ -110,7 +110,7 @@ def _bytes_of(edge: Edge, pending: bytes, escapes: bool) -> int:
     return spelling.next_bytes(edge.chars, pending, escapes)
 
 
-@lru_cache(maxsize=8192)
+@weak_cache(8192)
 def _begun_char(
     language: Language, state: int, length: int, begun: bytes, escapes: bool
 ) -> tuple[bytes, int]:
@@ -123,7 +123,7 @@ def _begun_char(
     return min(ways, key=lambda way: len(way[0]) + language.cost(way[1], length + 1))
 
 
-@lru_cache(maxsize=8192)
+@weak_cache(8192)
 def _begun_variety(language: Language, state: int, length: int, begun: bytes, escapes: bool) -> int:
     reachable, ways = spelling.candidates(begun, escapes), 0
     for edge in language.edges(state, length):

@@ -25,7 +25,8 @@ class Syntax:
     `smallest` and `scans` hold only the rules that some value fits. `room` is always the number
     of containers that may still be opened: a rule is on offer where its smallest value has room,
     so the depth limit cannot lead to a dead end. `containers` maps a bracket to the frame it opens.
-    `runners_up` holds the first few values of some rules in some room, for unique arrays.
+    `runners_up` holds the first few values of some rules in some room, for unique arrays, and
+    `listings` the options of the decisions among some nodes' listed values.
     """
 
     def __init__(
@@ -41,6 +42,8 @@ class Syntax:
         self.containers = containers
         self.smallest: dict[Rule, Sample] = {}
         self.scans: dict[Rule, Scan] = {}
+        self.has_defaults = False
+        self.listings: dict[tuple[tuple[Node, ...], int], Any] = {}
         self.runners_up: dict[tuple[tuple[Rule, ...], int], dict[str, Sample]] = {}
         self._fitting: dict[tuple[Node, int], tuple[Rule, ...]] = {}
         self._keys: dict[tuple[ObjectRule, int], list[tuple[bytes, str]]] = {}

@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from closer import work
+from closer.caches import weak_cache
 from closer.limits import MAX_GENERATED_DIGITS, MAX_NUMBER_DIGITS
 from closer.numbers import grid
 from closer.numbers.grid import DOUBLE_DIGITS, FAITHFUL_DIGITS, Bound, Exact, Grid, power
@@ -329,16 +330,16 @@ class Numerals:
 numerals = lru_cache(maxsize=2048)(Numerals)
 
 
-@lru_cache(maxsize=16384)
+@weak_cache(16384)
 def _viable(numbers: Numerals, text: str) -> bool:
     return numbers.has_members(text)
 
 
-@lru_cache(maxsize=16384)
+@weak_cache(16384)
 def _ending(numbers: Numerals, text: str) -> str | None:
     return next(numbers.endings(text), None)
 
 
-@lru_cache(maxsize=16384)
+@weak_cache(16384)
 def _next_bytes(numbers: Numerals, text: str) -> int:
     return sum(1 << ord(char) for char in "0123456789+-.eE" if numbers.viable(text + char))

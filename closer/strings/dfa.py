@@ -1,16 +1,22 @@
 """Minimal deterministic automata over characters."""
 
+import threading
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import TypeVar
 
+from cachetools import LRUCache, cached
+
+from closer import work
 from closer.errors import InexactError
 from closer.limits import MAX_PATTERN_STATES, MAX_PATTERN_STEPS
 from closer.strings import charset
 from closer.strings.charset import CharSet
 
 State = TypeVar("State", bound=Hashable)
+
+CACHED_BYTES = 32 * 2**20
+"""Of the automata of patterns, and as many of their products."""
 
 
 def too_large() -> InexactError:
@@ -23,6 +29,7 @@ class Dfa:
 
     A letter indexes `alphabet`, whose sets partition the characters. `cost` is the number of
     steps it took to build, which a compile is charged whether or not it was cached.
+    `size` bounds the bytes that it holds, with its graph.
     """
 
     def __init__(
@@ -39,6 +46,9 @@ class Dfa:
         spans = sorted((low, letter) for letter, chars in enumerate(alphabet) for low, _ in chars)
         self._starts = [low for low, _ in spans]
         self._letters = [letter for _, letter in spans]
+        targets = sum(len(set(row)) for row in table)
+        self.size = 4096 + 200 * len(spans) + 300 * targets
+        self.size += len(table) * (800 + 8 * len(alphabet) + 32 * len(spans))
 
     def step(self, state: int, char: int) -> int:
         return self.table[state][self._letters[bisect_right(self._starts, char) - 1]]
@@ -64,6 +74,7 @@ def explore(
     states = [start]
     table = []
     for state in states:
+        work.report()
         row = []
         for target in successors(state):
             number = numbers.setdefault(target, len(states))
@@ -91,11 +102,20 @@ def explore(
     )
 
 
-@lru_cache(maxsize=512)
 def product(left: Dfa, right: Dfa, *, matching: bool) -> Dfa:
     """The strings of `left` that `right` accepts or, without `matching`, rejects."""
     if left is EVERYTHING and matching:
         return right
+    return _product(left, right, matching)[0]
+
+
+def _size(held: Sequence[Dfa]) -> int:
+    return sum(dfa.size for dfa in held)
+
+
+@cached(LRUCache(CACHED_BYTES, _size), lock=threading.Lock())
+def _product(left: Dfa, right: Dfa, matching: bool) -> tuple[Dfa, Dfa, Dfa]:
+    """With its factors, which the cache holds too."""
     groups = charset.partition([*left.alphabet, *right.alphabet])
     letters = [(min(held), max(held) - len(left.alphabet)) for held in groups]
 
@@ -106,7 +126,7 @@ def product(left: Dfa, right: Dfa, *, matching: bool) -> Dfa:
     def accepts(pair: tuple[int, int]) -> bool:
         return left.accepting[pair[0]] and right.accepting[pair[1]] == matching
 
-    return explore(list(groups.values()), (0, 0), successors, accepts)
+    return explore(list(groups.values()), (0, 0), successors, accepts), left, right
 
 
 def _equivalent_states(table: list[list[int]], accepting: list[bool]) -> list[int]:
@@ -119,6 +139,7 @@ def _equivalent_states(table: list[list[int]], accepting: list[bool]) -> list[in
     blocks = [{s for s, block in enumerate(block_of) if block == side} for side in (0, 1)]
     splitters = [0, 1]
     while splitters:
+        work.report()
         entering: dict[int, list[int]] = {}
         for target in blocks[splitters.pop()]:
             for letter, states in sources[target].items():

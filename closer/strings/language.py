@@ -2,11 +2,12 @@
 
 import heapq
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count, islice
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from closer import work
+from closer.caches import weak_cache
 from closer.errors import InexactError
 from closer.limits import MAX_PATTERN_STEPS
 from closer.strings import charset, spelling
@@ -29,7 +30,7 @@ class Graph:
 
     def __init__(self, dfa: Dfa) -> None:
         firsts = [next(spelling.cheapest_first(chars)) for chars in dfa.alphabet]
-        self._dfa = dfa
+        self._table, self._alphabet, self._accepting = dfa.table, dfa.alphabet, dfa.accepting
         self._letters = sorted(range(len(firsts)), key=lambda n: spelling.oddness(firsts[n]))
         self._spelled = [spelling.usual(char) for char in firsts]
         self._edges: dict[int, list[Edge]] = {}
@@ -44,7 +45,7 @@ class Graph:
     def edges(self, state: int) -> list[Edge]:
         """Cheapest first."""
         if state not in self._edges:
-            row, alphabet = self._dfa.table[state], self._dfa.alphabet
+            row, alphabet = self._table[state], self._alphabet
             letters: dict[int, list[int]] = {}
             for letter in self._letters:
                 if self.chars_left[row[letter]] < NEVER:
@@ -65,7 +66,7 @@ class Graph:
 
     def _distances(self, *, in_bytes: bool) -> list[int]:
         distances = [NEVER] * len(self._sources)
-        queue = [(0, state) for state, accepts in enumerate(self._dfa.accepting) if accepts]
+        queue = [(0, state) for state, accepts in enumerate(self._accepting) if accepts]
         while queue:
             distance, state = heapq.heappop(queue)
             if distances[state] == NEVER:
@@ -75,7 +76,12 @@ class Graph:
         return distances
 
 
-graph_of = lru_cache(maxsize=512)(Graph)
+_GRAPHS: WeakKeyDictionary[Dfa, Graph] = WeakKeyDictionary()
+
+
+def graph_of(dfa: Dfa) -> Graph:
+    """It lives as long as the automaton."""
+    return _GRAPHS.get(dfa) or _GRAPHS.setdefault(dfa, Graph(dfa))
 
 
 class Language:
@@ -95,6 +101,7 @@ class Language:
         self.free = dfa is EVERYTHING
         self.graph = graph_of(dfa)
         self._costs: dict[tuple[int, int], int] = {}
+        self.shortest_keys: dict[int, list[tuple[bytes, str]]] = {}
         self.size = 0 if self.free else 2 * least * len(dfa.table)
         if self.size > MAX_PATTERN_STEPS:
             raise InexactError("is too large to combine with so long a minLength; lower that")
@@ -196,7 +203,7 @@ class Language:
         return self._costs.get((state, length))
 
 
-@lru_cache(maxsize=8192)
+@weak_cache(8192)
 def _widest_path(language: Language, state: int, length: int) -> int:
     """The number of strings along one path that keeps to the edges with the most characters."""
     strings = 1

@@ -5,15 +5,18 @@ match carries the threads of each lookahead that is still undecided.
 """
 
 import re
-from functools import lru_cache
+import sys
+import threading
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from closer.errors import InexactError
 from closer.limits import MAX_PATTERN_STATES, MAX_PATTERN_STEPS
 from closer.strings import charset
 from closer.strings.charset import CharSet
-from closer.strings.dfa import Dfa, explore, too_large
+from closer.strings.dfa import CACHED_BYTES, Dfa, explore, too_large
 
 _DIGIT = charset.of("0123456789")
 _SPACE = charset.union(
@@ -92,7 +95,7 @@ def _has_alternatives(pattern: str) -> bool:
     return False
 
 
-@lru_cache(maxsize=1024)
+@cached(LRUCache(CACHED_BYTES, lambda dfa: dfa.size), lock=threading.Lock())
 def automaton(pattern: str, *, loose: bool = False) -> Dfa:
     """The strings in which a portable pattern finds a match.
 
@@ -100,11 +103,13 @@ def automaton(pattern: str, *, loose: bool = False) -> Dfa:
     """
     try:
         tree = _parser.parse(pattern)
-        return _Matcher(tree, loose).determinise()
+        dfa = _Matcher(tree, loose).determinise()
     except (re.error, OverflowError, ValueError) as error:
         raise InexactError(f"is not a regular expression ({error}); correct it") from None
     except RecursionError:
         raise InexactError("nests its groups too deeply; flatten it") from None
+    dfa.size += sys.getsizeof(pattern)  # Its key in the cache.
+    return dfa
 
 
 class _Matcher:

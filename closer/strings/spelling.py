@@ -114,15 +114,23 @@ def oddness(char: int) -> tuple[int, int]:
     return tier, char
 
 
-@lru_cache(maxsize=8192)
 def next_bytes(chars: CharSet, pending: bytes, escapes: bool) -> int:
     """The bytes that take `pending` towards one of `chars`, as a bit mask."""
+    return (_narrow_next_bytes if len(chars) <= 8 else _wide_next_bytes)(chars, pending, escapes)
+
+
+def _next_bytes(chars: CharSet, pending: bytes, escapes: bool) -> int:
     work.spend(300)
     return sum(
         1 << byte
         for byte in (_FOLLOWERS if pending else range(0x20, 0xF5))
         if charset.intersect(chars, candidates(pending + bytes([byte]), escapes))
     )
+
+
+# A cache holds its keys, and a Unicode property has hundreds of ranges.
+_narrow_next_bytes = lru_cache(maxsize=8192)(_next_bytes)
+_wide_next_bytes = lru_cache(maxsize=256)(_next_bytes)
 
 
 def _hex_span(digits: bytes) -> CharSet:

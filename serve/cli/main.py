@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from serve.cli.bench_accuracy import accuracy, compare
+from serve.cli.bench_awkward import awkward
 from serve.cli.bench_calibrate import calibrate
 from serve.cli.bench_calls import calls
 from serve.cli.bench_joint import joint
@@ -35,7 +36,7 @@ app.command()(inspect_templates)
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 _BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for benchmark in (*_BENCHMARKS, overrides, joint, schemas, reciter):
+for benchmark in (*_BENCHMARKS, overrides, joint, awkward, schemas, reciter):
     bench.command()(benchmark)
 app.add_typer(bench, name="bench")
 

@@ -16,6 +16,7 @@ from serve.decode.scoring.records import Recorder
 from serve.decode.session import Session
 from serve.errors import ApiError
 from serve.events import Decided, Event, Finished, Overridden, Usage
+from serve.fibers import in_fiber
 from serve.progress import Progress
 from serve.request import Sent
 
@@ -67,7 +68,8 @@ class Attempts:
     ) -> Prepared:
         try:
             request = after_rejections(first.plan.request, sent)
-            prepared = await asyncio.to_thread(self.preparer.prepare, request)
+            encoded = await asyncio.to_thread(self.preparer.encode, request)
+            (prepared,) = await asyncio.to_thread(self.preparer.prepare, encoded)
         except ApiError as error:  # The context has no room for the longer prompt.
             raise (rejected.refusal if rejected else error) from None
         prepared.prompt.rank = first.prompt.rank
@@ -86,7 +88,7 @@ class Attempts:
                 # It was fitted on the base model.
                 calibration = Calibration() if plan.request.adapter else self.calibration
                 recorder = Recorder(prepared, trie, open_session, calibration, emit)
-                recording = tasks.create_task(recorder.run())
+                recording = tasks.create_task(in_fiber(recorder.run))
             jumps = plan.request.jumps and self.engine.jumps
             session = Session(self.engine, prepared.prompt, prepared.guidance.exits, jumps)
             decoder = ChoiceDecoder(self.context, prepared, session, choice, emit, recorder)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 
@@ -17,13 +18,20 @@ from serve.errors import ApiError
 from serve.request import TextGrammar
 from serve.schemas import blame
 
+_LARGE_BYTES = 2**22
+_ORDER_OUTLIVES_S = 10.0
+
 
 class TargetAutomata:
     def __init__(self, grammars: GrammarClient) -> None:
         self._grammars = grammars
+        # Apart from the threads that read prompts, and large schemas apart from the rest.
+        self._small, self._large = (ThreadPoolExecutor(1, "grammar") for _ in range(2))
 
     async def fetch(self, target: Target) -> Entry:
-        ebnf = target.known_ebnf or await asyncio.to_thread(target.write_ebnf)
+        if (ebnf := target.known_ebnf) is None:
+            thread = self._large if target.schema.size > _LARGE_BYTES else self._small
+            ebnf = await asyncio.wrap_future(thread.submit(target.write_ebnf))
         try:
             return await self._grammars.fetch(ebnf)
         except CompileError as error:
@@ -38,7 +46,8 @@ class TargetAutomata:
             raise ApiError(message, "structured_outputs", "grammar_compile_failed") from None
 
     async def accepts(self, entry: Entry, text: bytes) -> bool:
-        return await asyncio.to_thread(lambda: self._loader.accepts(entry, text))
+        judging = self._large.submit(lambda: self._loader.accepts(entry, text))
+        return await asyncio.wrap_future(judging)
 
     async def prefetch(self, targets: Iterable[Target]) -> None:
         """One at a time, so that the tool that the model picks waits behind one at most."""
@@ -47,7 +56,7 @@ class TargetAutomata:
                 await self.fetch(target)
 
     def order(self, target: Target) -> asyncio.Future[Entry]:
-        """Done already if this replica has the automaton."""
+        """Done already if this replica has the automaton. It outlives the reply for a while."""
         if entry := self._cached(target):
             self._grammars.meter(metrics.REPLICA_HITS, 1)
             cached: asyncio.Future[Entry] = asyncio.Future()
@@ -55,6 +64,11 @@ class TargetAutomata:
             return cached
         fetching = asyncio.create_task(self.fetch(target))
         fetching.add_done_callback(mark_seen)
+        if choice := asyncio.current_task():
+            later = choice.get_loop().call_later
+            choice.add_done_callback(
+                lambda _: fetching.done() or later(_ORDER_OUTLIVES_S, fetching.cancel)
+            )
         return fetching
 
     def cached(self, targets: Iterable[Target]) -> dict[str | None, Entry]:

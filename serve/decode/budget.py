@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
+from serve import work
 from serve.decode.engine import Sampled
 from serve.events import ClosureReason, Usage
 
 CLOSING_GRACE_S = 5.0
 """How long past its deadline a reply may still ask the model which ending it prefers."""
+_FORCED_TOKEN_STEPS = 3
 
 
 class Deadline:
@@ -133,6 +135,7 @@ class TokenBudget:
             )
             tokens = tokens[1:]
         for token in tokens:
+            work.charge(_FORCED_TOKEN_STEPS)
             self.add(_certain(token), chosen=False)
         return len(tokens)
 

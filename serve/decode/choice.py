@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import closer
+from serve import work
 from serve.decode.budget import CLOSING_GRACE_S, Deadline, TokenBudget
 from serve.decode.call_detection import (
     CallsInThought,
@@ -48,6 +49,8 @@ from serve.events import (
 from serve.matching.states import InFraming
 from serve.request import Sent
 from serve.schemas import blame
+
+_LOGPROB_STEPS = 40  # With what the ingress takes to write it.
 
 
 class ChoiceDecoder:
@@ -360,6 +363,7 @@ class ChoiceDecoder:
         if request.extras.token_ids or request.extras.token_counts:
             self._emit(Token(self._choice, sampled.token))
         if (wanted := request.sampling.top_logprobs) is not None:
+            work.charge(_LOGPROB_STEPS)
             name = named_by_id if request.extras.logprobs_by_id else spell
             top = tuple((name(token), logprob) for token, logprob in sampled.top[:wanted])
             self._emit(Logprob(self._choice, name(sampled.token), sampled.logprob, top))

@@ -1,17 +1,21 @@
 """One document as it is written: what is safe to stream, and how it ends if it is cut."""
 
 import codecs
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import closer
+from serve import work
 from serve.decode.overrides.reading import Wish
 from serve.decode.plan import Target
 from serve.events import RepairKind
 
 _LONGEST_LISTED_VALUE = 1024
+_CLOSING_BYTE_STEPS = 16
+_REPAIR_STEPS = 8
 
 
 class ValueRepair(NamedTuple):
@@ -23,7 +27,6 @@ class ValueRepair(NamedTuple):
 class Closing:
     begun: bytes
     closed: closer.Closed
-    repairs: list[ValueRepair]
 
     @cached_property
     def document(self) -> bytes:
@@ -53,6 +56,7 @@ class PartialDocument:
         self._value_start = self._settled_start = (self.cursor, 0)
         """Where the latest value began or will begin, and where it did when last settled."""
         self._closing: Closing | None = None
+        self._chosen: list[str] = []
         self.released_length = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")()
 
@@ -116,24 +120,25 @@ class PartialDocument:
         """Goes back to the safe text, and says how the document would now be closed."""
         if self._closing is None:
             closed = self._settled_cursor.close(defaults=True)
-            settled = bytes(self.text[: self._settled_length])
-            self._closing = Closing(settled, closed, _repairs(closed))
+            # Its tokens and their delivery are paid ahead, so that too long a one fails at once.
+            work.charge(_CLOSING_BYTE_STEPS * len(closed.suffix))
+            self._closing = Closing(bytes(self.text[: self._settled_length]), closed)
             del self.text[self._safe_length :]
         return self._closing
 
     def choose(self, text: bytes, cursor: closer.Cursor, pointer: str) -> Closing:
         """Has the closing go through `text`, which ends in a value that the model prefers."""
-        closing, closed = self.cut(), cursor.close(defaults=True)
-        repairs = _with_choice(closing.repairs, pointer, _repairs(closed))
-        self._closing = Closing(text, closed, repairs)
+        self._closing = Closing(text, cursor.close(defaults=True))
+        self._chosen.append(pointer)
         return self._closing
 
-    def close(self) -> tuple[bytes, Sequence[ValueRepair]]:
+    def close(self) -> tuple[bytes, Iterator[ValueRepair]]:
         """Ends the document legally. Returns the bytes that this added, and the repairs."""
         closing = self.cut()
+        repairs = self._settled_cursor.repairs(closing.document[self._settled_length :])
         added = closing.document[len(self.text) :]
         self.finish(added)
-        return added, closing.repairs
+        return added, _with_choices(repairs, self._chosen)
 
     def release(self) -> str:
         """The safe text that has not been released yet, in whole characters."""
@@ -148,33 +153,18 @@ class PartialDocument:
         return self._decoder.decode(fresh)
 
 
-def _repairs(closed: closer.Closed) -> list[ValueRepair]:
-    return [ValueRepair(*repair) for repair in closed.repairs]
-
-
-def _with_choice(
-    planned: list[ValueRepair], pointer: str, onward: list[ValueRepair]
-) -> list[ValueRepair]:
-    """The repairs of a closing that went as `planned` up to a chosen value, and then `onward`.
-
-    Only the plan knows which of the containers around that value the model had begun."""
-    reached = (n for n, repair in enumerate(planned) if _within(pointer, repair.pointer))
-    at = next(reached, len(planned))
-    around = {r.pointer: r for r in planned[at:] if pointer.startswith(r.pointer + "/")}
-    filled = [outer for outer, repair in around.items() if repair.kind == "filled"]
-    repairs = [*planned[:at], ValueRepair(pointer, "chosen")]
-    for repair in onward:
-        if repair.pointer in around:
-            repairs.append(around.pop(repair.pointer))
-        elif not (
-            _within(pointer, repair.pointer)
-            or any(_within(repair.pointer, outer) for outer in filled)
-        ):
-            repairs.append(repair)
-    for outer in around.values():  # These had nothing left to write.
-        inside = (n for n, repair in enumerate(repairs) if _within(repair.pointer, outer.pointer))
-        repairs.insert(max(inside) + 1, outer)
-    return repairs
+def _with_choices(repairs: Iterable[closer.Repair], chosen: list[str]) -> Iterator[ValueRepair]:
+    """A chosen value is listed even inside one that was filled, and so ahead of it."""
+    pending = deque(chosen)
+    for pointer, kind in repairs:
+        work.charge(_REPAIR_STEPS)
+        replaced = False
+        while pending and _within(pending[0], pointer):
+            replaced = pending[0] == pointer
+            yield ValueRepair(pending.popleft(), "chosen")
+        if not replaced:
+            yield ValueRepair(pointer, kind)
+    yield from (ValueRepair(pointer, "chosen") for pointer in pending)
 
 
 def _within(pointer: str, outer: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 
+from serve import work
 from serve.decode.engine import Engine, Prompt
 from serve.decode.session import Session
 from serve.events import RankedToken, Tokenized
@@ -28,8 +29,8 @@ async def echo(prompt: Prompt, extras: Extras, tokenizer: Tokenizer, engine: Eng
     finally:
         await session.close()
     name = named_by_id if extras.logprobs_by_id else tokenizer.spell_any
-    logprobs = tuple(
-        tuple(RankedToken(token, name(token), *score) for token, score in position.items())
-        for position in ({prompt.tokens[0]: (0.0, 0)}, *positions)
-    )
-    return replace(plain, logprobs=logprobs)
+    logprobs = []
+    for position in ({prompt.tokens[0]: (0.0, 0)}, *positions):
+        work.charge(2 * len(position))
+        logprobs.append(tuple(RankedToken(t, name(t), *score) for t, score in position.items()))
+    return replace(plain, logprobs=tuple(logprobs))

@@ -10,6 +10,7 @@ from functools import cached_property
 import msgspec
 
 from closer.strings.spelling import spell
+from serve import work
 from serve.decode.plan import Plan, Target
 from serve.decode.sampling import is_penalised, masks_values, repeats_by_seed
 from serve.matching.codec import SpecialTokenCodec
@@ -136,4 +137,6 @@ def _outline(target: Target, lenient: bool) -> bytes:
     outlines, key = target.schema.outlines, (target.separators, lenient and target.restricted)
     if key not in outlines:
         outlines[key] = msgspec.msgpack.encode(outline_of(target.schema.shape, *key))
+        target.schema.grow(len(outlines[key]))
+        work.charge(len(outlines[key]) // 4)
     return outlines[key]

@@ -1,5 +1,6 @@
 """What one request's reply may contain, and how each of its documents is enforced."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import Literal
 
 import closer
 from grammar_service.ebnf import to_ebnf
+from serve import work
 from serve.config import TruncationPolicy
 from serve.decode.bad_words import BadWords
 from serve.matching.codec import around_arguments
@@ -62,6 +64,7 @@ class Target:
         return self.syntax.write(document) if self.syntax else document
 
     def cursor(self) -> closer.Cursor:
+        work.note_use(self.schema)
         return self.schema.shape.cursor(separators=self.separators)
 
     @property
@@ -78,6 +81,7 @@ class Target:
             runs_on=self.runs_on,
         )
         self.schema.ebnf[self.separators, self.lead, self.tail, self.runs_on] = ebnf
+        self.schema.grow(sys.getsizeof(ebnf))
         return ebnf
 
 
@@ -171,7 +175,7 @@ def plan_reply(
     policy: TruncationPolicy,
     pack: Callable[[str], bytes] = str.encode,
 ) -> Plan:
-    schemas = check_schemas(request)
+    schemas = check_schemas(request, dialect.separators)
     lead, tail = (text.decode() for text in around_arguments(dialect, pack))
     syntax = dialect.argument_syntax(pack)
     tools = tuple(
@@ -196,9 +200,6 @@ def plan_reply(
         answer = Target(
             None, schemas[None], on_truncation, dialect.separators, on_override=request.on_override
         )
-    for target in filter(None, (*tools, answer)):
-        if target.schema.is_large:
-            target.cursor()  # The first one works out each smallest value. We are off the loop.
     return Plan(
         request,
         dialect,

@@ -1,7 +1,9 @@
 """Works out all that a reply needs before its first step: its plan, its grammar and its prompt."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from serve import work
 from serve.config import ReasoningPolicy, TruncationPolicy
 from serve.decode.bad_words import BadWords
 from serve.decode.context import DecodeContext
@@ -13,6 +15,12 @@ from serve.errors import ApiError, ContextFullError
 from serve.model.prompt import Prompter
 from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.request import Request
+
+
+class Encoded(NamedTuple):
+    request: Request
+    prompt: Prompt
+    answer_prompt: Prompt
 
 
 @dataclass(frozen=True)
@@ -35,21 +43,35 @@ class Preparer:
     reasoning: ReasoningPolicy
     guesses: bool
 
-    def prepare_each(self, request: Request) -> list[Prepared]:
-        """One for each prompt."""
-        if len(request.prompts) <= 1:
-            return [self.prepare(request)]
-        return [self.prepare(replace(request, prompts=(raw,))) for raw in request.prompts]
-
-    def prepare(self, request: Request) -> Prepared:
+    def encode(self, request: Request) -> list[Encoded]:
+        """One for each prompt. It compiles nothing, so what it refuses is refused cheaply."""
         self.check_options(request)
-        plan, tokens = self.plan(request), self.prompter.encode(request)
-        if not tokens:
+        if len(request.prompts) <= 1:
+            return [self._encode(request)]
+        return [self._encode(replace(request, prompts=(raw,))) for raw in request.prompts]
+
+    def prepare(self, prompts: list[Encoded]) -> list[Prepared]:
+        request, encode = prompts[0].request, self.context.tokenizer.encode_markup
+        words = (
+            space + word.lstrip() for word in request.sampling.bad_words for space in ("", " ")
+        )
+        plan = replace(self.plan(request), bad_words=BadWords(map(encode, words)))
+        return [self._prepare(plan, *each) for each in prompts]
+
+    def _encode(self, request: Request) -> Encoded:
+        work.check_wanted()
+        if not (tokens := self.prompter.encode(request)):
             raise ApiError("the prompt has no tokens", "prompt")
         prompt = answer_prompt = self._prompt(request, tokens)
-        beside_tools = plan.answer and plan.tools and not plan.must_call
-        if beside_tools and (shown := self.prompter.encode_with_format(request)):
+        may_call = request.callable_tools and request.tool_choice == "auto"
+        if may_call and (shown := self.prompter.encode_with_format(request)):
             answer_prompt = self._prompt(request, shown)
+        return Encoded(request, prompt, answer_prompt)
+
+    def _prepare(
+        self, plan: Plan, request: Request, prompt: Prompt, answer_prompt: Prompt
+    ) -> Prepared:
+        tokens, codec = prompt.tokens, self.context.jump.codec
         in_thought = self.prompter.continues_thought(request)
         thinking = self.prompter.thinking if request.begins_turn or in_thought else None
         if thinking and plan.must_call and thinking.before_call is not None:
@@ -59,19 +81,15 @@ class Preparer:
         preamble = self.reasoning.preamble
         if preamble is None:  # Models that can think are recent, and announce their calls.
             preamble = plan.dialect.preamble or A_SENTENCE_OR_TWO * bool(thinking)
-        codec, encode = self.context.jump.codec, self.context.tokenizer.encode_markup
-        words = (
-            space + word.lstrip() for word in request.sampling.bad_words for space in ("", " ")
-        )
         plan = replace(
             plan,
+            request=request,
             thinking=thinking,
             stage="inside" if in_thought else stage_of(tokens, thinking, codec),
             space_before_call=self.prompter.space_before_call(tokens) if plan.must_call else "",
             answer_tags=(None, None) if request.prompts else (ahead, behind),
             reserve=self.reasoning.reserve,
             preamble=preamble,
-            bad_words=BadWords(map(encode, words)),
         )
         guidance = guidance_for(plan, codec, request.guesses and self.guesses)
         room = self.prompter.context - max(len(prompt.tokens), len(answer_prompt.tokens))

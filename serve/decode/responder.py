@@ -4,9 +4,11 @@ import asyncio
 import logging
 import pickle
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import replace
-from functools import partial
-from typing import cast
+from functools import cache, partial
+from typing import TypeVar, cast
 
 import closer
 from grammar_service.client import GrammarClient
@@ -22,16 +24,20 @@ from serve.decode.prepare import Prepared, Preparer
 from serve.decode.sampling import tolerates_late_masks
 from serve.errors import ApiError, server_error
 from serve.events import Event, Failed, Started, Tokenized, Unenforced, Warmed
+from serve.fibers import in_fiber
 from serve.matching.jump import JumpForward
 from serve.matching.trie import TokenTrie
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer
 from serve.request import Request
-from serve.schemas import are_compiled
+from serve.work import SlowError, Turns, Work
 
 logger = logging.getLogger(__name__)
 
+_Result = TypeVar("_Result")
+
 _LIGHT_PARTS, _LIGHT_BYTES = 8, 4096
+_LONG_MESSAGES, _LONG_BYTES = 4000, 2**20
 _MOST_PROMPT_LOGPROBS = 2**18
 _AT_ONCE = 32  # Sequences of a batch of prompts, so that it leaves slots for other requests.
 
@@ -49,6 +55,7 @@ class Responder:
     ) -> None:
         self._engine = engine
         self._prompter = prompter
+        self._turns = Turns()
         trie = TokenTrie(tokenizer.vocabulary)
         jump = JumpForward(tokenizer, trie, prompter.dialect, prompter.thinking)
         context = self._context = DecodeContext(tokenizer, trie, jump, TargetAutomata(grammars))
@@ -59,8 +66,9 @@ class Responder:
     async def respond(self, request: Request) -> AsyncGenerator[list[Event], None]:
         """Each batch is whatever happened since the last, so a slow reader gets fewer."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        work = asyncio.create_task(self._work(request, events.put_nowait))
-        work.add_done_callback(lambda _: events.put_nowait(None))
+        work = Work(self._turns, request.work_limit)
+        task = asyncio.create_task(self._work(request, work, events.put_nowait))
+        task.add_done_callback(lambda _: events.put_nowait(None))
         try:
             done = False
             while not done:
@@ -69,12 +77,16 @@ class Responder:
                 if batch := [event for event in taken if event is not None]:
                     yield batch
         finally:
-            work.cancel()
+            work.stop()
+            task.cancel()
+            for schema in work.used:
+                if schema.is_due_for_weighing(work.spent):
+                    self._turns.in_slowest_lane(schema.weigh)
 
     async def count_tokens(self, request: Request) -> int:
         """The prompt's length, even if the context could not hold it."""
         self._preparer.check_options(request)
-        return await asyncio.to_thread(self._prompter.count, request)
+        return await self._read(request, partial(self._prompter.count, request))
 
     async def tokenize(self, request: Request) -> Tokenized:
         def work() -> Tokenized:
@@ -84,15 +96,18 @@ class Responder:
             tokens, _ = prompter.with_images(request, shown or prompter.tokenize(request))
             return replace(tokenized(tokens, tokenizer), names=tuple(map(tokenizer.name, tokens)))
 
-        return await asyncio.to_thread(work)
+        return await self._read(request, work)
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         """Has the request's automata compiled and stored, without running the model."""
         outcomes: list[Warmed | Failed] = []
+        work = Work(self._turns, request.work_limit)
         try:
-            plan = await asyncio.to_thread(self._preparer.plan, request)
+            plan = await work.compile(partial(self._preparer.plan, request))
         except ApiError as error:
             return [Failed(error)]
+        finally:
+            work.stop()
         automata = self._context.automata
         fetches = {target.tool: partial(automata.fetch, target) for target in plan.targets}
         if request.answer_grammar:
@@ -104,23 +119,39 @@ class Responder:
                 outcomes.append(Failed(error))
         return outcomes
 
-    async def _work(self, request: Request, emit: Callable[[Event], None]) -> None:
+    async def _read(self, request: Request, call: Callable[[], _Result]) -> _Result:
+        """Works on the prompt in a thread. Long ones queue apart, so that they delay no other."""
+        threads = self._turns.long_prompts if _is_long(request) else None
+        return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, call)
+
+    async def _prepare(self, request: Request, work: Work) -> list[Prepared]:
+        encoded = cache(partial(self._preparer.encode, request))
+
+        def prepare() -> list[Prepared]:
+            return self._preparer.prepare(encoded())
+
+        if_compiled = partial(work.without_compiling, prepare)
+        with suppress(SlowError):
+            return if_compiled() if _is_light(request) else await self._read(request, if_compiled)
+        return await work.compile(prepare)
+
+    async def _work(self, request: Request, work: Work, emit: Callable[[Event], None]) -> None:
+        work.count_from_here()
         try:
-            if _is_light(request):
-                prompts = self._preparer.prepare_each(request)
-            else:
-                prompts = await asyncio.to_thread(self._preparer.prepare_each, request)
+            prompts = await self._prepare(request, work)
+            work.begin_reply()
             plan = prompts[0].plan
             if request.answer_grammar:  # So that a faulty one is refused before a stream begins.
                 await self._context.automata.fetch_grammar(request.answer_grammar)
             length = sum(len(each.prompt.tokens) for each in prompts)
-            emit(Started(length, _unenforced(plan), await self._echo(request, prompts)))
+            echoed = await in_fiber(partial(self._echo, request, prompts))
+            emit(Started(length, _unenforced(plan), echoed))
             places = asyncio.Semaphore(max(_AT_ONCE, request.choices // len(prompts)))
 
             async def decode(choice: int) -> None:
                 async with places:
                     prepared = prompts[choice * len(prompts) // request.choices]
-                    await self._attempts.run(prepared, choice, emit)
+                    await in_fiber(partial(self._attempts.run, prepared, choice, emit))
 
             async with asyncio.TaskGroup() as tasks:
                 # A reply that can go ahead of its automaton orders only the one that it uses.
@@ -173,7 +204,16 @@ def _is_light(request: Request) -> bool:
         request.prompts,
         request.sampling,
     )
-    return len(pickle.dumps(parts)) <= _LIGHT_BYTES and are_compiled(request)
+    return len(pickle.dumps(parts)) <= _LIGHT_BYTES
+
+
+def _is_long(request: Request) -> bool:
+    if len(request.messages) > _LONG_MESSAGES:
+        return True
+    size = len(pickle.dumps((request.tools, request.answer_schema, request.prompts)))
+    for message in request.messages:
+        size += len(message.text) + sum(256 + len(call.arguments) for call in message.calls)
+    return size > _LONG_BYTES
 
 
 def _unenforced(plan: Plan) -> tuple[Unenforced, ...]:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
+from serve import work
 from serve.decode.budget import TokenBudget
 from serve.decode.constrained import ConstrainedDecoder
 from serve.decode.engine import Sampled
@@ -48,6 +49,7 @@ async def replay(
         read += sum(len(codec.spell(token)) for token in tokens)
         if read + len(streamer.unread) >= len(text):
             break
+        work.earn()
         token = codec.encode(text[read : read + _TOKEN_BYTES])[0]
         if not decoder.take(streamer, Sampled(token), codec.spell(token)):
             raise _diverged()

@@ -7,6 +7,7 @@ if every token before it is the reply's, forced ones included.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from serve import work
 from serve.decode.engine import Engine, Generation, Prompt, Ranked, Sampled, SampleRequest
 from serve.decode.sampling import reseed
 from serve.errors import server_error
@@ -132,10 +133,12 @@ class Session:
     async def close(self) -> None:
         """Frees the slot. Sampling again takes another, and finds the prefix in the cache."""
         generation, self._generation, self._live = self._generation, None, None
-        if generation:
-            await generation.abort()
-        if self._beside:
-            await self._beside.close()
+        try:
+            if generation:
+                await generation.abort()
+        finally:  # A second cancellation may come meanwhile.
+            if self._beside:
+                await self._beside.close()
 
     async def _replace(self, reply: list[int], request: SampleRequest) -> Generation:
         if self.cached_tokens is not None:
@@ -160,6 +163,7 @@ class Session:
         return bool(step)
 
     def _take(self, live: _Live, index: int) -> Sampled:
+        work.earn()
         sampled, live.taken = live.step[index - len(live.tokens)], index + 1
         if live.step_was_taken:
             return sampled._replace(guessed=True)

@@ -266,7 +266,7 @@ class ToolCallStreamer(CallMatcher):
             return
         if document.wishes:
             self._judge(document)
-        target.schema.verify(document.text.decode())
+        target.schema.verify(bytes(document.text))
         if self._name_repair:
             self.repairs.insert(0, self._repair(target, None, self._name_repair))
         if self._cut and target.withheld_if_cut:

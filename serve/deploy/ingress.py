@@ -24,7 +24,7 @@ from serve.deploy.relay import ask, relay
 from serve.deploy.router import Router
 from serve.deploy.rpc.messages import Method
 from serve.deploy.tracing import Tracing, start_tracing
-from serve.deploy.tuning import collect_garbage_less_often
+from serve.deploy.tuning import collect_garbage_less_often, shorten_pauses
 from serve.errors import server_error
 from serve.events import Event, Failed, Tokenized, Warmed
 from serve.request import Request
@@ -134,6 +134,7 @@ class Ingress:
         api.add_middleware(Outgoing, meter=fleet.meter, proxied=not handover)
         self._api = with_cors(tracing.around_app(api) if tracing else api, config.cors)
         self._http = HttpServer(self._api, take_over(handover)) if handover else None
+        shorten_pauses()
         fleet.meter.send_soon()
 
     def __serve_build_asgi_app__(self) -> ASGIApp:

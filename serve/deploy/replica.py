@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 
 import ray
@@ -18,7 +19,7 @@ from serve.deploy.rpc.channel import Address
 from serve.deploy.rpc.messages import Method
 from serve.deploy.rpc.server import RpcServer
 from serve.deploy.tracing import start_tracing
-from serve.deploy.tuning import collect_garbage_less_often
+from serve.deploy.tuning import collect_garbage_less_often, shorten_pauses
 from serve.errors import ApiError, StartupError
 from serve.events import Failed
 from serve.request import Message, Request, Sampling
@@ -64,7 +65,7 @@ class Replica:
             engine.vision,
         )
         self._meter = FleetMeter(eager=False)
-        client = GrammarClient(grammars.automaton.remote, engine.vocabulary, self._meter)
+        client = GrammarClient(partial(_ask, grammars), engine.vocabulary, self._meter)
         self._responder = Responder(
             engine,
             tokenizer,
@@ -82,6 +83,7 @@ class Replica:
                 if isinstance(batch[-1], Failed):
                     raise StartupError(f"the warm-up request failed: {batch[-1].error}")
 
+        shorten_pauses()
         metrics = ModelMetrics(config.served_names[0])
         self._meter.watch(metrics.replicas, lambda: 1)
         self._meter.watch(metrics.slots, lambda: engine.held)
@@ -155,6 +157,15 @@ class Replica:
                 await self._tracing.flush()
         if hasattr(self, "_engine"):
             self._engine.shutdown()
+
+
+async def _ask(grammars: Any, *arguments: object) -> Any:
+    response = grammars.automaton.remote(*arguments)
+    try:
+        return await response
+    except asyncio.CancelledError:
+        response.cancel()
+        raise
 
 
 async def _or_refusal(answer: Awaitable[object]) -> object:

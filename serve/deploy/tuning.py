@@ -1,6 +1,7 @@
 """Settings of Ray and of Python, where the defaults spend CPU that Callseal has no use for."""
 
 import gc
+import sys
 
 EVERY_PROCESS = {"RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "5000"}
 
@@ -26,3 +27,11 @@ LOCAL = EVERY_NODE | {
 def collect_garbage_less_often() -> None:
     """At the default of 700 objects, each request's are scanned and promoted while it runs."""
     gc.set_threshold(20_000)
+
+
+def shorten_pauses() -> None:
+    """Call it once all is loaded: a full collection would stop every stream to scan all that."""
+    gc.collect()
+    gc.freeze()
+    # Beside a busy thread, the event loop waits this long for the interpreter at each system call.
+    sys.setswitchinterval(0.001)

@@ -17,6 +17,7 @@ from vllm.v1.engine.exceptions import EngineDeadError
 
 from serve.config import ServerConfig
 from serve.decode.engine import LIKELIEST, MOST_SCORED, Prompt, Ranked, Sampled, SampleRequest
+from serve.engine.automaton_grammar import MOST_MASK_SECONDS, TOO_SLOW
 from serve.engine.config import engine_config
 from serve.engine.lora import Adapters
 from serve.engine.metrics import StatLogger, engine_metrics
@@ -25,7 +26,7 @@ from serve.engine.spans import current_headers, trace_unfinished
 from serve.engine.speculation import Drafting
 from serve.engine.vision import vision_of
 from serve.engine.vocabulary import engine_vocabulary
-from serve.errors import DroppedError
+from serve.errors import ApiError, DroppedError
 from serve.matching.guide import Guide
 from serve.request import Sampling
 
@@ -189,6 +190,13 @@ class VllmGeneration:
         completion = output.outputs[0]
         if completion.finish_reason in ("error", "abort"):
             raise DroppedError
+        if completion.stop_reason == TOO_SLOW:
+            message = f"the grammar took over {MOST_MASK_SECONDS} s for a token"
+            raise ApiError(
+                f"structured_outputs: {message}; make it unambiguous",
+                "structured_outputs",
+                "too_much_work",
+            )
         self.cached_tokens = output.num_cached_tokens
         for entries in filter(None, output.prompt_logprobs or ()):
             self.prompt_logprobs.append({id_: (e.logprob, e.rank) for id_, e in entries.items()})

@@ -22,7 +22,7 @@ from vllm.v1.structured_output.request import StructuredOutputRequest
 
 from serve.engine import core
 from serve.engine.automata import LoadedAutomata
-from serve.engine.automaton_grammar import AutomatonGrammar
+from serve.engine.automaton_grammar import TOO_SLOW, AutomatonGrammar
 from serve.engine.grammar import GuidedGrammar
 from serve.engine.graph import Graphs
 from serve.engine.proposer import DraftProposer, least_odds
@@ -156,6 +156,9 @@ class GuidedScheduler(Scheduler):  # type: ignore[misc]
             self._reserved.append(time.monotonic() + _RESERVED_S)
         if stop and not stopped:
             request.status, stopped = RequestStatus.FINISHED_STOPPED, True
+        if not stopped and _has_slow_grammar(request):
+            request.status, stopped = RequestStatus.FINISHED_STOPPED, True
+            request.stop_reason = TOO_SLOW
         if not stopped and request.request_id in self._proposers:
             self._sampled.append(request)
         return token_ids, stopped
@@ -271,6 +274,11 @@ class GuidedAsyncScheduler(GuidedScheduler, AsyncScheduler):  # type: ignore[mis
     def _preempt_request(self, request: Request, *arguments: Any, **options: Any) -> None:
         request.next_decode_eligible_step = 0
         super()._preempt_request(request, *arguments, **options)
+
+
+def _has_slow_grammar(request: Request) -> bool:
+    masks = request.structured_output_request
+    return bool(masks and isinstance(masks.grammar, AutomatonGrammar) and masks.grammar.is_too_slow)
 
 
 def _scores(request: Request) -> bool:

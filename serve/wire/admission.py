@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
@@ -18,6 +19,9 @@ from serve.wire.parameters import Parameters
 from serve.wire.reading import read_body
 
 _QUICK_BODY_BYTES = 32 * 2**10  # Read in less time than the hop to a thread takes.
+_LONG_BODY_BYTES = 2**20
+# Reading holds the interpreter, so more threads would only fight the event loop for it.
+_READER, _LONG_READER = (ThreadPoolExecutor(1, "read") for _ in range(2))
 
 _Body = TypeVar("_Body", bound=Parameters)
 
@@ -31,7 +35,11 @@ async def admit(
 
     deadline = time.time() + config.limits.request_seconds
     raw = await receive_body(http, config.limits)
-    body, request = read() if len(raw) < _QUICK_BODY_BYTES else await asyncio.to_thread(read)
+    if len(raw) < _QUICK_BODY_BYTES:
+        body, request = read()
+    else:
+        reader = _LONG_READER if len(raw) > _LONG_BODY_BYTES else _READER
+        body, request = await asyncio.wrap_future(reader.submit(read))
     if body.request_id and is_plain_id(body.request_id):
         http.state.request_id = body.request_id
     unsaid = {"on_override", "on_unsupported"} - body.model_fields_set
@@ -40,6 +48,7 @@ async def admit(
         model=served.resolve(request.model),
         id=http.state.request_id,
         deadline=deadline,
+        work_limit=config.limits.steps,
         priority=_priority(http.headers.get("x-vllm-priority"), request.priority),
         **{name: getattr(config, name) for name in unsaid},
     )

@@ -1,5 +1,6 @@
 """The HTTP routes. Errors become responses here and nowhere else."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
@@ -56,7 +57,7 @@ def create_api(
         if stream:
             return EventStream(request, reply, backend.stream(request))
         async with while_wanted(request, http.receive):
-            return buffered_response(request, reply, await backend.complete(request))
+            return await buffered_response(request, reply, await backend.complete(request))
 
     def records_early(request: Request) -> bool:
         return request.records is not None and config.truncation.holds_calls(request)
@@ -146,14 +147,14 @@ def create_api(
         body, request = await admit(http, TokenizeRequest)
         async with while_wanted(request, http.receive):
             prompt = await backend.tokenize(request)
-        return JSONResponse(
-            {
-                "count": len(prompt.tokens),
-                "max_model_len": backend.context(served.resolve(request.model)),
-                "tokens": prompt.tokens,
-                "token_strs": prompt.names if body.return_token_strs else None,
-            }
-        )
+        counted = {
+            "count": len(prompt.tokens),
+            "max_model_len": backend.context(served.resolve(request.model)),
+            "tokens": list(prompt.tokens),
+            "token_strs": list(prompt.names) if body.return_token_strs else None,
+        }
+        text = await asyncio.to_thread(rendering.to_json_in_pieces, counted)
+        return Response(text, media_type="application/json")
 
     @private.post("/detokenize")
     async def detokenize(http: HttpRequest) -> Json:

@@ -34,6 +34,7 @@ from serve.wire.rendering import (
     output_tokens,
     record_json,
     to_json,
+    to_json_in_pieces,
     token_details,
 )
 
@@ -95,7 +96,9 @@ class ChoicesReply(ABC):
     def buffered(self, events: Iterable[Event]) -> str:
         choices = [self._whole(*each) for each in sorted(self._collect(events).items())]
         body = {"object": self.whole_object, "choices": choices, "usage": self._usage()}
-        return to_json(self._header | body | self._about_request())
+        may_be_long = self._request.sampling.top_logprobs is not None or self.started.prompts
+        write = to_json_in_pieces if may_be_long else to_json
+        return write(self._header | body | self._about_request())
 
     def opening(self, started: Started) -> str:
         self.started = started

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager, suppress
 
 from starlette.exceptions import HTTPException
@@ -11,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from serve.errors import ApiError, server_error
-from serve.events import Event, Failed, Finished, Started
+from serve.events import Decided, Event, Failed, Finished, Logprob, Started
 from serve.request import Request
 from serve.wire.body import client_left
 from serve.wire.rendering import Reply
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 OVERTIME_S = 30.0  # Past its deadline, a reply has still to be closed and sent.
 KEEP_ALIVE_S = 15.0
 _LAST_WORDS_S = 5.0  # The client may have stopped reading.
+_QUICK_ENTRIES = 4000
+_RENDERER = ThreadPoolExecutor(1, "render")  # More would only fight the event loop.
 
 
 def as_api_error(error: Exception, request_id: str) -> ApiError:
@@ -88,11 +91,31 @@ class _Progress:
             raise server_error("the reply broke off before its end; send the request again")
 
 
-def buffered_response(request: Request, reply: Reply, batch: list[Event]) -> Response:
+async def buffered_response(request: Request, reply: Reply, batch: list[Event]) -> Response:
     progress = _Progress(request)
     events = progress.take(batch)
     progress.check(ended=True)
-    return Response(reply.buffered(events), media_type="application/json")
+    return Response(await _rendered(reply.buffered, events), media_type="application/json")
+
+
+async def _rendered(render: Callable[[list[Event]], str], events: list[Event]) -> str:
+    if sum(map(_entries, events)) <= _QUICK_ENTRIES:
+        return render(events)
+    return await asyncio.wrap_future(_RENDERER.submit(render, events))
+
+
+def _entries(event: Event) -> int:
+    """About how many JSON objects it makes."""
+    match event:
+        case Logprob():
+            return 1 + len(event.top)
+        case Decided():
+            return 1 + len(event.options) + len(event.unscored) // 16
+        case Finished() if event.closure:
+            return len(event.closure.repairs)
+        case Started():
+            return sum(len(p.tokens) // 16 + sum(map(len, p.logprobs)) for p in event.prompts)
+    return 1
 
 
 class EventStream(Response):
@@ -137,15 +160,16 @@ class EventStream(Response):
             async for batch in self._batches:
                 events = progress.take(batch)
                 async with self._sending:
-                    text = ""
-                    if events and isinstance(started := events[0], Started):
-                        text = self._reply.opening(started)
-                        del events[0]
-                    await self._send(send, text + self._reply.progress(events))
+                    await self._send(send, await _rendered(self._render, events))
                 progress.check(ended=False)
             progress.check(ended=True)
         finally:
             keeping_alive.cancel()
+
+    def _render(self, events: list[Event]) -> str:
+        if events and isinstance(started := events[0], Started):
+            return self._reply.opening(started) + self._reply.progress(events[1:])
+        return self._reply.progress(events)
 
     async def _keep_alive(self, send: Send) -> None:
         """It runs from the start, since a request may wait in a queue or for a new replica."""

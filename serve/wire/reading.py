@@ -18,6 +18,7 @@ Body = TypeVar("Body", bound=Options)
 def read_body(raw: bytes, model: type[Body], limits: Limits) -> tuple[Body, list[str]]:
     """The body, and the paths of the unknown fields that were ignored."""
     fields, undeclared = parse_json(raw, limits), _Undeclared()
+    _check_conversation(fields, limits.messages)
     try:
         body = model.model_validate(fields, context=limits)
     except ValidationError as error:
@@ -30,6 +31,17 @@ def read_body(raw: bytes, model: type[Body], limits: Limits) -> tuple[Body, list
         undeclared.note(type(options), options.model_extra or {}, vars(options), path)
     undeclared.check()
     return body, list(undeclared.ignored)
+
+
+def _check_conversation(fields: Mapping[str, Any], most: int) -> None:
+    """Each message, part and call costs time here and in the chat template, however empty it is."""
+    for name in ("messages", "input"):
+        if isinstance(messages := fields.get(name), list):
+            members = (each.values() for each in messages[:most] if isinstance(each, dict))
+            parts = (len(v) - 1 for values in members for v in values if isinstance(v, list) and v)
+            if len(messages) + sum(parts) > most:
+                message = f"{name}: there are more messages, parts and calls than the limit"
+                raise ApiError(f"{message} of {most:,}", name, "too_many_messages")
 
 
 class _Undeclared:

@@ -12,6 +12,8 @@ from serve.events import LEAST_LOGPROB, Closure, Decided, Event, Started, Usage
 
 Json = dict[str, Any]
 
+_PIECE_ITEMS = 256
+
 
 class Reply(Protocol):
     """Each method returns text to send. Only a reply whose choices all finished is ended."""
@@ -33,6 +35,19 @@ class Reply(Protocol):
 def to_json(payload: Any) -> str:
     # All ASCII, since some clients also break a stream's lines at U+2028.
     return json.dumps(payload, separators=(",", ":"))
+
+
+def to_json_in_pieces(payload: Any) -> str:
+    """The same text. `json.dumps` keeps the interpreter from other threads until it is done."""
+    if isinstance(payload, dict) and any(isinstance(v, dict | list) for v in payload.values()):
+        members = (f"{to_json(key)}:{to_json_in_pieces(value)}" for key, value in payload.items())
+        return f"{{{','.join(members)}}}"
+    if not isinstance(payload, list):
+        return to_json(payload)
+    if len(payload) <= _PIECE_ITEMS:
+        return f"[{','.join(map(to_json_in_pieces, payload))}]"
+    starts = range(0, len(payload), _PIECE_ITEMS)
+    return f"[{','.join(to_json(payload[at : at + _PIECE_ITEMS])[1:-1] for at in starts)}]"
 
 
 def new_id(prefix: str) -> str:

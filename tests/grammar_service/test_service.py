@@ -3,6 +3,8 @@
 import asyncio
 import os
 import signal
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import psutil
@@ -10,7 +12,7 @@ import pytest
 import xgrammar
 
 from grammar_service import entry as entry_module
-from grammar_service import metrics, shared
+from grammar_service import flights, metrics, shared
 from grammar_service.automata import Automata
 from grammar_service.client import GrammarClient
 from grammar_service.entry import Entry, automaton_key
@@ -197,3 +199,35 @@ async def test_a_client_asks_again_when_a_service_replica_dies(
         return await service.automaton(*arguments)
 
     assert await GrammarClient(ask, small_vocabulary, counts).fetch(YES_OR_NO)
+
+
+async def test_a_compile_that_nobody_waits_for_is_ended(
+    make_service, open_store, replica, counts, monkeypatch
+):
+    monkeypatch.setattr(flights, "GRACE_S", 0.05)
+    service = make_service(open_store(), workers=1, seconds=3600)
+    await replica(service).fetch(word("first"))
+    abandoned = asyncio.create_task(replica(service).fetch(SLOW))
+    while counts[metrics.COMPILES] < 2:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    busy = workers()
+    abandoned.cancel()
+    async with asyncio.timeout(120):
+        await replica(service).fetch(word("next"))
+    assert not all(worker.is_running() and worker.status() != "zombie" for worker in busy)
+    assert counts[metrics.FAILURES] == 0
+
+
+@pytest.mark.parametrize("damage", ["overwritten", "truncated", "another table"])
+async def test_a_damaged_embedded_store_is_replaced(tmp_path, damage):
+    store = EmbeddedStore(tmp_path)
+    await store.put("old", bytes(100_000), 60)
+    (file,) = tmp_path.iterdir()
+    if damage == "another table":
+        with closing(sqlite3.connect(file)) as database:
+            database.executescript("DROP TABLE entries; CREATE TABLE entries (x)")
+    else:
+        file.write_bytes(b"?" * 5000 if damage == "overwritten" else file.read_bytes()[:20_000])
+    assert await store.get("old") is None
+    await store.put("new", b"value", 60)
+    assert await store.get("new") == b"value"

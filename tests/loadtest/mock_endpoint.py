@@ -41,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.path == "/metrics" and self.server.metrics:
             self._send_bytes(200, "text/plain", self.server.metrics.encode())
         else:
-            found = self.path == "/v1/models"
+            found = self.path in ("/v1/models", "/health")
             self._send(200 if found else 404, {"data": [{"id": "mock"}]} if found else {})
 
     def do_POST(self) -> None:

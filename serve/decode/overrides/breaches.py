@@ -33,7 +33,7 @@ class Breach(NamedTuple):
 def broken_rule(
     target: Target, written: Any, path: Path, wanted: Any, whole: bool
 ) -> Breach | None:
-    errors = list(_leaves(target.schema.validator.iter_errors(with_value(written, path, wanted))))
+    errors = list(_leaves(target.schema.validator.errors(with_value(written, path, wanted))))
     listed = [  # Each branch of a union lists its own.
         value
         for error in errors
@@ -85,6 +85,8 @@ def _rule(error: Any, listed: list[Any]) -> dict[str, Any]:
         return {"const": listed[0]} if keyword == "const" and len(listed) == 1 else {"enum": listed}
     if keyword == "propertyNames":
         return {keyword: next((_rule(leaf, []) for leaf in _leaves([error.kind.error])), {})}
+    if keyword == "pattern":
+        return {keyword: error.kind.message}
     if keyword == "additionalProperties":
         return {keyword: False}
     value: Any = next(iter(error.kind.as_dict().values()), True)

@@ -1,12 +1,14 @@
 """Compares a finished document with what the model wanted, and mends what is only spelling."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from closer import Path
 from closer.strings.spelling import spell
+from serve import work
 from serve.decode.overrides.breaches import (
     ABSENT,
     OF_ITEMS,
@@ -80,7 +82,7 @@ def _mended(
     before, after = document[: span.start], document[span.end :]
     values = () if breach.override.keyword in _NOT_SPELLING else respellings(wanted, breach.listed)
     kept = (value for value in values if value == wanted or not target.verbatim)
-    candidates = [before + _dumps(target, value).encode() + after for value in kept]
+    candidates = [before + text.encode() + after for text in _spellings(target, kept)]
     if wanted in (None, "") and path and isinstance(key := path[-1], str):  # It has no value.
         comma, colon = (separator.encode() for separator in target.separators)
         before = before.removesuffix(spell(key) + colon)
@@ -88,8 +90,21 @@ def _mended(
             candidates.append(before.removesuffix(comma) + after)
         elif before.endswith(b"{"):
             candidates.append(before + after.removeprefix(comma))
-    is_valid = target.schema.validator.is_valid
-    return next((each for each in candidates if is_valid(json.loads(each))), None)
+    return next((each for each in candidates if _could_be_written(target, each)), None)
+
+
+def _spellings(target: Target, values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        yield _dumps(target, value)
+        if isinstance(value, float):  # Under `maximum: 0.5`, no generated number begins with 1.
+            yield f"{Decimal(repr(value)):f}"
+
+
+def _could_be_written(target: Target, document: bytes) -> bool:
+    """Valid is not enough: a retry or a resumed reply goes through it with the cursor."""
+    cursor = target.cursor()
+    work.charge(len(document))
+    return cursor.feed(document) and cursor.complete
 
 
 def _typed_as(written: Any, text: bytes) -> Any:

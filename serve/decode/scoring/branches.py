@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from closer import Cursor, Option
+from serve import work
 from serve.decode.plan import Plan, Target
 from serve.decode.scoring.prefix import ScoringPrefix
 from serve.decode.states import document_state
@@ -89,6 +90,7 @@ def grow_tree(
     """The root stands at the last token edge before the options' own text.
 
     `state` is where they begin, or None if no text of theirs can end inside a token."""
+    work.charge(len(prefix.text) // 2)
     prefix = prefix.shortened()
     fixed, prefix = prefix.fixed, replace(prefix, fixed=())
     texts = [(n, text) for n, option in enumerate(options) for text in option.texts]
@@ -123,6 +125,7 @@ def _spellings(
     trie: TokenTrie, prefix: ScoringPrefix, state: State | None, text: bytes, rivals: list[bytes]
 ) -> list[Path]:
     """The usual tokens. The last one depends on what follows (`"` or `",`), so all are given."""
+    work.charge(30 + len(rivals) // 8 + len(prefix.text + text) // 2)
     usual = prefix.tokens(text)
     for byte in text:
         state = state and state.step(byte)

@@ -1,11 +1,11 @@
 """Ends a cut reply with the tool, enum values and booleans that the model finds likeliest."""
 
-import asyncio
 import json
 from collections.abc import Sequence
 
 import closer
 from closer import rules
+from serve import work
 from serve.decode.document import Closing, PartialDocument
 from serve.decode.plan import Plan, Target
 from serve.decode.scoring.branches import Node, document_tree, grow_tree
@@ -18,6 +18,7 @@ from serve.matching.trie import TokenTrie
 MAX_CLOSING_PASSES = 16
 MAX_OPTIONS = 1024
 _SEARCHED_BYTES = 2048
+_REPLANNED_BYTES = 2**16  # Each choice has the rest of the closing planned again.
 _INDEX_DIGITS = 20
 
 
@@ -37,7 +38,7 @@ class Ending:
         if begun not in self._tools:
             plan, ahead = self._plan, prefix.before_name()
             names = [option for option in tool_options(plan) if option.texts[0].startswith(begun)]
-            root = await asyncio.to_thread(grow_tree, self._trie, ahead, None, names)
+            root = grow_tree(self._trie, ahead, None, names)
             self._tools[begun] = None
             if best := await self._likeliest(root, names, begun):
                 name = next(option.value for option in names if best in option.texts)
@@ -49,20 +50,22 @@ class Ending:
         closing, schema = document.cut(), document.target.schema
         cursor, written = document.since_last_branch()
         at = len(document.text) - len(written)
-        while self.passes < MAX_CLOSING_PASSES:
-            found = await schema.run(_next_open, schema.shape, closing, cursor, at, document.text)
+        replanned = 0
+        while self.passes < MAX_CLOSING_PASSES and replanned < _REPLANNED_BYTES:
+            found = _next_open(schema.shape, closing, cursor, at, document.text)
             if found is None:
                 return
             at, pointer, options = found
             before = closing.document[:at]
             place = (prefix, document.target, before, cursor.copy())
-            root = await asyncio.to_thread(document_tree, self._trie, self._plan, *place, options)
+            root = document_tree(self._trie, self._plan, *place, options)
             best = await self._likeliest(root, options, bytes(document.text[at:]))
             step = best or closing.document[at : at + 1]
             cursor.feed(step)
             at += len(step)
             if best:
                 closing = document.choose(before + best, cursor, pointer)
+                replanned += len(closing.closed.suffix)
 
     async def _likeliest(
         self, root: Node, options: Sequence[closer.Option], begun: bytes
@@ -100,6 +103,7 @@ def _next_open(
     for at in range(start, min(len(text), len(kept) + _SEARCHED_BYTES)):
         free = text[at] not in b"]}" and not closing.inside_default(at)
         if free and (decision := cursor.decision()) and len(decision.options) <= MAX_OPTIONS:
+            work.charge(3 * len(decision.options))
             options = _listed_values(decision, bytes(kept[at:]))
             if any(o.value is None for o in options) and _shuns_null(shape, decision.pointer):
                 options = [option for option in options if option.value is not None]

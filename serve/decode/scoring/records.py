@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 import closer
+from serve import work
 from serve.calibration import Calibration
 from serve.decode.budget import CLOSING_GRACE_S, Deadline
 from serve.decode.engine import Prompt
@@ -23,12 +24,15 @@ from serve.decode.scoring.prefix import ScoringPrefix
 from serve.decode.scoring.reader import DecisionReader, Taken
 from serve.decode.scoring.scorer import Scores, score
 from serve.decode.session import Session
+from serve.errors import ApiError
 from serve.events import Arguments, CallOpened, Decided, Event, Finished, ScoredOption, Text
 from serve.matching.trie import TokenTrie
 from serve.request import Records
 
 MAX_PASSES_A_DECISION = 32
 MAX_PASSES_A_CHOICE = 128
+MAX_LISTED = 2**20
+"""Options in all the records of a request, of which each choice has an equal share."""
 
 _CALL, _ANSWER = closer.Option("call", ()), closer.Option("answer", ())
 _ANY_STRING = closer.Option("string", (b'"',))
@@ -54,6 +58,7 @@ class Recorder:
         self._events: asyncio.Queue[tuple[Event, ScoringPrefix | None, bool]] = asyncio.Queue()
         self._reader: DecisionReader | None = None
         self._may_call = bool(plan.tools) and not plan.must_call
+        self._options_left = MAX_LISTED // plan.request.choices
         self.passes = 0
 
     def take(self, event: Event, prefix: ScoringPrefix) -> None:
@@ -129,8 +134,7 @@ class Recorder:
 
     async def _read(self, choice: int, call: int | None, text: str, prefix: ScoringPrefix) -> None:
         if self._reader and self._records.in_documents:
-            reading = self._reader.read(text.encode())
-            for taken in await self._reader.target.schema.run(list[Taken], reading):
+            for taken in self._reader.read(text.encode()):
                 await self._weigh_taken(taken, choice, call, prefix)
 
     async def _weigh_taken(
@@ -154,7 +158,7 @@ class Recorder:
     ) -> None:
         logprobs = {}
         if self.passes < MAX_PASSES_A_CHOICE and len(options) <= MAX_OPTIONS:
-            root = await asyncio.to_thread(tree, options)
+            root = tree(options)
             logprobs = (await self._score(root)).logprobs
             if _ANY_STRING in options and not root.leads_to(at := options.index(_ANY_STRING)):
                 logprobs = _with_the_rest(logprobs, at, len(options))
@@ -176,6 +180,11 @@ class Recorder:
     def _send(
         self, record: Decided, options: Sequence[closer.Option], logprobs: dict[int, float]
     ) -> None:
+        self._options_left -= len(options)
+        if self._options_left < 0:
+            message = f"the records would list more than the limit of {MAX_LISTED:,} options"
+            raise ApiError(f"{message}; name fewer pointers", "choice_logprobs", "too_much_work")
+        work.charge(20 + len(options) // 4)
         temperature = self._calibration.temperature(record.kind)
         total = np.logaddexp.reduce([logprob / temperature for logprob in logprobs.values()])
         scored = tuple(

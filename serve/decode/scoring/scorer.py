@@ -8,10 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from serve import work
 from serve.decode.engine import MOST_SCORED
 from serve.decode.scoring.branches import Node
 from serve.decode.session import Session
 from serve.events import LEAST_LOGPROB
+
+_PASS_TOKENS = 10  # The tree that a pass weighs takes as much work as so many tokens may.
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ async def score(
         heapq.heappop(frontier)
         for tokens in batches:
             used += 1
+            work.earn(_PASS_TOKENS)
             given = await session.score(path, tokens)
             logprobs = {token: max(logprob, LEAST_LOGPROB) for token, logprob in given.items()}
             for token in tokens:

@@ -12,6 +12,8 @@ from serve.events import Started
 REST_S, LONGEST_REST_S = 0.05, 0.1
 _REST_PER_CALL_S = 0.002
 LINGER_PER_CALL_S, LONGEST_LINGER_S = 0.0005, 0.01
+MOST_HELD = 1000
+"""Events of one reply, so that no message takes long to write or to read."""
 
 
 @dataclass(slots=True)
@@ -43,7 +45,7 @@ class Pacer:
     def put(self, call: int, events: list[Any]) -> None:
         reply = self._replies[call]
         reply.held += events
-        if not reply.has_output:
+        if not reply.has_output or len(reply.held) > MOST_HELD:
             reply.has_output = not isinstance(events[-1], Started)
             self._urgent.add(call)
             if not self._flush:

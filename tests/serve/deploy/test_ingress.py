@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import random
 import subprocess
+import time
 from functools import partial
 
 import pytest
@@ -159,11 +161,25 @@ async def test_past_the_queue_is_a_429_while_health_answers_and_leaving_frees_ev
     assert model_metric(fleet, "requests_total", outcome="cancelled") >= cancelled + 2 * RUNNING
 
 
-async def test_clients_that_leave_at_any_moment_hold_no_slot(fleet):
-    for number in range(150):
-        stream = Stream(fleet.url, **note(words(20_000)), stream=number % 2 == 0)
-        await asyncio.sleep(number / 3000)
-        stream.task.cancel()
+@pytest.mark.parametrize("clients", [150, pytest.param(5000, marks=pytest.mark.soak)])
+async def test_clients_that_leave_at_any_moment_hold_no_slot(fleet, clients):
+    """Each is a bare socket, so that leaving does not rest on an HTTP client's cancellation."""
+    chance = random.Random(0)
+    bodies = [json.dumps(note(words(20_000)) | {"stream": each}).encode() for each in (True, False)]
+
+    async def leave(times):
+        for _ in range(times):
+            body = chance.choice(bodies)
+            length = f"Content-Length: {len(body)}"
+            async with half_sent(fleet.url, "/v1/chat/completions", length, body):
+                await asyncio.sleep(chance.random() ** 2 / 3)
+
+    await asyncio.gather(*(leave(clients // 10) for _ in range(10)))
+    left = time.monotonic()
+    async with asyncio.timeout(60):
+        for gauge in "running_requests", "queued_requests", "engine_slots":
+            await until(lambda gauge=gauge: model_metric(fleet, gauge) == 0)
+    print(f"no slot was held {time.monotonic() - left:.1f} s after the last client left")
     (last,) = await ended([Stream(fleet.url, **note("still here"))])
     assert last.status in (200, 429)
 

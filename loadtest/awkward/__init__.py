@@ -1,0 +1,1 @@
+"""Awkward requests, beside clients that should not notice them."""
