@@ -182,7 +182,7 @@ async def test_requests_outlive_redis_and_sharing_resumes(
 
 
 async def test_an_unusable_embedded_store_fails_no_request(make_service, tmp_path, replica, counts):
-    (tmp_path / "grammars-v1.sqlite").write_bytes(b"not a database" * 100)
+    (tmp_path / "grammars-v1.sqlite").mkdir()
     assert await replica(make_service(EmbeddedStore(tmp_path))).fetch(YES_OR_NO)
     assert counts[metrics.STORE_ERRORS] == 1
 

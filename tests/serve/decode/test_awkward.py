@@ -121,13 +121,10 @@ async def test_a_value_that_only_the_validator_takes_is_no_500_at_a_later_retry(
     assert choice["overrides"][0]["wanted"] == "xn--bcher-kva.ch"
 
 
-async def test_a_mended_number_is_spelled_so_that_a_later_retry_can_go_through_it(scripted):
-    rate = {"type": "number", "maximum": 0.5}
-    tools = [tool("f", {"a": rate}, ["a"]), tool("g", {"n": {"maximum": 5}}, ["n"])]
-    first, second = call("f", '{"a": 1e-5}'), call("g", '{"n": 70}')
-    choice = await scripted.choice(f"{first}\n{second}", tools=tools)
-    assert calls_of(choice) == [("f", {"a": 1e-5})]
-    assert {override["wanted"] for override in choice["overrides"]} == {"70"}
+async def test_a_mended_number_is_spelled_as_the_cursor_would_take_it_in_a_retry(scripted):
+    tools = [tool("f", {"a": {"type": "number", "maximum": 0.5}}, ["a"])]
+    choice = await scripted.choice(call("f", '{"a": 1e-5}'), tools=tools)
+    assert choice["message"]["tool_calls"][0]["function"]["arguments"] == '{"a": 0.00001}'
 
 
 async def test_a_long_reply_reads_the_same_when_it_is_rendered_in_pieces(closing):
