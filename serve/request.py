@@ -15,7 +15,7 @@ RawPrompt = str | tuple[int, ...]
 
 CUSTOM_INPUT = "input"
 """To the model, a custom tool is a function with this one argument."""
-WORK_LIMIT = 4_000_000
+WORK_LIMIT = 2_000_000
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,9 @@ TOKEN_STEPS = 5000
 """What each token of the model's adds to a reply's limit, so that length alone never passes it."""
 TURN_STEPS = 2000
 _LANE_SECONDS = (0.05, 0.5, math.inf)
+PATIENCE_S = 5.0
+"""How long in all a dear request waits for others of its kind. It bounds their backlog."""
+_DEAR_SHARE = 1 / 16
 _REMEDIES = {
     "schemas": "send fewer tools, or simpler patterns, grammars and alternatives",
     "reply": "ask for fewer choices or records, or require fewer items and alternatives",
@@ -58,6 +61,7 @@ class Work:
         self._since_turn = 0
         self._choices = asyncio.Lock()
         self._leaves_at = math.inf
+        self._patience = PATIENCE_S
         self._stopped = False
         self.used: set[Any] = set()
         """The schemas on which it has had a cursor."""
@@ -73,6 +77,7 @@ class Work:
 
     def begin_reply(self) -> None:
         self._stage, self.spent, self._since_turn = "reply", 0, 0
+        self._patience = PATIENCE_S
 
     def without_compiling(self, call: Callable[[], _Result]) -> _Result:
         """Raises `SlowError` as soon as the call needs more than the caches hold."""
@@ -80,11 +85,21 @@ class Work:
 
     async def compile(self, call: Callable[[], _Result]) -> _Result:
         """A call that outstays a lane starts again in the next, behind others of its kind."""
-        loop, context = asyncio.get_running_loop(), copy_context()
+        context = copy_context()
         context.run(self.count_from_here)
-        for lane, seconds in self._turns.lanes:
-            with suppress(SlowError):
-                return await loop.run_in_executor(lane, context.run, self._within, seconds, call)
+        for is_dear, (lane, seconds) in enumerate(self._turns.lanes):
+            queued, began = lane.submit(context.run, self._within, seconds, call), time.monotonic()
+            result = asyncio.wrap_future(queued)
+            try:
+                if is_dear:
+                    await asyncio.wait([result], timeout=max(self._patience, 0.01))
+                    if queued.cancel():
+                        raise _overloaded()
+                    self._patience -= time.monotonic() - began
+                with suppress(SlowError):
+                    return await result
+            finally:
+                result.cancel()
         raise AssertionError("the last lane has no limit")
 
     def _within(self, seconds: float, call: Callable[[], _Result]) -> _Result:
@@ -117,12 +132,24 @@ class Work:
             with steps_of.suspended():
                 fibers.wait(self._take_turn())
             self._count(0)
+            if self._patience < 0:
+                raise _overloaded()
 
     async def _take_turn(self) -> None:
         """Of all that wait, one goes on in each pass of the event loop, and requests alternate."""
-        async with self._choices, self._turns.event_loop:
-            await asyncio.sleep(0)
-            self._since_turn = 0
+        async with self._choices:
+            began, is_contested = time.monotonic(), self._turns.event_loop.locked()
+            async with self._turns.event_loop:
+                await asyncio.sleep(0)
+                self._since_turn = 0
+            # What an ordinary reply spends, its tokens have earned.
+            if is_contested and self._allowed - self.spent < (1 - _DEAR_SHARE) * self._limit:
+                self._patience -= time.monotonic() - began
+
+
+def _overloaded() -> ApiError:
+    message = "the request takes much work, and the replica is busy with others that do"
+    return ApiError(f"{message}; try again shortly", code="overloaded", status=429)
 
 
 def charge(steps: int) -> None:

@@ -22,6 +22,7 @@ _CHAT = "/v1/chat/completions"
 _PROBE = HELLO | {"max_tokens": 1000, "ignore_eos": True, "stream": True}
 _REST_S = 0.2
 _CALM_S = 2.0
+_PATIENCE_S = (2.0, 12.0, 12.0, 12.0)
 
 
 class Volley(NamedTuple):
@@ -29,6 +30,8 @@ class Volley(NamedTuple):
 
     requests: Sequence[Awkward]
     policy: str = "default"
+    patience: float | None = None
+    """The seconds after which their clients leave."""
 
 
 class Trial(BaseModel):
@@ -66,7 +69,7 @@ def at_random(kinds: Sequence[str], seconds: float, at_once: int, seed: int) -> 
     while time.monotonic() < over:
         kind, size = chance.choice(kinds), chance.random() ** 0.5
         requests = [make(kind, chance, size) for _ in range(chance.randint(1, at_once))]
-        yield Volley(requests, chance.choice(("default", "close")))
+        yield Volley(requests, chance.choice(("default", "close")), chance.choice(_PATIENCE_S))
 
 
 class Bystanders:
@@ -90,14 +93,20 @@ class Bystanders:
         began = time.monotonic()
         self._waiting = dict.fromkeys(self._waiting, began)
         paths = (each.path for each in volley.requests)
-        answers = await asyncio.gather(*map(self._post, paths, encoded))
+        asking = (asyncio.wait_for(a, volley.patience) for a in map(self._post, paths, encoded))
+        answers = await asyncio.gather(*asking, return_exceptions=True)
         trial.slowest_seconds = time.monotonic() - began
         await asyncio.sleep(_REST_S if answers else _CALM_S)
         for figure in self._waiting:
             self._note(figure)
         self.trial = Trial(name="", policy="")  # Reading the answers holds up this process.
-        for request, (status, answer) in zip(volley.requests, answers, strict=True):
-            _judge(trial, request, status, answer)
+        for request, answer in zip(volley.requests, answers, strict=True):
+            if isinstance(answer, TimeoutError):
+                trial.answers.append("left")
+            elif isinstance(answer, BaseException):
+                raise answer
+            else:
+                _judge(trial, request, *answer)
         return trial
 
     async def _stream(self) -> None:

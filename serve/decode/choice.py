@@ -327,7 +327,9 @@ class ChoiceDecoder:
 
     async def _may_finish(self, streamer: ToolCallStreamer) -> bool:
         """Whether the allowance applies to what the budget ended in."""
-        plan, state = self._plan, streamer.state
+        plan, state, document = self._plan, streamer.state, streamer.document
+        if document and document.target.finishes and document.needs_over(plan.allowance):
+            return False
         targets = streamer.open_targets(plan.tools, plan.after_name(streamer.calls))
         finishing = sum(target.finishes for target in targets)
         if finishing in (0, len(targets)):

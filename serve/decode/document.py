@@ -3,6 +3,7 @@
 import codecs
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from serve.decode.plan import Target
 from serve.events import RepairKind
 
 _LONGEST_LISTED_VALUE = 1024
+_MOST_BYTES_A_TOKEN = 12  # On average over a value. Prose and code have about 4.
 _CLOSING_BYTE_STEPS = 16
 _REPAIR_STEPS = 8
 
@@ -106,6 +108,18 @@ class PartialDocument:
         if self._settled_length - offset > _LONGEST_LISTED_VALUE:
             cursor, offset = self._settled_cursor, self._settled_length
         return cursor.copy(), bytes(self.text[offset:])
+
+    def needs_over(self, tokens: int) -> bool:
+        """Whether even its shortest ending leaves the model more to choose than they can hold."""
+        cursor, left = self.cursor.copy(), _MOST_BYTES_A_TOKEN * tokens
+        with suppress(closer.WorkLimitError):
+            suffix = cursor.close().suffix
+            for at in range(len(suffix)):
+                if not 0 <= left < len(suffix) - at:
+                    break
+                left -= len(cursor.legal_bytes()) > 1
+                cursor.feed(suffix[at : at + 1])
+        return left < 0
 
     def finish(self, last_bytes: bytes = b"") -> None:
         self.text += last_bytes

@@ -17,6 +17,7 @@ from serve.config import ReasoningPolicy, TruncationPolicy
 from serve.decode.attempts import Attempts
 from serve.decode.automata import TargetAutomata
 from serve.decode.context import DecodeContext
+from serve.decode.document import PartialDocument
 from serve.decode.echo import echo, tokenized
 from serve.decode.engine import Engine
 from serve.decode.plan import Plan
@@ -38,6 +39,7 @@ _Result = TypeVar("_Result")
 
 _LIGHT_PARTS, _LIGHT_BYTES = 8, 4096
 _LONG_MESSAGES, _LONG_BYTES = 4000, 2**20
+_SHORT_CLOSING_TOKENS = 256
 _MOST_PROMPT_LOGPROBS = 2**18
 _AT_ONCE = 32  # Sequences of a batch of prompts, so that it leaves slots for other requests.
 
@@ -146,7 +148,10 @@ class Responder:
             length = sum(len(each.prompt.tokens) for each in prompts)
             echoed = await in_fiber(partial(self._echo, request, prompts))
             emit(Started(length, _unenforced(plan), echoed))
-            places = asyncio.Semaphore(max(_AT_ONCE, request.choices // len(prompts)))
+            at_once = max(_AT_ONCE, request.choices // len(prompts))
+            if request.choices > 1 and await in_fiber(partial(_has_long_closings, plan)):
+                at_once = 1  # They would only share the CPU, and the first may pass the limit.
+            places = asyncio.Semaphore(at_once)
 
             async def decode(choice: int) -> None:
                 async with places:
@@ -214,6 +219,16 @@ def _is_long(request: Request) -> bool:
     for message in request.messages:
         size += len(message.text) + sum(256 + len(call.arguments) for call in message.calls)
     return size > _LONG_BYTES
+
+
+async def _has_long_closings(plan: Plan) -> bool:
+    """Whether the budget is sure to end thousands of bytes before any of its documents does."""
+    budget = plan.request.max_tokens
+    targets = (*plan.tools, plan.answer) if plan.answer and not plan.must_call else plan.tools
+    if budget is None or not (targets and plan.needs_document):
+        return False
+    tokens = budget + max(plan.allowance, _SHORT_CLOSING_TOKENS)
+    return all(PartialDocument(target).needs_over(tokens) for target in targets)
 
 
 def _unenforced(plan: Plan) -> tuple[Unenforced, ...]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from cachetools import LRUCache
 
 from serve.matching.codec import SpecialTokenCodec, around_arguments
 from serve.matching.guide import Exit, Guide, ReplyGrammar, Stage
@@ -28,6 +29,10 @@ _MOST_KEPT = 2**15
 _MASK_WEIGHT = 8
 _LONGEST_PINNED = 64  # A longer run is quicker to read in one step, in a request of its own.
 _LONGEST_KEPT_START = 256
+_CHECKPOINT_BYTES, _MOST_CHECKPOINTS = 64, 2048
+
+_Opened = tuple[str | None, int] | None
+_Fed = tuple[State | None, _Opened]
 
 
 class Document(NamedTuple):
@@ -70,6 +75,8 @@ class Graphs:
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.trie = TokenTrie(tokenizer.vocabulary)
+        self.checkpoints: LRUCache[tuple[Graph, Stage, int, bytes], _Fed]
+        self.checkpoints = LRUCache(_MOST_CHECKPOINTS)
         self._tokenizer = tokenizer
         self._graphs: dict[bytes, Graph] = {}
         self._size = 0
@@ -78,6 +85,7 @@ class Graphs:
     def of(self, encoded: bytes) -> "Graph":
         if self._size > _MOST_KEPT:  # Requests under way keep their own.
             self._graphs, self._size = {}, 0
+            self.checkpoints.clear()
         if encoded not in self._graphs:
             grammar = msgspec.msgpack.decode(encoded, type=ReplyGrammar)
             jump = self._jump(grammar.dialect, grammar.thinking)
@@ -143,14 +151,32 @@ class Graph:
     def _find_start(self, stage: Stage, calls: int, written: bytes, unread: bytes) -> Node:
         if stage not in (Stage.CALLS, Stage.ANSWER):
             return self._free_text[stage]
-        opener = self.grammar.dialect.forced_opener * (stage == Stage.CALLS)
-        start = (
-            self._framing.after_arguments(calls - 1) if calls else self._start_state(stage, opener)
-        )
-        state, _ = feed(start, written)
+        state, opened = self._replay(stage, calls, written)
         if state is None or state is END:
             return Node(LOST, unread)
-        return Node(state, unread, opens=self._opened(start, written, state, unread))
+        return Node(state, unread, opens=self._opened(opened, written, state, unread))
+
+    def _replay(self, stage: Stage, calls: int, written: bytes) -> _Fed:
+        """From the last checkpoint, so that a reply that often starts again is read only once."""
+        checkpoints, at = self._graphs.checkpoints, len(written) - len(written) % _CHECKPOINT_BYTES
+        while at and (self, stage, calls, written[:at]) not in checkpoints:
+            at -= _CHECKPOINT_BYTES
+        if at:
+            state, opened = checkpoints[self, stage, calls, written[:at]]
+        elif calls:
+            state, opened = self._framing.after_arguments(calls - 1), None
+        else:
+            opener = self.grammar.dialect.forced_opener * (stage == Stage.CALLS)
+            state, opened = self._start_state(stage, opener), None
+        while state is not None:
+            piece = written[at : at + _CHECKPOINT_BYTES]
+            state, newly = feed(state, piece)
+            opened = (newly[0], at + newly[1]) if newly else opened
+            if len(piece) < _CHECKPOINT_BYTES:
+                break
+            at += _CHECKPOINT_BYTES
+            checkpoints[self, stage, calls, written[:at]] = state, opened
+        return state, opened
 
     def _settle(self, before: State, text: bytes, state: State, unread: bytes) -> Node:
         """The node at `state`, which `text` led to from `before`, with its forced tokens."""
@@ -165,12 +191,11 @@ class Graph:
             return STOP
         self._graphs.grow(len(tokens))
         state, unread = matcher.state, bytes(matcher.unread)
-        if opens := self._opened(before, text, state, unread):
+        if opens := self._opened(feed(before, text)[1], text, state, unread):
             return pin(tokens, Node(state, unread, opens=opens, nears_document=True))
         return pin(tokens, self._settled.setdefault((state, unread), Node(state, unread)))
 
-    def _opened(self, before: State, text: bytes, state: State, unread: bytes) -> Document | None:
-        _, opened = feed(before, text)
+    def _opened(self, opened: _Opened, text: bytes, state: State, unread: bytes) -> Document | None:
         if opened is None or not in_document(state):
             return None
         tool, offset = opened

@@ -61,6 +61,22 @@ async def test_a_request_gets_no_more_turns_for_having_many_choices():
     assert max(shared) == 1
 
 
+@pytest.mark.parametrize(("tokens", "refused"), [(0, True), (1, False)])
+async def test_only_a_dear_reply_is_refused_for_waiting(monkeypatch, tokens, refused):
+    monkeypatch.setattr(counted, "PATIENCE_S", 0)
+
+    async def reply():
+        for _ in range(100):
+            counted.earn(tokens)
+            counted.charge(2 * TURN_STEPS)
+
+    turns = Turns()
+    tasks = [start(Work(turns, 10**6), reply) for _ in range(3)]
+    errors = filter(None, await asyncio.gather(*tasks, return_exceptions=True))
+    assert {error.status for error in errors} == ({429} if refused else set())
+    await start(Work(turns, 10**6), reply)  # Alone, it waits for nobody.
+
+
 async def test_a_timeout_does_not_strike_amid_plain_code():
     done = []
 
@@ -99,7 +115,7 @@ async def test_a_reply_may_spend_its_limit_and_what_its_tokens_earn():
     await start(Work(Turns(), 1000), reply)
 
 
-async def test_an_endless_compile_delays_no_quick_one_and_ends_with_its_client():
+async def test_an_endless_compile_delays_no_quick_one_and_ends_with_its_client(monkeypatch):
     turns, attempts, in_last_lane = Turns(), [], threading.Event()
 
     def endless():
@@ -114,6 +130,10 @@ async def test_an_endless_compile_delays_no_quick_one_and_ends_with_its_client()
     assert await asyncio.to_thread(in_last_lane.wait, 120)
     assert await Work(turns, 10**7).compile(lambda: "done") == "done"
     assert len(set(attempts)) == len(turns.lanes)
+    monkeypatch.setattr(counted, "PATIENCE_S", 0)
+    with pytest.raises(ApiError, match="busy with others") as refusal:
+        await Work(turns, 10**7).compile(endless)
+    assert refusal.value.status == 429
     hog.stop()
     with pytest.raises(asyncio.CancelledError):
         await compiling

@@ -55,6 +55,23 @@ async def test_work_is_counted_over_all_choices(closing):
     assert "reply would take more work than the limit of 600,000 steps" in error["message"]
 
 
+@pytest.mark.parametrize(("items", "overrun"), [(1000, 256), (4000, 0)])
+async def test_the_allowance_is_not_spent_on_a_call_that_cannot_end_within_it(
+    scripted, items, overrun
+):
+    text = call("f", json.dumps({"a": [0] * 300}))
+    choice = await scripted.choice(text, **calling(BITS | {"minItems": items}))
+    assert (calls_of(choice), len(choice["closure"]["withheld"])) == ([], 1)
+    assert choice["closure"].get("overrun_tokens", 0) == overrun
+
+
+async def test_choices_with_long_closings_begin_only_while_the_limit_holds(closing):
+    body = make("long-closing", Random(0)).body
+    response, work = await closing.counted(closing.post(**body))
+    assert refusal(response)["code"] == "too_much_work"
+    assert work["admissions"] < body["n"] * 2 and work["admissions"] > 0
+
+
 async def test_a_long_reply_is_not_refused_for_its_length(scripted):
     server, items = scripted.variant(limits=Limits(steps=1000)), [0, 1] * 40
     body = calling(BITS, max_tokens=None)
