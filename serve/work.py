@@ -41,10 +41,21 @@ class Turns:
     """What the requests of one replica take turns at."""
 
     def __init__(self) -> None:
-        self.event_loop = asyncio.Lock()
+        self._event_loop = asyncio.Lock()
+        self._in_line = 0
         # One thread each, since more would only fight the event loop for the interpreter.
         self.lanes = [(ThreadPoolExecutor(1, "compile"), seconds) for seconds in _LANE_SECONDS]
         self.long_prompts = ThreadPoolExecutor(1, "long-prompt")
+
+    async def take(self) -> bool:
+        """One caller goes on in each pass of the event loop. True if another was ahead of it."""
+        ahead, self._in_line = self._in_line, self._in_line + 1
+        try:
+            async with self._event_loop:
+                await asyncio.sleep(0)
+        finally:
+            self._in_line -= 1
+        return ahead > 0
 
     def in_slowest_lane(self, chore: Callable[[], None]) -> None:
         self.lanes[-1][0].submit(chore)
@@ -136,12 +147,10 @@ class Work:
                 raise _overloaded()
 
     async def _take_turn(self) -> None:
-        """Of all that wait, one goes on in each pass of the event loop, and requests alternate."""
+        """One choice at a time, so that requests alternate."""
         async with self._choices:
-            began, is_contested = time.monotonic(), self._turns.event_loop.locked()
-            async with self._turns.event_loop:
-                await asyncio.sleep(0)
-                self._since_turn = 0
+            began, is_contested = time.monotonic(), await self._turns.take()
+            self._since_turn = 0
             # What an ordinary reply spends, its tokens have earned.
             if is_contested and self._allowed - self.spent < (1 - _DEAR_SHARE) * self._limit:
                 self._patience -= time.monotonic() - began

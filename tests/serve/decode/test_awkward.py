@@ -8,7 +8,7 @@ import pytest
 from closer.cursor import closing as closer_closing
 from loadtest.awkward.kinds import make
 from serve import schemas
-from serve.config import Limits
+from serve.config import Limits, TruncationPolicy
 from serve.decode.scoring import records
 from tests.support.chat import calls_of, tool, user
 from tests.support.scripted_server import call, script
@@ -55,12 +55,13 @@ async def test_work_is_counted_over_all_choices(closing):
     assert "reply would take more work than the limit of 600,000 steps" in error["message"]
 
 
-@pytest.mark.parametrize(("items", "overrun"), [(1000, 256), (4000, 0)])
+@pytest.mark.parametrize(("items", "overrun"), [(100, 10), (140, 0)])
 async def test_the_allowance_is_not_spent_on_a_call_that_cannot_end_within_it(
     scripted, items, overrun
 ):
-    text = call("f", json.dumps({"a": [0] * 300}))
-    choice = await scripted.choice(text, **calling(BITS | {"minItems": items}))
+    server = scripted.variant(truncation=TruncationPolicy(allowance=10))
+    text = call("f", json.dumps({"a": [0] * items}))
+    choice = await server.choice(text, **calling(BITS | {"minItems": items}))
     assert (calls_of(choice), len(choice["closure"]["withheld"])) == ([], 1)
     assert choice["closure"].get("overrun_tokens", 0) == overrun
 
@@ -69,7 +70,7 @@ async def test_choices_with_long_closings_begin_only_while_the_limit_holds(closi
     body = make("long-closing", Random(0)).body
     response, work = await closing.counted(closing.post(**body))
     assert refusal(response)["code"] == "too_much_work"
-    assert work["admissions"] < body["n"] * 2 and work["admissions"] > 0
+    assert 0 < work["admissions"] < body["n"]
 
 
 async def test_a_long_reply_is_not_refused_for_its_length(scripted):
