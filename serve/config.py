@@ -19,11 +19,11 @@ from pydantic import (
     SecretStr,
 )
 
+from serve import deadlines
 from serve.calibration import Calibration
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
 from serve.request import WORK_LIMIT, OnOverride, OnTruncation, OnUnsupported, Request, Tool
 
-_CLOSING_S = 30  # A request that meets its deadline has still to be closed and sent.
 _JSON_LITERAL = r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?"
 
 
@@ -284,7 +284,7 @@ class ServerConfig(ModelConfig, SharedConfig):
 
     @property
     def longest_drain(self) -> float:
-        return self.drain_seconds or self.limits.request_seconds + _CLOSING_S
+        return self.drain_seconds or self.limits.request_seconds + deadlines.DELIVERY_S
 
 
 class Launch(_Section):

@@ -17,7 +17,7 @@ from typing import Any
 from locust import LoadTestShape, User, events, task
 from locust.env import Environment
 
-from loadtest.burst.course import Course, total
+from loadtest.burst.load_shape import Course, total
 from loadtest.cases import BUILT_IN_CASES, Case, read_cases
 from loadtest.endpoint import STREAMED, Endpoint, Target
 from loadtest.errors import BenchError

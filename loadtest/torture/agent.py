@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from loadtest.endpoint import STREAMED, Endpoint
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Call, Json, Reply
+from loadtest.torture.environments import world_of
+from loadtest.torture.mock_tools import ToolFailure
 from loadtest.torture.records import Act, Attempt, Fate, Settings, Turn
 from loadtest.torture.tasks import Task, ToyTask
-from loadtest.torture.toys import ToolFailure
-from loadtest.torture.worlds import world_of
 from loadtest.validity import calls_fault
 
 _DENIAL = "denied: this call was cut short, and the tool is destructive; make the call again"

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 from loadtest.cases import Case
 from loadtest.errors import BenchError
 from loadtest.jsonl import first_distinct, read_records
-from loadtest.torture.toys import ROOMS, TOYS, State
+from loadtest.torture.mock_tools import ROOMS, TOYS, State
 
 BUILT_IN_TASKS = Path(__file__).with_name("tasks.jsonl")
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from loadtest.command import Files, measuring
 from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
+from loadtest.ttft.locust_runner import swarm
 from loadtest.ttft.plan import Plan
 from loadtest.ttft.report import report
 from loadtest.ttft.run import TtftRun
-from loadtest.ttft.swarm import swarm
 from loadtest.validity import check_tool, name_of
 
 

@@ -18,9 +18,9 @@ from locust.env import Environment
 
 from loadtest.endpoint import Endpoint
 from loadtest.options import API_KEY_VARIABLE
+from loadtest.ttft.locust_runner import ORDERS_FILE, OUT_OF_TIME, Orders
 from loadtest.ttft.samples import Sample
 from loadtest.ttft.schedule import Schedule
-from loadtest.ttft.swarm import ORDERS_FILE, OUT_OF_TIME, Orders
 
 orders = Orders.model_validate_json(Path(ORDERS_FILE).read_bytes())
 endpoint = Endpoint(orders.target.model_copy(update={"api_key": os.environ[API_KEY_VARIABLE]}))

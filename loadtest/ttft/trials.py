@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loadtest.reply import Json
+from loadtest.ttft.cache_busting import Novelty, familiar
 from loadtest.ttft.generated import generate_tools
-from loadtest.ttft.novelty import Novelty, familiar
 from loadtest.ttft.plan import Mix, Mode, Plan, Scenario
 from loadtest.validity import name_of, parameters_of
 

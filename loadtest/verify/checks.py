@@ -13,7 +13,7 @@ from loadtest.ladder.run import Climb
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Json, Reply
 from loadtest.validity import calls_fault, document_fault
-from loadtest.verify import specimens
+from loadtest.verify import fixtures as specimens
 from loadtest.verify.records import Check
 
 Faults = list[str | None]

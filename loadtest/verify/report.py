@@ -9,8 +9,8 @@ from loadtest.ladder.report import grades
 from loadtest.ladder.run import Climb, Rung
 from loadtest.report import UNKNOWN, Report, Table, rate_with_interval
 from loadtest.stats import Rate
+from loadtest.verify.ablation import SpeedUp
 from loadtest.verify.records import Check, Timing, Verdict, VerifyRun
-from loadtest.verify.switches import SpeedUp
 
 
 def report(run: VerifyRun) -> Report:

@@ -15,9 +15,9 @@ from loadtest.cases import Case
 from loadtest.command import measuring
 from loadtest.endpoint import Endpoint, Target
 from loadtest.speed.driver import Driver
+from loadtest.verify.ablation import SWITCHES, UNDER_LOAD, Switches, advise
 from loadtest.verify.checks import Checks, Trial
 from loadtest.verify.records import Advice, Check, Settings, Verdict, VerifyRun
-from loadtest.verify.switches import SWITCHES, UNDER_LOAD, Switches, advise
 
 Result = TypeVar("Result")
 

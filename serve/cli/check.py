@@ -7,8 +7,8 @@ from typer import Argument, Exit, Option, echo, style
 
 import closer
 from loadtest.errors import printable
-from serve.cli.tool_files import NamedSchema, ToolFileError, read_tools
 from serve.schemas import shape_of
+from serve.tool_files import NamedSchema, ToolFileError, read_tools
 
 _LONGEST_SHOWN = 400
 

@@ -18,12 +18,12 @@ from rich.console import Console
 
 from serve.cli.stopping import Stopper, stop_on_signals
 from serve.config import ServerConfig
-from serve.deploy.cluster import check_vacant, head_address, joined_ray, serve_listener
 from serve.deploy.listener import Listener, bind, shared_listener
-from serve.deploy.local import local_ray
 from serve.engine.flags import read_flags
 from serve.engine.platform import share_cores, uses_gpu
 from serve.errors import StartupError
+from serve.launch.cluster import check_vacant, head_address, joined_ray
+from serve.launch.local import local_ray
 from serve.settings.models import deployment_names
 
 _APP = "callseal"
@@ -145,6 +145,8 @@ def _listen(host: str, port: int, verbose: bool, stopper: Stopper) -> tuple[str,
 
     if not verbose:
         logging.getLogger("ray.serve").disabled = True
+    from serve.deploy.ray_internals import serve_listener
+
     if listener := serve_listener():
         check_vacant(_APP)
         return listener

@@ -5,20 +5,7 @@ from typing import Annotated
 
 import typer
 
-from serve.cli.bench_accuracy import accuracy, compare
-from serve.cli.bench_awkward import awkward
-from serve.cli.bench_calibrate import calibrate
-from serve.cli.bench_calls import calls
-from serve.cli.bench_joint import joint
-from serve.cli.bench_ladder import ladder
-from serve.cli.bench_overrides import overrides
-from serve.cli.bench_quant import quant
-from serve.cli.bench_reciter import reciter
-from serve.cli.bench_schemas import schemas
-from serve.cli.bench_speed import speed
-from serve.cli.bench_torture import torture
-from serve.cli.bench_ttft import ttft
-from serve.cli.bench_verify import verify
+from loadtest.cli import bench
 from serve.cli.check import check
 from serve.cli.inspect import inspect, inspect_templates
 from serve.cli.serve import serve
@@ -33,11 +20,6 @@ app.command()(warm)
 app.command()(check)
 app.command()(inspect)
 app.command()(inspect_templates)
-
-bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
-_BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for benchmark in (*_BENCHMARKS, overrides, joint, awkward, schemas, reciter):
-    bench.command()(benchmark)
 app.add_typer(bench, name="bench")
 
 

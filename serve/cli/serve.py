@@ -11,7 +11,7 @@ from serve.config import Launch, ModelConfig, Placement, ServerConfig
 from serve.engine.flags import read_flags
 from serve.engine.lora_files import find_adapters
 from serve.engine.platform import uses_gpu
-from serve.model.dialects import DIALECTS
+from serve.model.families import DIALECTS
 from serve.model.hub import find_model
 from serve.request import OnOverride, OnTruncation
 from serve.settings.command_line import read_command_line

@@ -9,7 +9,7 @@ from types import FrameType
 
 from serve.config import ServerConfig
 from serve.deploy.listener import Listener
-from serve.deploy.local import end_descendants
+from serve.launch.local import end_descendants
 
 _SILENCE_LIMIT_S = 40  # After 60 s without its head, Ray ends this process with no clean-up.
 _ECHO_S = 1  # A wrapper may pass on the signal that the terminal has already sent.
@@ -65,7 +65,7 @@ class Stopper:
     def _undo(self) -> None:
         from ray import serve as ray_serve
 
-        from serve.deploy import drain
+        from serve.launch import drain
 
         if self.serving:
             drain.drain(self.config, self.app, self.listener, self._patient)

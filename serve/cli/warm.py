@@ -7,8 +7,8 @@ import httpx
 import typer
 from typer import Option
 
-from serve.cli.tool_files import NamedSchema, read_tools
 from serve.errors import StartupError
+from serve.tool_files import NamedSchema, read_tools
 
 _TIMEOUT_S = 120
 

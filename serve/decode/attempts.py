@@ -17,8 +17,8 @@ from serve.decode.session import Session
 from serve.errors import ApiError
 from serve.events import Decided, Event, Finished, Overridden, Usage
 from serve.fibers import in_fiber
-from serve.progress import Progress
 from serve.request import Sent
+from serve.stream_state import StreamState
 
 _Emit = Callable[[Event], None]
 
@@ -35,7 +35,7 @@ class Attempts:
         if not first.plan.may_reject:
             await self._attempt(first, choice, request.sent_of(choice), None, send)
             return
-        progress, recorded = Progress(request), set[str]()
+        stream, recorded = StreamState(request), set[str]()
 
         def emit(event: Event) -> None:
             if isinstance(event, Decided):  # A later attempt goes through what was sent again.
@@ -43,12 +43,12 @@ class Attempts:
                 if decision in recorded:
                     return
                 recorded.add(decision)
-            progress.note((event,))
+            stream.take((event,))
             send(event)
 
         rejected: OverriddenError | None = None
         while True:
-            sent, spent = progress.sent_of(choice), rejected.spent if rejected else None
+            sent, spent = stream.sent_of(choice), rejected.spent if rejected else None
             if len(sent.rejections) > 1 and sent.calls:  # No text can follow a call.
                 emit(Finished(choice, "tool_calls", None, spent or Usage()))
                 return
@@ -58,7 +58,7 @@ class Attempts:
             if not (rejected := await self._attempt(prepared, choice, sent, spent, emit)):
                 return
             overrides = tuple(breach.override for breach in rejected.verdict.breaches)
-            if not rejected.may_retry(first.plan, progress.sent_of(choice)):
+            if not rejected.may_retry(first.plan, stream.sent_of(choice)):
                 emit(Overridden(choice, overrides, "refused"))
                 raise rejected.refusal
             emit(Overridden(choice, overrides, "retried", rejected.rejection))

@@ -10,8 +10,6 @@ from serve import work
 from serve.decode.engine import Sampled
 from serve.events import ClosureReason, Usage
 
-CLOSING_GRACE_S = 5.0
-"""How long past its deadline a reply may still ask the model which ending it prefers."""
 _FORCED_TOKEN_STEPS = 3
 
 

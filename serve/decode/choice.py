@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 import closer
-from serve import work
-from serve.decode.budget import CLOSING_GRACE_S, Deadline, TokenBudget
+from serve import deadlines, work
+from serve.decode.budget import Deadline, TokenBudget
 from serve.decode.call_detection import (
     CallsInThought,
     Intent,
@@ -338,7 +338,7 @@ class ChoiceDecoder:
             return False
         # For some of these tools the budget is a hard limit, so the name is weighed, not sampled.
         likeliest = None
-        async with Deadline(plan.request.deadline, CLOSING_GRACE_S).bounding():
+        async with Deadline(plan.request.deadline, deadlines.CLOSING_S).bounding():
             likeliest = await self._ending.likeliest_tool(self._prefix, state.written)
         if likeliest is None or not likeliest[0].finishes:
             return False
@@ -348,7 +348,7 @@ class ChoiceDecoder:
     async def _close(self, streamer: ToolCallStreamer, reason: ClosureReason) -> None:
         plan, ending = self._plan, self._ending
         streamer.cut(reason)
-        async with Deadline(plan.request.deadline, CLOSING_GRACE_S).bounding():
+        async with Deadline(plan.request.deadline, deadlines.CLOSING_S).bounding():
             if streamer.naming_first_call and isinstance(streamer.state, InFraming):
                 likeliest = await ending.likeliest_tool(self._prefix, streamer.state.written)
                 streamer.match(bytes(streamer.unread) + (likeliest[1] if likeliest else b""))

@@ -13,7 +13,7 @@ from serve.config import TruncationPolicy
 from serve.decode.bad_words import BadWords
 from serve.matching.codec import around_arguments
 from serve.model.arguments import ArgumentSyntax
-from serve.model.dialects import Dialect, Thinking
+from serve.model.dialect import Dialect, Thinking
 from serve.request import OnOverride, OnTruncation, Request
 from serve.schemas import CheckedSchema, check_schemas
 

@@ -12,8 +12,8 @@ from serve.decode.guidance import Guidance, guidance_for
 from serve.decode.plan import Plan, plan_reply
 from serve.decode.thinking import stage_of
 from serve.errors import ApiError, ContextFullError
+from serve.model.dialect import A_SENTENCE_OR_TWO
 from serve.model.prompt import Prompter
-from serve.model.syntax import A_SENTENCE_OR_TWO
 from serve.request import Request
 
 

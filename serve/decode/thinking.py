@@ -10,7 +10,7 @@ from serve.decode.plan import Plan, ThinkingStage
 from serve.decode.prose import Prose
 from serve.decode.text import TextSampler
 from serve.matching.codec import SpecialTokenCodec
-from serve.model.dialects import Thinking
+from serve.model.dialect import Thinking
 
 _TAIL_TOKENS = 16
 _MOST_PEEKED = 12  # Some models write a line break first.

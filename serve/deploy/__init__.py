@@ -1,1 +1,1 @@
-"""The Ray Serve graph, and the local Ray that runs it by default."""
+"""The Ray Serve graph: ingresses, replicas and the grammar service."""

@@ -9,6 +9,7 @@ from serve.config import ServerConfig
 from serve.deploy import options, versions
 from serve.deploy.grammars import Grammars
 from serve.deploy.ingress import Ingress
+from serve.deploy.ray_internals import pin_version
 from serve.deploy.replica import Replica
 from serve.settings.models import deployment_names
 
@@ -21,7 +22,7 @@ def build_app(config: ServerConfig, replica: type = Replica, handover: Path | No
     chosen = options.ingress_options(config, proxied=not handover)
     ingress = ray_serve.deployment(Ingress).options(**chosen)
     if replica is Replica:  # The versions know nothing of another class's code.
-        versions.pin(ingress, versions.ingress_version(config))
+        pin_version(ingress, versions.ingress_version(config))
     own = config.model_copy(update=_NO_REDIS)
     return ingress.bind(own, handover, *bind_models(config, replica))
 
@@ -29,7 +30,7 @@ def build_app(config: ServerConfig, replica: type = Replica, handover: Path | No
 def bind_models(config: ServerConfig, replica: type = Replica) -> list[Any]:
     """Everything behind the ingress. Each deployment is given only the secrets that it needs."""
     service = ray_serve.deployment(Grammars).options(**options.grammar_options(config))
-    versions.pin(service, versions.grammar_version(config))
+    pin_version(service, versions.grammar_version(config))
     grammars = service.bind(config.model_copy(update=_NO_KEYS))
 
     def bind(model: ServerConfig, name: str) -> Any:
@@ -37,7 +38,7 @@ def bind_models(config: ServerConfig, replica: type = Replica) -> list[Any]:
         own = model.model_copy(update=_NO_KEYS | _NO_REDIS | {"engine_flags": flags})
         engines = ray_serve.deployment(replica).options(name=name, **options.replica_options(model))
         if replica is Replica:
-            versions.pin(engines, versions.replica_version(own))
+            pin_version(engines, versions.replica_version(own))
         return engines.bind(own, grammars)
 
     return list(map(bind, config.models, deployment_names(config.models)))

@@ -6,7 +6,7 @@ from grammar_service.service import GrammarService
 from grammar_service.store import EmbeddedStore, RedisStore, Store
 from grammar_service.workers import Caps
 from serve.config import ServerConfig
-from serve.deploy.metrics import FleetMeter
+from serve.deploy.metrics.meter import FleetMeter
 from serve.deploy.node import store_directory
 from serve.engine.platform import hide_media_packages
 from serve.settings.secrets import redis_from

@@ -11,16 +11,16 @@ from ray import serve as ray_serve
 from starlette.types import ASGIApp
 
 from serve.config import ServerConfig
-from serve.deploy.account import Account, Books, log_refusal
-from serve.deploy.catalog import INGRESS_CPU
 from serve.deploy.cors import with_cors
-from serve.deploy.discovery import ServeDiscovery
+from serve.deploy.failover import ask, with_failover
 from serve.deploy.listener import HttpServer, take_over
-from serve.deploy.metrics import FleetMeter
+from serve.deploy.metrics.definitions import INGRESS_CPU
+from serve.deploy.metrics.meter import FleetMeter
+from serve.deploy.metrics.request_stats import ModelStats, RequestStats, log_refusal
+from serve.deploy.metrics.responses import Outgoing
 from serve.deploy.node import with_secrets
 from serve.deploy.options import ONGOING
-from serve.deploy.outgoing import Outgoing
-from serve.deploy.relay import ask, relay
+from serve.deploy.ray_internals import ServeDiscovery
 from serve.deploy.router import Router
 from serve.deploy.rpc.messages import Method
 from serve.deploy.tracing import Tracing, start_tracing
@@ -28,7 +28,8 @@ from serve.deploy.tuning import collect_garbage_less_often, shorten_pauses
 from serve.errors import server_error
 from serve.events import Event, Failed, Tokenized, Warmed
 from serve.request import Request
-from serve.wire.api import create_api
+from serve.stream_state import StreamState
+from serve.wire.routes import create_api
 
 _PROBE_S = 0.5
 
@@ -41,18 +42,18 @@ class Fleet:
     ) -> None:
         self._tracing = tracing
         self.meter = FleetMeter(eager=False)
-        self._models: list[tuple[Router, Books]] = []
-        self._by_name: dict[str | None, tuple[Router, Books]] = {}
+        self._models: list[tuple[Router, ModelStats]] = []
+        self._by_name: dict[str | None, tuple[Router, ModelStats]] = {}
         self._adapters = {name for model in models for name in model.adapters}
         for model, handle in zip(models, handles, strict=True):
-            books = Books(model.served_names[0], self.meter)
-            self.meter.watch(books.metrics.queued, books.queued.__len__)
-            self.meter.watch(books.metrics.running, books.running.__len__)
+            model_stats = ModelStats(model.served_names[0], self.meter)
+            self.meter.watch(model_stats.metrics.queued, model_stats.queued.__len__)
+            self.meter.watch(model_stats.metrics.running, model_stats.running.__len__)
             router = Router(ServeDiscovery(handle), model.max_running, model.max_queued)
-            self._models.append((router, books))
+            self._models.append((router, model_stats))
             self._by_name |= dict.fromkeys(model.served_names, self._models[-1])
             for name in model.adapters:
-                own = Books(name, self.meter, base=books)
+                own = ModelStats(name, self.meter, base=model_stats)
                 self.meter(own.metrics.rejections, 0)  # So that its series exist from the start.
                 self._by_name[name] = router, own
 
@@ -89,12 +90,14 @@ class Fleet:
 
     @property
     def ongoing(self) -> int:
-        return sum(len(books.queued) + len(books.running) for _, books in self._models)
+        return sum(
+            len(model_stats.queued) + len(model_stats.running) for _, model_stats in self._models
+        )
 
     def _has_replica(self) -> bool:
         return any(router.has_replica for router, _ in self._models)
 
-    def _model(self, request: Request) -> tuple[Router, Books]:
+    def _model(self, request: Request) -> tuple[Router, ModelStats]:
         return self._by_name.get(request.model, self._models[0])
 
     def _for_replica(self, request: Request) -> Request:
@@ -106,17 +109,18 @@ class Fleet:
         return await ask(self._model(request)[0], method, self._for_replica(request))
 
     async def _reply(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
-        router, books = self._model(request)
-        account, request = Account(books, request), self._for_replica(request)
+        router, model_stats = self._model(request)
+        stream = StreamState(self._for_replica(request))
+        stats = RequestStats(model_stats, stream)
         try:
-            async with aclosing(relay(router, request, account, buffered)) as batches:
+            async with aclosing(with_failover(router, stream, stats, buffered)) as batches:
                 async for batch in batches:
                     yield batch
         except Exception:
-            account.observe([Failed(server_error("the relay failed"))])
+            stream.take([Failed(server_error("the ingress failed"))])
             raise
         finally:
-            fields = account.close()
+            fields = stats.close()
             if self._tracing:
                 self._tracing.note(fields)
             self.meter.count_cpu(INGRESS_CPU)

@@ -11,9 +11,9 @@ import ray
 
 from grammar_service.client import GrammarClient
 from serve.config import ServerConfig
-from serve.deploy.catalog import REPLICA_CPU, ModelMetrics
-from serve.deploy.engine_totals import Snapshots
-from serve.deploy.metrics import FleetMeter
+from serve.deploy.metrics.definitions import REPLICA_CPU, ModelMetrics
+from serve.deploy.metrics.engine_totals import Snapshots
+from serve.deploy.metrics.meter import FleetMeter
 from serve.deploy.node import mark_warm, prepare_replica
 from serve.deploy.rpc.channel import Address
 from serve.deploy.rpc.messages import Method

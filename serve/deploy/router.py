@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import Any, NamedTuple, Protocol
 
 from serve.deploy.affinity import conversation_key, preferred_replica
-from serve.deploy.relay import QueueFullError, ReplicaLostError
+from serve.deploy.failover import QueueFullError, ReplicaLostError
 from serve.deploy.rpc.channel import Address, connect
 from serve.deploy.rpc.client import Response, RpcClient
 from serve.deploy.rpc.messages import Method

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr
-from ray.serve._private.config import DeploymentConfig
 
 from serve.config import ServerConfig
 
@@ -43,19 +42,6 @@ def replica_version(config: ServerConfig) -> str:
 
 def grammar_version(config: ServerConfig) -> str:
     return _digest(config.model_dump(include=_GRAMMARS_OWN))
-
-
-class _KeepsItsVersion(DeploymentConfig):  # type: ignore[misc]
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name != "version":
-            super().__setattr__(name, value)
-
-
-def pin(deployment: Any, version: str) -> None:
-    """Ray has no public way to say this; it is one reason why Ray's own version is pinned."""
-    options = deployment._deployment_config
-    options.version = version
-    options.__class__ = _KeepsItsVersion
 
 
 def _digest(settings: Any) -> str:

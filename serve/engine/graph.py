@@ -21,7 +21,7 @@ from serve.matching.outline_states import LOST, Opening, feed, in_document
 from serve.matching.states import END, CallFraming, State, Then, at_end, through
 from serve.matching.syntaxes import builder_of
 from serve.matching.trie import TokenTrie
-from serve.model.dialects import Dialect, Thinking
+from serve.model.dialect import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
 
 _MOST_KEPT = 2**15

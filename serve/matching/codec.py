@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from serve.errors import StartupError
-from serve.model.dialects import INDEX, Dialect
+from serve.model.dialect import INDEX, Dialect
 from serve.model.tokenizer import Tokenizer
 
 SPARE_BYTES = bytes((0xC0, 0xC1, *range(0xF5, 0xFF)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from serve.model.dialects import Dialect, Thinking
+from serve.model.dialect import Dialect, Thinking
 
 
 class Stage(StrEnum):

@@ -6,7 +6,7 @@ from serve.matching.codec import SpecialTokenCodec
 from serve.matching.matcher import CallMatcher
 from serve.matching.outline_states import LOST
 from serve.matching.trie import TokenTrie
-from serve.model.dialects import Dialect, Thinking
+from serve.model.dialect import Dialect, Thinking
 from serve.model.tokenizer import Tokenizer
 
 _MOST_HELD_BACK = 3

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, Self
 
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
 
 
 class State(Protocol):

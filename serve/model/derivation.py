@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from serve.model.dialects import INDEX, Dialect, Notation, Tags, Thinking
+from serve.model.dialect import INDEX, Dialect, Notation, Tags, Thinking
 from serve.model.marks import Marks
 from serve.model.replies import CALLS, Call, Replies, write
 
@@ -60,7 +60,7 @@ def derive_dialect(replies: Replies, thinking: Thinking | None) -> Dialect | Non
 
 
 def probe_calls(replies: Replies, dialect: Dialect | None = None) -> tuple[Call, ...]:
-    several = replies.habits.parallel_calls and (dialect is None or dialect.parallel)
+    several = replies.capabilities.parallel_calls and (dialect is None or dialect.parallel)
     return CALLS if several else CALLS[:1]
 
 

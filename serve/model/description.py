@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
 from serve.model.generic_prompt import TRANSCRIPT_TEMPLATE
 from serve.model.history import reshapings
 from serve.model.prompt import Prompter
@@ -43,7 +43,7 @@ def describe(
         "reasoning": thinking is not None,
         "thinking": thinking and asdict(thinking),
         "efforts": prompter.writer.options.efforts,
-        "history": reshapings(prompter.replies.habits, prompter.dialect),
+        "history": reshapings(prompter.replies.capabilities, prompter.dialect),
         "prompt": tokenizer.decode(prompter.encode(Request(_CONVERSATION, (_WEATHER,)))),
         "call": write(prompter.dialect, [(_WEATHER.name, {"city": "Oslo"})], past_calls=1),
         "record": asdict(prompter.dialect),

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from serve.errors import StartupError
+from serve.model.capabilities import ASK, PROBE_ARGUMENTS, PROBE_ID, PROBE_NAME, PROBE_TOOL
 from serve.model.derivation import derive_dialect, probe_calls
-from serve.model.dialects import DIALECTS, GENERIC, KNOWN_BY_HINT, Dialect, Thinking
-from serve.model.habits import ASK, PROBE_ARGUMENTS, PROBE_ID, PROBE_NAME, PROBE_TOOL
+from serve.model.dialect import A_SENTENCE_OR_TWO, Dialect, Thinking
+from serve.model.families import DIALECTS, GENERIC, KNOWN_BY_HINT
 from serve.model.marks import trailing_space
 from serve.model.reasoning import find_thinking
 from serve.model.replies import CALLS, THINKING_OFF, Replies, write
-from serve.model.syntax import A_SENTENCE_OR_TWO
 
 _BETWEEN_CALLS = ("", "\n", "\n\n", " ")
 _SHOWN = 300
@@ -87,15 +87,15 @@ def _fitting(
     replies: Replies, thinking: Thinking | None, records: list[Dialect], own: tuple[Dialect, ...]
 ) -> Iterator[tuple[Dialect, str]]:
     """The best first. A record knows what no template shows, such as the model's usual slips."""
-    template, habits = replies.template, replies.habits
-    if habits.calls is None:
-        lesson = template.probe([ASK], [PROBE_TOOL]) if habits.tools else ""
+    template, capabilities = replies.template, replies.capabilities
+    if capabilities.calls is None:
+        lesson = template.probe([ASK], [PROBE_TOOL]) if capabilities.tools else ""
         taught = [record for record in records if _is_taught(record, lesson)]
         yield from ((record, "the template teaches the model this form") for record in taught)
         for hint, record in KNOWN_BY_HINT.items():
-            if habits.tools and hint in template.source:
+            if capabilities.tools and hint in template.source:
                 yield record, f"the template writes no calls, and is known by its {hint!r}"
-        if not (habits.tools or "tool_calls" in template.source):
+        if not (capabilities.tools or "tool_calls" in template.source):
             yield GENERIC, "the template knows no tools"
         return
     for record in records:
@@ -107,7 +107,7 @@ def _fitting(
             yield record, "a built-in record, for a model that writes calls unlike its template"
     if derived := derive_dialect(replies, thinking):
         # Templates that show text beside a call are those of models that announce their calls.
-        preamble = A_SENTENCE_OR_TWO * (habits.text_beside_calls and bool(derived.opener))
+        preamble = A_SENTENCE_OR_TWO * (capabilities.text_beside_calls and bool(derived.opener))
         yield replace(derived, preamble=preamble), "derived from the template"
     for record in records:
         if _stands_in_history(record, replies):
@@ -136,10 +136,10 @@ def _is_taught(dialect: Dialect, lesson: str) -> bool:
 
 
 def _stands_in_history(dialect: Dialect, replies: Replies) -> bool:
-    form = replies.habits.calls
+    form = replies.capabilities.calls
     assert form is not None
     exchange = form.exchange(call_id=dialect.id_of(PROBE_NAME, 0) or PROBE_ID)
-    markup = replies.template.probe([ASK, *exchange], [PROBE_TOOL] * replies.habits.tools)
+    markup = replies.template.probe([ASK, *exchange], [PROBE_TOOL] * replies.capabilities.tools)
     if dialect.signature:
         return all(text.replace("{name}", PROBE_NAME) in markup for text in dialect.signature)
     # A template that takes arguments as text writes them with the spacing that it is given.
@@ -149,10 +149,10 @@ def _stands_in_history(dialect: Dialect, replies: Replies) -> bool:
 
 
 def _unknown_syntax(replies: Replies, thinking: Thinking | None) -> str:
-    if replies.habits.calls:
+    if replies.capabilities.calls:
         sample = replies.calls(probe_calls(replies), thinking)[:_SHOWN]
         fault = f"writes calls in a syntax that Callseal cannot follow: {sample!r}"
-    elif replies.habits.tools:
+    elif replies.capabilities.tools:
         fault = "lists tools, but does not show how the model writes a call"
     else:
         fault = "reads `tool_calls`, but writes none for any conversation that was tried"

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
 
 ChatMessage = dict[str, Any]
 
@@ -38,34 +38,3 @@ def describe_format(schema: Any) -> str:
 
 def as_tool_response(result: str) -> str:
     return f"<tool_response>\n{result}\n</tool_response>"
-
-
-def fold_tools(
-    messages: list[ChatMessage], tools: list[dict[str, Any]], dialect: Dialect, system_role: bool
-) -> list[ChatMessage]:
-    """For callers that hold chat messages, and know whether their template has a system role."""
-    turns = [_as_turn(message, dialect) for message in messages]
-    if tools:
-        instructions = describe_tools(tools, dialect)
-        turns.insert(1 if turns[0][0] == "system" else 0, ("system", instructions))
-
-    # Some templates insist that roles alternate, so neighbours of one role are joined.
-    joined: list[tuple[str, list[str]]] = []
-    for role, text in turns:
-        role = "user" if role == "system" and not system_role else role
-        if not joined or joined[-1][0] != role:
-            joined.append((role, []))
-        joined[-1][1].append(text)
-    return [{"role": role, "content": "\n\n".join(texts)} for role, texts in joined]
-
-
-def _as_turn(message: ChatMessage, dialect: Dialect) -> tuple[str, str]:
-    if message["role"] == "tool":
-        return "user", as_tool_response(message["content"])
-    parts = [message["content"]] if message["content"] else []
-    for call in message.get("tool_calls", ()):
-        arguments = call["function"]["arguments"]
-        if not isinstance(arguments, str):
-            arguments = json.dumps(arguments, ensure_ascii=False, separators=dialect.separators)
-        parts.append(dialect.write_call(call["function"]["name"], arguments))
-    return message["role"], dialect.between_calls.join(parts)

@@ -1,13 +1,13 @@
-"""Reshapes a conversation until a template with these habits takes it and shows all of it."""
+"""Reshapes a conversation until a template with these capabilities takes it and shows all of it."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby, takewhile
 
-from serve.model.dialects import Dialect
+from serve.model.capabilities import CallForm, TemplateCapabilities
+from serve.model.dialect import Dialect
 from serve.model.generic_prompt import ChatMessage, as_tool_response
-from serve.model.habits import CallForm, Habits
 from serve.model.template import chat_call
 from serve.model.turns import Call, Turn, paragraphs
 
@@ -17,53 +17,55 @@ _ACKNOWLEDGEMENT = Turn("assistant", "Noted.")
 
 
 def write_history(
-    turns: list[Turn], instructions: str, habits: Habits, dialect: Dialect
+    turns: list[Turn], instructions: str, capabilities: TemplateCapabilities, dialect: Dialect
 ) -> list[ChatMessage]:
     """`instructions` go behind the opening system messages."""
-    form = habits.calls if dialect.in_template else None
+    form = capabilities.calls if dialect.in_template else None
     # A system message that stands alone becomes the user's, where the template needs one.
     has_user = "user" in (roles := {turn.role for turn in turns}) or roles <= {"system"}
     turns = [_without_tool_role(turn) for turn in turns]
     if form is None:
-        turns = list(_fold(turns, dialect, dialect.in_template and habits.results))
-    turns = _place_system(turns, instructions, habits)
-    if not (has_user or habits.without_user):
+        turns = list(_fold(turns, dialect, dialect.in_template and capabilities.results))
+    turns = _place_system(turns, instructions, capabilities)
+    if not (has_user or capabilities.without_user):
         turns = _with_a_user(turns)
-    if not habits.empty_answers:
+    if not capabilities.empty_answers:
         turns = [turn for turn in turns if turn.text or turn.calls or turn.role != "assistant"]
-    if form is None or not (habits.repeated_roles and habits.text_before_calls):
+    if form is None or not (capabilities.repeated_roles and capabilities.text_before_calls):
         turns = _join_neighbours(turns)
-    turns = list(_fill_gaps(turns, habits))
+    turns = list(_fill_gaps(turns, capabilities))
     return [
         message
         for turn in turns
-        for part in _split(turn, habits)
-        for message in _messages(part, form, habits, dialect)
+        for part in _split(turn, capabilities)
+        for message in _messages(part, form, capabilities, dialect)
     ]
 
 
-def reshapings(habits: Habits, dialect: Dialect) -> list[str]:
+def reshapings(capabilities: TemplateCapabilities, dialect: Dialect) -> list[str]:
     """What `write_history` does to a conversation, in words."""
-    native = habits.calls is not None and dialect.in_template
+    native = capabilities.calls is not None and dialect.in_template
     changes = {
-        "Tools are listed in the system message.": not (habits.tools and dialect.in_template),
+        "Tools are listed in the system message.": not (capabilities.tools and dialect.in_template),
         "Past calls are written into the text of messages.": not native,
-        "Each past call gets a turn of its own.": native and not habits.parallel_calls,
+        "Each past call gets a turn of its own.": native and not capabilities.parallel_calls,
         "Text beside a past call gets a turn of its own.": native
-        and not habits.text_beside_calls
-        and habits.text_before_calls,
+        and not capabilities.text_beside_calls
+        and capabilities.text_before_calls,
         "Text beside a past call is left out.": native
-        and not (habits.text_beside_calls or habits.text_before_calls),
-        "A system message becomes a user's.": not habits.system,
-        "A late system message becomes a user's.": habits.system and not habits.late_system,
+        and not (capabilities.text_beside_calls or capabilities.text_before_calls),
+        "A system message becomes a user's.": not capabilities.system,
+        "A late system message becomes a user's.": capabilities.system
+        and not capabilities.late_system,
         "Neighbours of one role are joined.": not (
-            native and habits.repeated_roles and habits.text_before_calls
+            native and capabilities.repeated_roles and capabilities.text_before_calls
         ),
-        "Empty answers are left out.": not habits.empty_answers,
+        "Empty answers are left out.": not capabilities.empty_answers,
         "A missing first user message is filled in.": not (
-            habits.assistant_first and habits.without_user
+            capabilities.assistant_first and capabilities.without_user
         ),
-        "A missing answer after results is filled in.": native and not habits.user_after_results,
+        "A missing answer after results is filled in.": native
+        and not capabilities.user_after_results,
     }
     return [change for change, applies in changes.items() if applies]
 
@@ -88,16 +90,18 @@ def _without_tool_role(turn: Turn) -> Turn:
     return Turn("user", as_tool_response(turn.text)) if turn.role == "tool" else turn
 
 
-def _place_system(turns: list[Turn], instructions: str, habits: Habits) -> list[Turn]:
+def _place_system(
+    turns: list[Turn], instructions: str, capabilities: TemplateCapabilities
+) -> list[Turn]:
     leading = list(takewhile(lambda turn: turn.role == "system", turns))
     rest = turns[len(leading) :]
-    if not (habits.system and habits.late_system):
+    if not (capabilities.system and capabilities.late_system):
         rest = [replace(turn, role="user") if turn.role == "system" else turn for turn in rest]
     if not leading and not instructions:
         return rest
     system = Turn("system", paragraphs((*(turn.text for turn in leading), instructions)))
-    loses_it = rest and rest[-1].role != "user" and not habits.system_before_results
-    if habits.system and (rest or habits.system_alone) and not loses_it:
+    loses_it = rest and rest[-1].role != "user" and not capabilities.system_before_results
+    if capabilities.system and (rest or capabilities.system_alone) and not loses_it:
         return [system, *rest]
     if rest and rest[0].role == "user":
         return [system.joined(rest[0]), *rest[1:]]
@@ -125,28 +129,28 @@ def _join_neighbours(turns: list[Turn]) -> list[Turn]:
     return joined
 
 
-def _fill_gaps(turns: list[Turn], habits: Habits) -> Iterator[Turn]:
-    needs_opening = not habits.assistant_first
+def _fill_gaps(turns: list[Turn], capabilities: TemplateCapabilities) -> Iterator[Turn]:
+    needs_opening = not capabilities.assistant_first
     after_calls = False
     for turn in turns:
         if turn.role != "system":
             if needs_opening and turn.role == "assistant":
                 yield _OPENING
-            if after_calls and turn.role == "user" and not habits.user_after_results:
+            if after_calls and turn.role == "user" and not capabilities.user_after_results:
                 yield _ACKNOWLEDGEMENT
             needs_opening, after_calls = False, bool(turn.calls)
         yield turn
 
 
-def _split(turn: Turn, habits: Habits) -> Iterator[Turn]:
+def _split(turn: Turn, capabilities: TemplateCapabilities) -> Iterator[Turn]:
     if turn.calls and turn.text:
-        if not habits.reasoning_beside_text:
+        if not capabilities.reasoning_beside_text:
             turn = replace(turn, text=paragraphs((turn.reasoning, turn.text)), reasoning=None)
-        if not habits.text_beside_calls:
-            if habits.text_before_calls:
+        if not capabilities.text_beside_calls:
+            if capabilities.text_before_calls:
                 yield replace(turn, calls=[])
             turn = replace(turn, text="")
-    if habits.parallel_calls or not turn.calls:
+    if capabilities.parallel_calls or not turn.calls:
         yield turn
     else:
         yield replace(turn, calls=turn.calls[:1])
@@ -154,9 +158,9 @@ def _split(turn: Turn, habits: Habits) -> Iterator[Turn]:
 
 
 def _messages(
-    turn: Turn, form: CallForm | None, habits: Habits, dialect: Dialect
+    turn: Turn, form: CallForm | None, capabilities: TemplateCapabilities, dialect: Dialect
 ) -> Iterator[ChatMessage]:
-    optional = {"name": turn.name, habits.reasoning_key: turn.reasoning}
+    optional = {"name": turn.name, capabilities.reasoning_key: turn.reasoning}
     message: ChatMessage = {"role": turn.role, "content": turn.text}
     message |= {key: value for key, value in optional.items() if value}
     if form is None or not turn.calls:
@@ -167,7 +171,9 @@ def _messages(
         if form.text_arguments:
             calls.append(chat_call(call.id, call.name, _json(call, dialect, True)))
         else:
-            calls.append(chat_call(call.id, call.name, _arguments(call, habits.broken_arguments)))
+            calls.append(
+                chat_call(call.id, call.name, _arguments(call, capabilities.broken_arguments))
+            )
     yield message | {"content": turn.text or form.no_content, "tool_calls": calls}
     for call in turn.calls:
         if call.result is not None:

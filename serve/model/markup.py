@@ -1,4 +1,4 @@
-"""Writes a conversation as the text of a prompt, with each of the client's texts defused."""
+"""Writes a conversation as the text of a prompt, with each of the client's texts escaped."""
 
 import json
 import logging
@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from serve.errors import ApiError
-from serve.model.dialects import Dialect
+from serve.model.capabilities import ASK, NO_PARAMETERS, PROBE_TOOL, probe_capabilities
+from serve.model.dialect import Dialect
+from serve.model.escaping import SpecialTokenEscaper
 from serve.model.generic_prompt import describe_tools
-from serve.model.habits import ASK, NO_PARAMETERS, PROBE_TOOL, learn_habits
 from serve.model.history import write_history
 from serve.model.images import ImagePlacer, Vision
 from serve.model.options import TemplateOptions
 from serve.model.prefill import PrefilledThought
-from serve.model.splints import Splints
 from serve.model.template import ChatTool, Template, chat_tool
 from serve.model.turns import read_turns
 from serve.request import Request, Tool
@@ -26,17 +26,17 @@ class MarkupWriter:
     def __init__(
         self,
         template: Template,
-        splints: Splints,
+        escaper: SpecialTokenEscaper,
         defaults: Mapping[str, Any],
         vision: Vision | None,
     ) -> None:
         self._template = template
-        self._splints = splints
+        self._escaper = escaper
         self._images = ImagePlacer(template, vision)
         self.options = TemplateOptions(template, defaults)
-        self.habits = self._without_tools = learn_habits(template, [])
+        self.capabilities = self._without_tools = probe_capabilities(template, [])
         if template.probe([ASK], [PROBE_TOOL]):  # Or it is never given any.
-            self.habits = learn_habits(template, [PROBE_TOOL])
+            self.capabilities = probe_capabilities(template, [PROBE_TOOL])
 
     def write(self, request: Request, dialect: Dialect, thought: PrefilledThought | None) -> str:
         try:
@@ -44,23 +44,23 @@ class MarkupWriter:
                 return self._render(request, dialect)
             options = replace(request.prompt_options, ending="new_turn")
             earlier = replace(request, messages=request.messages[:-1], prompt_options=options)
-            return thought.after(self._render(earlier, dialect), self._splints.insert)
+            return thought.after(self._render(earlier, dialect), self._escaper.escape)
         except ApiError as error:
-            raise ApiError(self._splints.remove(error.message), error.param, error.code) from None
+            raise ApiError(self._escaper.unescape(error.message), error.param, error.code) from None
 
     def _render(self, request: Request, dialect: Dialect) -> str:
         # Under "none" a model that sees tools writes its call anyway, as prose.
         offered = request.tools if request.tool_choice != "none" else ()
         tools = [self._chat_tool(tool) for tool in offered]
-        turns = read_turns(request.messages, dialect, self._splints.insert)
-        if tools and dialect.in_template and self.habits.tools:
-            messages = write_history(turns, "", self.habits, dialect)
+        turns = read_turns(request.messages, dialect, self._escaper.escape)
+        if tools and dialect.in_template and self.capabilities.tools:
+            messages = write_history(turns, "", self.capabilities, dialect)
         else:
             instructions = describe_tools(tools, dialect) if tools else ""
             messages, tools = write_history(turns, instructions, self._without_tools, dialect), []
         messages = self._images.place(messages, request)
         options = {
-            name: self._splints.insert(value) for name, value in self.options.of(request).items()
+            name: self._escaper.escape(value) for name, value in self.options.of(request).items()
         }
         ending = request.prompt_options.ending
         try:
@@ -71,10 +71,10 @@ class MarkupWriter:
             return self._template.render(messages, [*map(self._listable, tools)], options, ending)
 
     def _chat_tool(self, tool: Tool) -> ChatTool:
-        name, description, parameters = self._splints.insert(
+        name, description, parameters = self._escaper.escape(
             [tool.name, tool.description, tool.parameters]
         )
-        if not self.habits.bare_tools:
+        if not self.capabilities.bare_tools:
             parameters = parameters if isinstance(parameters, dict) else NO_PARAMETERS
             description = description or ""
         return chat_tool(Tool(name, description, parameters))
@@ -85,7 +85,7 @@ class MarkupWriter:
         if self._template.probe([ASK], [tool]):
             return tool
         function = tool["function"]
-        name = self._splints.remove(function["name"])
+        name = self._escaper.unescape(function["name"])
         logger.warning("The chat template fails on tool %r; its schema is shown as JSON.", name)
         schema = json.dumps(function.get("parameters", {}), ensure_ascii=False)
         described = f"{function.get('description', '')} Its arguments fit this schema: {schema}"

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any, get_args
 
 from serve.errors import ApiError, StartupError
-from serve.model.habits import ASK
+from serve.model.capabilities import ASK
 from serve.model.template import SWITCHES, Template
 from serve.request import ReasoningEffort, Request
 

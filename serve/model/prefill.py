@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from serve.model.dialects import Thinking
+from serve.model.dialect import Thinking
 from serve.request import Request
 
 

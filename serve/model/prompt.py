@@ -6,14 +6,14 @@ from typing import Any
 
 from serve.errors import ApiError, ContextFullError
 from serve.model.detection import detect
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
+from serve.model.escaping import SpecialTokenEscaper
 from serve.model.generic_prompt import describe_format
 from serve.model.images import Vision, images_in_order
 from serve.model.marks import Marks
 from serve.model.markup import MarkupWriter
 from serve.model.prefill import PrefilledThought, prefilled_thought
 from serve.model.replies import Replies
-from serve.model.splints import Splints
 from serve.model.template import Template
 from serve.model.tokenizer import Tokenizer
 from serve.model.turns import read_turns
@@ -42,12 +42,12 @@ class Prompter:
         self.context = context
         self._hf_tokenizer = hf_tokenizer
         self._tokenizer = tokenizer
-        self._splints = Splints(tokenizer)
+        self._escaper = SpecialTokenEscaper(tokenizer)
         self._vision = vision
         template, marks = Template(hf_tokenizer, chat_template), Marks(tokenizer.control_ids)
-        self.writer = MarkupWriter(template, self._splints, template_defaults, vision)
+        self.writer = MarkupWriter(template, self._escaper, template_defaults, vision)
         stops = (tokenizer.decode([stop]) for stop in tokenizer.vocabulary.stop_ids)
-        self.replies = Replies(template, self.writer.habits, marks, filter(None, stops))
+        self.replies = Replies(template, self.writer.capabilities, marks, filter(None, stops))
         self.detected = detect(self.replies, dialect, dialects)
         self.dialect, self.thinking = self.detected.dialect, self.detected.thinking
 
@@ -112,7 +112,7 @@ class Prompter:
             markup = self._markup(request) if raw is None else raw
             for tokens in self._at_least(markup, limit):
                 self._check_length(tokens, limit)
-            ids = self._splints.encode(markup, request.cache_salt)
+            ids = self._escaper.encode(markup, request.cache_salt)
             if request.prompt_options.add_special_tokens:
                 ids = self._tokenizer.with_special_tokens(ids)
         self._check_length(len(ids), limit, exact=True)
@@ -125,16 +125,16 @@ class Prompter:
             return len(self.with_images(request, shown or self.tokenize(request))[0])
         markup = self._markup(request)
         if len(markup) > _SLICE:
-            about = sum(self._splints.slice_lengths(markup, _SLICE))
+            about = sum(self._escaper.slice_lengths(markup, _SLICE))
             if about > 2 * self.context:
                 return about
-        return len(self._splints.encode(markup, request.cache_salt))
+        return len(self._escaper.encode(markup, request.cache_salt))
 
     def _at_least(self, markup: str, limit: int) -> Iterator[int]:
         """Rising bounds on the prompt's length, so that a huge one is never tokenised whole."""
-        yield len(self._splints.remove(markup)) // self._tokenizer.longest_token
+        yield len(self._escaper.unescape(markup)) // self._tokenizer.longest_token
         if len(markup) > max(_SLICE, 8 * limit):
-            lengths = self._splints.slice_lengths(markup, _SLICE)
+            lengths = self._escaper.slice_lengths(markup, _SLICE)
             yield from accumulate(length - _CUT_TOKENS for length in lengths)
 
     def continues_thought(self, request: Request) -> bool:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from serve.model.dialects import Thinking
-from serve.model.habits import ANSWER, ASK, REASONING_KEYS
+from serve.model.capabilities import ANSWER, ASK, REASONING_KEYS
+from serve.model.dialect import Thinking
 from serve.model.marks import leading_space
 from serve.model.replies import CALLS, THINKING_OFF, THINKING_ON, Replies
 

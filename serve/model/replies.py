@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from serve.model.dialects import Dialect, Thinking
+from serve.model.capabilities import ANSWER, ASK, CallForm, TemplateCapabilities
+from serve.model.dialect import Dialect, Thinking
 from serve.model.generic_prompt import ChatMessage
-from serve.model.habits import ANSWER, ASK, CallForm, Habits
 from serve.model.marks import Marks
 from serve.model.template import SWITCHES, Template, chat_call, chat_tool
 from serve.request import Tool
@@ -35,14 +35,18 @@ class Replies:
     """Each text begins where the user's last message ends. It is empty if the template refuses."""
 
     def __init__(
-        self, template: Template, habits: Habits, marks: Marks, stops: Iterable[str]
+        self,
+        template: Template,
+        capabilities: TemplateCapabilities,
+        marks: Marks,
+        stops: Iterable[str],
     ) -> None:
         self.template = template
-        self.habits = habits
+        self.capabilities = capabilities
         self.marks = marks
         self.stops = frozenset(stops)
-        self._form = habits.calls or CallForm(False, "")
-        self._tools = [chat_tool(tool) for tool in TOOLS] if habits.tools else []
+        self._form = capabilities.calls or CallForm(False, "")
+        self._tools = [chat_tool(tool) for tool in TOOLS] if capabilities.tools else []
 
     def prompt(self, **options: Any) -> str:
         return _after_question(self.template.probe([ASK], self._tools, **options))
@@ -97,7 +101,7 @@ class Replies:
     def before_answer(self, thinking: Thinking | None) -> str:
         """What the model writes ahead of an answer, and not ahead of a call."""
         ahead, prompt = self.answer()[0], self.prompt().rstrip()
-        if self.habits.calls:
+        if self.capabilities.calls:
             return self._reply_in(ahead, self.turn(self.calling(CALLS[:1])), "", thinking)
         return self._reply_in(ahead, prompt, "", thinking) if ahead.startswith(prompt) else ""
 

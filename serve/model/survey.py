@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from serve.errors import ApiError
+from serve.model.capabilities import ASK
 from serve.model.derivation import probe_calls
 from serve.model.detection import UnknownSyntaxError
 from serve.model.generic_prompt import ChatMessage
-from serve.model.habits import ASK
 from serve.model.marks import TAG
 from serve.model.prompt import Prompter
 from serve.model.replies import CALLS, TOOLS, Call, write
@@ -55,7 +55,7 @@ def survey(source: str) -> Finding:
         prompter = Prompter(hf, tokenizer, _CONTEXT)
     except UnknownSyntaxError as error:
         generic = Prompter(hf, tokenizer, _CONTEXT, "generic")
-        writes_calls = generic.replies.habits.calls is not None
+        writes_calls = generic.replies.capabilities.calls is not None
         return Finding(None, str(error), writes_calls, generic.thinking is not None)
     except ApiError as error:
         return Finding(None, f"given one plain question, {error.message}")
@@ -64,7 +64,7 @@ def survey(source: str) -> Finding:
 
 def compare(prompter: Prompter, tokenizer: Tokenizer) -> Finding:
     name, origin, reasons = prompter.dialect.name, prompter.detected.origin, bool(prompter.thinking)
-    if prompter.replies.habits.calls is None:
+    if prompter.replies.capabilities.calls is None:
         return Finding(name, origin, False, reasons)
     matches = _same_prompt(prompter, tokenizer), _same_calls(prompter)
     prompt, call_text = ("equal" if same else "differs" for same in matches)
@@ -86,7 +86,7 @@ def _same_calls(prompter: Prompter) -> bool:
 
 def _same_prompt(prompter: Prompter, tokenizer: Tokenizer) -> bool:
     """Of two questions, each followed by a call and its result."""
-    dialect, form = prompter.dialect, prompter.replies.habits.calls
+    dialect, form = prompter.dialect, prompter.replies.capabilities.calls
     assert form is not None
     ours: list[Message] = []
     theirs: list[ChatMessage] = []

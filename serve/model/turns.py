@@ -8,7 +8,7 @@ from typing import Any
 
 import pydantic_core
 
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
 from serve.request import Message, PastCall
 
 

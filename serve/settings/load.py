@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from serve.config import Launch, ServerConfig, SharedConfig
-from serve.model.dialects import DIALECTS
+from serve.model.families import DIALECTS
 from serve.settings.checks import KEYS, check_keys, validate
 from serve.settings.layers import Layer, merge, source
 from serve.settings.models import path_of, read_models

@@ -12,11 +12,11 @@ from starlette.requests import Request as HttpRequest
 from serve.config import ServerConfig
 from serve.errors import ApiError
 from serve.request import Request
-from serve.wire.body import receive_body
 from serve.wire.identity import is_plain_id
 from serve.wire.models import Models
-from serve.wire.parameters import Parameters
-from serve.wire.reading import read_body
+from serve.wire.parsing.body import receive_body
+from serve.wire.parsing.parameters import Parameters
+from serve.wire.parsing.validation import read_body
 
 _QUICK_BODY_BYTES = 32 * 2**10  # Read in less time than the hop to a thread takes.
 _LONG_BODY_BYTES = 2**20

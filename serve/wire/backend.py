@@ -8,9 +8,9 @@ from serve.request import Request
 
 
 class Backend(Protocol):
-    """It fails a request with an `ApiError`, raised or in a `Failed`.
+    """A reply has one `Started`, and ends with a `Finished` for each choice or with one `Failed`.
 
-    It is cancelled if the client leaves."""
+    A call may also raise `ApiError`. It is cancelled if the client leaves."""
 
     def stream(self, request: Request) -> AsyncGenerator[list[Event], None]: ...
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager, suppress
 
@@ -11,15 +11,15 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from serve import deadlines
 from serve.errors import ApiError, server_error
 from serve.events import Decided, Event, Failed, Finished, Logprob, Started
 from serve.request import Request
-from serve.wire.body import client_left
-from serve.wire.rendering import Reply
+from serve.wire.parsing.body import client_left
+from serve.wire.rendering.reply import Reply
 
 logger = logging.getLogger(__name__)
 
-OVERTIME_S = 30.0  # Past its deadline, a reply has still to be closed and sent.
 KEEP_ALIVE_S = 15.0
 _LAST_WORDS_S = 5.0  # The client may have stopped reading.
 _QUICK_ENTRIES = 4000
@@ -45,7 +45,8 @@ async def while_wanted(request: Request, receive: Receive) -> AsyncIterator[None
         if not patience.expired():
             patience.reschedule(0)
 
-    patience = asyncio.timeout(request.deadline and request.deadline + OVERTIME_S - time.time())
+    deadline = request.deadline and request.deadline + deadlines.DELIVERY_S
+    patience = asyncio.timeout(deadline and deadline - time.time())
     watcher = asyncio.create_task(watch())
     try:
         async with patience:
@@ -61,40 +62,9 @@ async def while_wanted(request: Request, receive: Receive) -> AsyncIterator[None
         watcher.cancel()
 
 
-class _Progress:
-    def __init__(self, request: Request) -> None:
-        self._unfinished = set(range(request.choices))
-        self._started = False
-        self._failure: ApiError | None = None
-
-    def take(self, batch: Iterable[Event]) -> list[Event]:
-        """The events ahead of any failure, less the second start of a resumed reply."""
-        events: list[Event] = []
-        for event in batch:
-            match event:
-                case Failed():
-                    self._failure = event.error
-                    break
-                case Started() if self._started:
-                    continue
-                case Started():
-                    self._started = True
-                case Finished():
-                    self._unfinished.discard(event.choice)
-            events.append(event)
-        return events
-
-    def check(self, ended: bool) -> None:
-        if self._failure:
-            raise self._failure
-        if ended and self._unfinished:
-            raise server_error("the reply broke off before its end; send the request again")
-
-
-async def buffered_response(request: Request, reply: Reply, batch: list[Event]) -> Response:
-    progress = _Progress(request)
-    events = progress.take(batch)
-    progress.check(ended=True)
+async def buffered_response(reply: Reply, events: list[Event]) -> Response:
+    if isinstance(last := events[-1], Failed):
+        raise last.error
     return Response(await _rendered(reply.buffered, events), media_type="application/json")
 
 
@@ -142,7 +112,7 @@ class EventStream(Response):
         patience = _LAST_WORDS_S
         try:
             async with while_wanted(self._request, receive), aclosing(self._batches):
-                await self._relay(send)
+                await self._forward(send)
                 last = self._reply.ending()
             patience = max(patience, (self._request.deadline or 0) - time.time())
         except ApiError as error:
@@ -153,16 +123,15 @@ class EventStream(Response):
             async with asyncio.timeout(patience):
                 await self._send(send, last, more=False)
 
-    async def _relay(self, send: Send) -> None:
-        progress = _Progress(self._request)
+    async def _forward(self, send: Send) -> None:
         keeping_alive = asyncio.create_task(self._keep_alive(send))
         try:
             async for batch in self._batches:
-                events = progress.take(batch)
+                events: list[Event] = [each for each in batch if not isinstance(each, Failed)]
                 async with self._sending:
                     await self._send(send, await _rendered(self._render, events))
-                progress.check(ended=False)
-            progress.check(ended=True)
+                if isinstance(last := batch[-1], Failed):
+                    raise last.error
         finally:
             keeping_alive.cancel()
 
@@ -173,7 +142,7 @@ class EventStream(Response):
 
     async def _keep_alive(self, send: Send) -> None:
         """It runs from the start, since a request may wait in a queue or for a new replica."""
-        with suppress(OSError):  # The client has left, which ends the relay too.
+        with suppress(OSError):  # The client has left, which ends the stream too.
             while True:
                 await asyncio.sleep(self._last_sent + KEEP_ALIVE_S - time.monotonic())
                 async with self._sending:

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from serve.config import ServerConfig
 from serve.errors import ApiError
-from serve.wire.fields import quoted
-from serve.wire.rendering import Json
+from serve.wire.parsing.fields import quoted
+from serve.wire.rendering.reply import Json
 
 
 class Models:

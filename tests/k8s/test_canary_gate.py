@@ -9,8 +9,8 @@ from pathlib import Path
 
 import uvicorn
 
-from serve.model.dialects import MISTRAL
-from serve.wire.api import create_api
+from serve.model.families import MISTRAL
+from serve.wire.routes import create_api
 from tests.k8s.programs import run
 from tests.k8s.traffic import BLUE, GREEN, promotion
 from tests.serve.conftest import running

@@ -7,9 +7,9 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from serve.deploy.catalog import ModelMetrics
-from serve.deploy.engine_totals import Snapshots
-from serve.deploy.totals import Totals
+from serve.deploy.metrics.definitions import ModelMetrics
+from serve.deploy.metrics.engine_totals import Snapshots
+from serve.deploy.metrics.totals import Totals
 from tests.k8s.programs import K8S, ROOT, run
 from tests.support.vllm_metrics import stat_logger
 

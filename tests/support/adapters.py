@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from serve.model.dialects import HERMES
+from serve.model.families import HERMES
 from tests.support.chat import assert_executable, calls_of, essence, named, tool, user
 from tests.support.distributions import ACCEPTED
 

@@ -39,7 +39,7 @@ def serving_double(model, folder, proxy=None, **settings):
 
 def main(port, settings, proxy=None):
     from serve.deploy.listener import shared_listener
-    from serve.deploy.local import local_ray
+    from serve.launch.local import local_ray
 
     with suppress(KeyboardInterrupt), local_ray(verbose=False) as logs, ExitStack() as running:
         signal.signal(signal.SIGTERM, signal.default_int_handler)

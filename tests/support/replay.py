@@ -3,12 +3,17 @@
 import asyncio
 from contextlib import aclosing
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 
 from serve.config import ServerConfig
+from serve.deploy.failover import with_failover
+from serve.deploy.metrics.request_stats import ModelStats, RequestStats
 from serve.events import Finished, Started, Text, Usage
-from serve.wire.api import create_api
+from serve.stream_state import StreamState
+from serve.wire.routes import create_api
+from tests.support.counts import Counts
 
 HANG = object()
 
@@ -32,7 +37,13 @@ class Replay:
         transport = httpx.ASGITransport(self.app)
         self.http = httpx.AsyncClient(transport=transport, base_url="http://callseal")
 
-    async def stream(self, request):
+    def stream(self, request):
+        """Through the real failover, on which the routes rely for a reply's start and end."""
+        stream, replica = StreamState(request), SimpleNamespace(stream=self._play)
+        stats = RequestStats(ModelStats("m", Counts()), stream)
+        return with_failover(replica, stream, stats, buffered=False)
+
+    async def _play(self, request, buffered):
         self.requests.append(request)
         try:
             for step in self.steps:

@@ -15,7 +15,7 @@ from serve.decode.responder import Responder
 from serve.engine.adapter import VllmEngine
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer
-from serve.wire.api import create_api
+from serve.wire.routes import create_api
 from tests.support.chat import essence, join_stream, stream_events, user
 from tests.support.counts import Counts
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from serve.model.dialects import DIALECTS
+from serve.model.families import DIALECTS
 
 every_dialect = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
 

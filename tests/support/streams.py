@@ -7,7 +7,7 @@ import time
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from serve.deploy.totals import SILENCE_S
+from serve.deploy.metrics.totals import SILENCE_S
 from tests.support.chat import join_stream, stream_events
 
 TIMEOUT_S = 600

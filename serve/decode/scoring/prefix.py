@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from serve.decode.plan import Target
 from serve.matching.jump import JumpForward
-from serve.model.dialects import Dialect
+from serve.model.dialect import Dialect
 from serve.model.tokenizer import Tokenizer
 
 _OPEN_TOKENS = 8

@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 
 import closer
-from serve import work
+from serve import deadlines, work
 from serve.calibration import Calibration
-from serve.decode.budget import CLOSING_GRACE_S, Deadline
+from serve.decode.budget import Deadline
 from serve.decode.engine import Prompt
 from serve.decode.prepare import Prepared
 from serve.decode.scoring.branches import Node, document_tree, grow_tree, opening_tree
@@ -170,7 +170,7 @@ class Recorder:
         session, scores = self._open_session(prompt), Scores({}, 0, None)
         passes = min(MAX_PASSES_A_DECISION, MAX_PASSES_A_CHOICE - self.passes)
         try:
-            async with Deadline(self._plan.request.deadline, CLOSING_GRACE_S).bounding():
+            async with Deadline(self._plan.request.deadline, deadlines.CLOSING_S).bounding():
                 scores = await score(session, root, passes, self._prepared.room)
         finally:
             await session.close()

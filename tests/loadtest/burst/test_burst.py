@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from loadtest import burst
-from loadtest.burst.course import Course, total
+from loadtest.burst.load_shape import Course, total
 from tests.loadtest.mock_endpoint import Answer
 from tests.support.chat import tool, user
 

@@ -7,9 +7,9 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
+from loadtest.speed import peers as bench_peers
 from loadtest.speed.servers import Server
 from loadtest.speed.settings import Peer
-from serve.cli import bench_peers
 from serve.cli.main import app
 from tests.support.processes import is_alive
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import closer
-from loadtest.verify import specimens
+from loadtest.verify import fixtures as specimens
+from loadtest.verify.ablation import SpeedUp, Switches, advise
 from loadtest.verify.records import Timing
-from loadtest.verify.switches import SpeedUp, Switches, advise
 from tests.loadtest.closing_endpoint import OVERRIDDEN, OVERRIDES, choice
 
 BUDGETS = "calls are valid at every budget"

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from serve.cli.main import app
-from serve.cli.tool_files import read_tools
+from serve.tool_files import read_tools
 
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 OPENAI = {"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from serve.model.dialects import DIALECTS
+from serve.model.families import DIALECTS
 from serve.model.prompt import Prompter
 from tests.support.families import build_family_model, family_tokenizer
 from tests.support.scripted_server import CONTEXT, ScriptedServer

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from serve.events import CallOpened, Started
-from serve.model.dialects import HERMES
-from serve.wire.chat_request import ChatRequest
+from serve.model.families import HERMES
+from serve.wire.chat.request import ChatRequest
 from tests.support.chat import (
     DELETE,
     WEATHER,

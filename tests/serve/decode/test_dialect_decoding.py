@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from serve.model.dialects import (
+from serve.model.families import (
     DEEPSEEK_V4,
     DIALECTS,
     HERMES,

@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 
 from serve.decode.overrides.elements import elements_as_json
-from serve.model.dialects import MINIMAX_M3
+from serve.model.families import MINIMAX_M3
 from tests.support.bytewise import Call, one, pack
 from tests.support.chat import tool
 from tests.support.families import read_back

@@ -7,7 +7,7 @@ import pytest
 
 from serve.config import TruncationPolicy
 from serve.events import Arguments, CallOpened, Decided
-from serve.model.dialects import DIALECTS, HERMES, LLAMA_3
+from serve.model.families import DIALECTS, HERMES, LLAMA_3
 from serve.request import Message, Records, Request, Tool
 from tests.support.chat import (
     DELETE,

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from serve.decode.budget import TokenBudget
-from serve.model.dialects import HERMES, LLAMA_3
+from serve.model.families import HERMES, LLAMA_3
 from serve.model.prompt import Prompter
 from tests.support.chat import answer_format, assert_executable, calls_of, named, tool
 from tests.support.families import family_tokenizer

@@ -10,7 +10,8 @@ import jsonschema_rs
 import pytest
 
 from serve.decode.overrides.notation import as_json
-from serve.model.dialects import (
+from serve.model.dialect import Notation, Tags
+from serve.model.families import (
     DEEPSEEK_V4,
     GEMMA_4,
     HERMES,
@@ -19,8 +20,6 @@ from serve.model.dialects import (
     LLAMA_4,
     MINIMAX_M3,
     QWEN3_CODER,
-    Notation,
-    Tags,
 )
 from tests.support.bytewise import Call, one, pack
 

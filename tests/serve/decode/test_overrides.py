@@ -8,9 +8,9 @@ import json
 import pytest
 
 from serve.events import Finished, Overridden
-from serve.model.dialects import HERMES
-from serve.progress import Progress
+from serve.model.families import HERMES
 from serve.request import Message, Request, Tool
+from serve.stream_state import StreamState
 from tests.support.chat import (
     DELETE,
     WEATHER,
@@ -342,10 +342,10 @@ async def test_another_replica_takes_up_the_second_attempt(scripted):
     events = await scripted.complete(request)
     told = next(n for n, event in enumerate(events) if isinstance(event, Overridden))
     for cut in (told + 1, told + 3):
-        progress = Progress(request)
-        progress.note(events[:cut])
+        progress = StreamState(request)
+        progress.take(events[:cut])
         rest = await scripted.complete(progress.remainder())
-        progress.note(rest)
+        progress.take(rest)
         assert not any(isinstance(event, Overridden) for event in rest)
         assert isinstance(rest[-1], Finished)
         assert progress.sent_of(0).text == SORRY

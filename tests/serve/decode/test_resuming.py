@@ -8,7 +8,7 @@ import jsonschema_rs
 import pytest
 
 from serve.events import Arguments, CallOpened, Failed, Finished, Reasoning, Text
-from serve.model.dialects import DIALECTS, HERMES
+from serve.model.families import DIALECTS, HERMES
 from serve.request import Message, Request, Sent, Tool
 from tests.support.chat import DELETE, WEATHER
 from tests.support.scripts import answering, calling

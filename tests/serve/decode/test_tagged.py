@@ -6,7 +6,7 @@ import random
 import jsonschema_rs
 import pytest
 
-from serve.model.dialects import DEEPSEEK_V4, GEMMA_4, GLM_4_5, GLM_4_7, LFM_2, LLAMA_4, QWEN3_CODER
+from serve.model.families import DEEPSEEK_V4, GEMMA_4, GLM_4_5, GLM_4_7, LFM_2, LLAMA_4, QWEN3_CODER
 from serve.request import Tool
 from tests.support.bytewise import Call, one, pack
 

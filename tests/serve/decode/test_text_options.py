@@ -5,7 +5,7 @@ import re
 import pytest
 
 from serve.events import Text
-from serve.model.dialects import Thinking
+from serve.model.dialect import Thinking
 from serve.request import Message, Request, Sent, TextGrammar
 from tests.support.apis import CHAT, MESSAGES, ask
 from tests.support.chat import WEATHER, answer_format, calls_of, chosen_tokens, named, tool

@@ -4,7 +4,8 @@ from dataclasses import astuple
 import pytest
 
 from serve.config import ReasoningPolicy
-from serve.model.dialects import (
+from serve.model.dialect import Thinking
+from serve.model.families import (
     DEEPSEEK_V4,
     GEMMA_4,
     GLM_4_7,
@@ -12,7 +13,6 @@ from serve.model.dialects import (
     HERMES,
     KIMI_K2,
     QWEN3_CODER,
-    Thinking,
 )
 from tests.support.chat import (
     WEATHER,

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from serve.deploy.engine_totals import Snapshots
-from serve.deploy.totals import SILENCE_S, Totals
+from serve.deploy.metrics.engine_totals import Snapshots
+from serve.deploy.metrics.totals import SILENCE_S, Totals
 from tests.support.vllm_metrics import stat_logger, step
 
 ACCEPTED = "vllm:spec_decode_num_accepted_tokens_total"

@@ -9,7 +9,7 @@ from contextlib import aclosing, suppress
 
 import pytest
 
-from serve.deploy.relay import QueueFullError, ReplicaLostError
+from serve.deploy.failover import QueueFullError, ReplicaLostError
 from serve.deploy.router import Router
 from serve.deploy.rpc.channel import connect
 from serve.deploy.rpc.messages import Call

@@ -4,10 +4,10 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from grammar_service.metrics import Metric
-from serve.deploy import catalog
-from serve.deploy.totals import SILENCE_S, Totals
+from serve.deploy.metrics import definitions
+from serve.deploy.metrics.totals import SILENCE_S, Totals
 
-METRICS = catalog.ModelMetrics('a "model"')
+METRICS = definitions.ModelMetrics('a "model"')
 
 
 def samples(totals):
@@ -23,7 +23,7 @@ def value(totals, name, **labels):
 def test_every_series_of_a_model_exists_once_the_model_is_heard_of():
     totals = Totals()
     totals.add([(METRICS.replicas, 0), (Metric("callseal_of_a_later_release", ""), 1)])
-    assert {sample.name for sample in samples(totals)} == catalog.exposed_names()
+    assert {sample.name for sample in samples(totals)} == definitions.exposed_names()
     assert value(totals, "callseal_requests_total", model='a "model"', outcome="failed") == 0
 
 
@@ -31,7 +31,7 @@ def test_an_adapter_has_counts_and_no_gauge_that_would_say_that_it_has_no_replic
     totals = Totals()
     totals.add([(METRICS.rejections, 0)])
     gauges = {metric.name for metric in METRICS.all if metric.gauge}
-    assert {sample.name for sample in samples(totals)} == catalog.exposed_names() - gauges
+    assert {sample.name for sample in samples(totals)} == definitions.exposed_names() - gauges
     totals.add([(METRICS.replicas, 1), (METRICS.rejections, 2)])
     assert value(totals, "callseal_replicas") == 1
 
@@ -51,8 +51,11 @@ def test_counts_stay_and_gauges_go_with_their_process():
 def test_the_manual_names_every_metric_and_label_value_and_no_other_metric():
     page = (Path(__file__).parents[3] / "docs/metrics.md").read_text()
     rows = dict(re.findall(r"^\| `(callseal_\w+?)(?:_total)?` \|(.*)", page, re.M))
-    assert rows.keys() == catalog.FAMILIES.keys()
-    for metric in (*catalog.SHARED, *METRICS.all):
+    assert rows.keys() == definitions.FAMILIES.keys()
+    for metric in (*definitions.SHARED, *METRICS.all):
         for word in (*metric.labels, *(metric.label or ())):
             assert f"`{word}`" in rows[metric.name], (metric.name, word)
-    assert set(re.findall(r"callseal_\w+", page)) <= {*catalog.exposed_names(), *catalog.FAMILIES}
+    assert set(re.findall(r"callseal_\w+", page)) <= {
+        *definitions.exposed_names(),
+        *definitions.FAMILIES,
+    }

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from serve.calibration import Calibration
 from serve.events import Arguments, Decided
-from serve.wire.chat_request import ChatRequest
+from serve.wire.chat.request import ChatRequest
 from tests.support.chat import tool
 from tests.support.scripted_server import ADAPTERS, call, script
 

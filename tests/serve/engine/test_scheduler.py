@@ -9,7 +9,7 @@ import pytest
 from grammar_service.client import GrammarClient
 from grammar_service.entry import Entry
 from serve.events import Arguments
-from serve.wire.chat_request import ChatRequest
+from serve.wire.chat.request import ChatRequest
 from tests.support.chat import CLOSE, WEATHER, calls_of, essence, named, tool, user
 from tests.support.scripted_server import SLOTS, call, script
 

@@ -19,7 +19,7 @@ from serve.matching.outline import outline_of
 from serve.matching.outline_states import LOST, feed
 from serve.matching.states import END, CallFraming, at_end
 from serve.matching.syntaxes import builder_of
-from serve.model.dialects import (
+from serve.model.families import (
     DEEPSEEK_V4,
     GEMMA_4,
     GLM_4_5,

@@ -7,7 +7,7 @@ import pytest
 
 from serve.errors import StartupError
 from serve.model.derivation import derive_dialect
-from serve.model.dialects import DIALECTS
+from serve.model.families import DIALECTS
 from serve.model.replies import CALLS, write
 from serve.request import Message, PastCall, ReasoningEffort, Request, Tool
 from tests.support.families import FAMILIES

@@ -8,7 +8,8 @@ import yaml
 
 from serve.config import SharedConfig
 from serve.errors import ApiError, StartupError
-from serve.model.dialects import DIALECTS, HERMES, Dialect, Thinking
+from serve.model.dialect import Dialect, Thinking
+from serve.model.families import DIALECTS, HERMES
 from serve.request import Message, PastCall, PromptOptions, Request, Tool
 from tests.support.families import FAMILIES
 from tests.support.models import GRANITE

@@ -8,9 +8,8 @@ from itertools import count
 import pytest
 
 from serve.errors import ApiError
-from serve.model.dialects import DIALECTS, GENERIC
-from serve.model.generic_prompt import fold_tools
-from serve.model.habits import NO_PARAMETERS
+from serve.model.capabilities import NO_PARAMETERS
+from serve.model.families import DIALECTS
 from serve.request import Message, PastCall, Request, Tool
 from tests.support.families import FAMILIES
 
@@ -198,9 +197,3 @@ def test_mistrals_own_templates_take_text_beside_a_past_call(family, read, versi
 
 def test_a_system_message_may_stand_alone(family, read):
     assert "Greet." in read(family("mistral"), Request((Message("system", "Greet."),)))
-
-
-def test_chat_messages_can_be_folded_without_a_template():
-    messages = [{"role": "user", "content": "Lights!"}, {"role": "tool", "content": "Lit"}]
-    (folded,) = fold_tools(messages, [{"function": {"name": "lamp"}}], GENERIC, system_role=False)
-    assert in_order(folded["content"], '{"name": "lamp"}', "Lights!", "<tool_response>\nLit")

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from serve.config import Launch, Limits, Placement, Scale, ServerConfig
-from serve.model.dialects import Dialect, Thinking
+from serve.model.dialect import Dialect, Thinking
 from serve.settings.checks import KEYS
 
 HERE = Path(__file__).parent

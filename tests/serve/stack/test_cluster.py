@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from loadtest.burst.course import total
+from loadtest.burst.load_shape import total
 from loadtest.endpoint import STREAMED, Endpoint, Target
 from loadtest.validity import calls_fault
 from tests.support.chat import CLOSE, WEATHER, assert_executable, named, tool, user

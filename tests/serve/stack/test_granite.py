@@ -14,7 +14,7 @@ import jsonschema_rs
 import pytest
 
 from serve.config import Limits
-from serve.model.dialects import HERMES
+from serve.model.families import HERMES
 from tests.support.apis import APIS, CHAT, MESSAGES, RESPONSES
 from tests.support.chat import (
     WEATHER,

@@ -8,7 +8,7 @@ import sys
 import httpx
 import pytest
 
-from loadtest.burst.course import total
+from loadtest.burst.load_shape import total
 from tests.support.chat import WEATHER, assert_executable, user
 from tests.support.stack import serving, started
 from tests.support.streams import Stream, until

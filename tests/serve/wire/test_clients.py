@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from serve.config import TruncationPolicy
 from serve.events import Arguments, CallOpened, Reasoning, Started, Text
 from serve.wire import delivery
-from serve.wire.api import create_api
+from serve.wire.routes import create_api
 from tests.support.chat import CLOSE
 from tests.support.clients import CLIENTS, FRAMEWORKS, Job
 from tests.support.listening import listening

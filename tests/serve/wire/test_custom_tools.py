@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from serve.events import Arguments, CallOpened
 from serve.request import Message, PastCall, Request, Tool
-from serve.wire.custom_tools import CustomCalls
+from serve.wire.parsing.custom_tools import CustomCalls
 from tests.support.apis import CHAT, RESPONSES
 from tests.support.chat import WEATHER, stream_events, user
 from tests.support.replay import understood

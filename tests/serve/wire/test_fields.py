@@ -6,10 +6,10 @@ from importlib import import_module
 
 import pytest
 
-from serve.wire.chat_request import ChatRequest
-from serve.wire.completion_request import CompletionRequest, DetokenizeRequest, TokenizeRequest
-from serve.wire.messages_request import MessagesRequest
-from serve.wire.responses_request import ResponsesRequest
+from serve.wire.chat.request import ChatRequest
+from serve.wire.completions.request import CompletionRequest, DetokenizeRequest, TokenizeRequest
+from serve.wire.messages.request import MessagesRequest
+from serve.wire.responses.request import ResponsesRequest
 from tests.support.apis import CHAT, MESSAGES, RESPONSES, every_api
 from tests.support.chat import WEATHER, answer_format, tool, user
 from tests.support.replay import Replay, refusal, understood

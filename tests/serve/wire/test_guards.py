@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from serve.events import Started, Text
-from serve.wire.body import MAX_VALUES
+from serve.wire.parsing.body import MAX_VALUES
 from tests.support.apis import CHAT, MESSAGES, RESPONSES, every_api
 from tests.support.chat import tool, user
 from tests.support.listening import half_sent, listening

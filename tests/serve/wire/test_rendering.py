@@ -7,6 +7,7 @@ import anthropic
 import openai
 import pytest
 
+from serve import deadlines
 from serve.errors import ApiError
 from serve.events import (
     Arguments,
@@ -19,7 +20,6 @@ from serve.events import (
     Started,
     Text,
 )
-from serve.wire import delivery
 from tests.support.apis import CHAT, MESSAGES, RESPONSES, ask, every_api
 from tests.support.chat import WEATHER, user
 from tests.support.listening import listening
@@ -139,7 +139,7 @@ async def test_a_resumed_reply_begins_once(api):
 )
 async def test_a_broken_call_never_looks_finished(api, end, status, mentions, monkeypatch):
     if HANG in end:
-        monkeypatch.setattr(delivery, "OVERTIME_S", 0.05)
+        monkeypatch.setattr(deadlines, "DELIVERY_S", 0.05)
     replay = Replay(*HALF_A_CALL, *end, limits={"request_seconds": 0.05})
     buffered = await replay.http.post(api.path, json=api.body(**HI))
     assert buffered.status_code == status

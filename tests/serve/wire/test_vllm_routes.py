@@ -7,7 +7,7 @@ import vllm
 
 from serve.errors import ContextFullError
 from serve.events import Failed, Finished, Reasoning, Started, Text, Usage
-from serve.wire.api import create_api
+from serve.wire.routes import create_api
 from tests.support.apis import CHAT, MESSAGES, RESPONSES, every_api
 from tests.support.chat import WEATHER, stream_events, user
 from tests.support.listening import listening

@@ -1,0 +1,1 @@
+"""What only `callseal serve` needs: a Ray to run on, and an orderly way down."""

@@ -1,0 +1,1 @@
+"""OpenAI's Completions API, and vLLM's routes for tokens."""

@@ -1,0 +1,1 @@
+"""The parts of reading a request that the APIs share."""
