@@ -24,7 +24,7 @@ Named = TypeVar("Named", bound=_Named)
 
 def read_records(path: Path, parse: Callable[[Any], Record]) -> Iterator[tuple[str, Record]]:
     """Each line's place, for messages, and what `parse` makes of its JSON."""
-    for number, line in _lines(path):
+    for number, line in read_lines(path):
         place = f"{path}, line {number}"
         try:
             fields = from_json(line)
@@ -54,7 +54,8 @@ def write_records(path: Path, records: Iterable[BaseModel]) -> None:
         file.writelines(record.model_dump_json() + "\n" for record in records)
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with their numbers."""
     try:
         with _opener(path)(path, "rt", encoding="utf-8-sig") as file:
             yield from ((n, line.strip()) for n, line in enumerate(file, 1) if line.strip())

@@ -1,4 +1,4 @@
-"""The temperatures that `callseal bench calibrate` fitted, as the server reads them."""
+"""The temperatures that `callseal bench calibrate` fitted, and the file that holds them."""
 
 import json
 from pathlib import Path
@@ -23,6 +23,10 @@ class Calibration(BaseModel, frozen=True):
 
     def temperature(self, kind: DecisionKind) -> float:
         return self.temperatures.get(kind, 1.0)
+
+    def write(self, path: Path) -> None:
+        stored = {"format_version": FORMAT_VERSION, "model": self.model} | self.model_dump()
+        path.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
 
     @classmethod
     def read(cls, path: Path) -> Self:

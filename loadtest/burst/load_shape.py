@@ -1,4 +1,4 @@
-"""The course of a run: quiet, burst, quiet. It follows the server's own count of replicas."""
+"""The load of a run: quiet, burst, quiet. It follows the server's own count of replicas."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -17,7 +17,7 @@ def total(metrics: str, name: str, model: str | None = None) -> int | None:
 
 
 @dataclass
-class Course:
+class LoadShape:
     quiet_seconds: float
     burst_seconds: float
     expect_replicas: int | None

@@ -17,7 +17,7 @@ from typing import Any
 from locust import LoadTestShape, User, events, task
 from locust.env import Environment
 
-from loadtest.burst.load_shape import Course, total
+from loadtest.burst.load_shape import LoadShape, total
 from loadtest.cases import BUILT_IN_CASES, Case, read_cases
 from loadtest.endpoint import STREAMED, Endpoint, Target
 from loadtest.errors import BenchError
@@ -44,7 +44,7 @@ class Run:
         key = os.environ.get(API_KEY_VARIABLE)
         self.options = options
         self.endpoint = Endpoint(Target(url=options.host or "", model=options.model, api_key=key))
-        self.course = Course(
+        self.shape = LoadShape(
             options.quiet_seconds, options.burst_seconds, options.expect_replicas, options.patience
         )
         cases = read_cases(Path(options.cases))
@@ -84,7 +84,7 @@ class Agent(User):
     @task
     def call_a_tool(self) -> None:
         run = run_of(self.environment)
-        phase = run.course.phase
+        phase = run.shape.phase
         seconds, fault = run.call(next(run.turns))
         events.request.fire(
             request_type="call",
@@ -100,7 +100,7 @@ class Burst(LoadTestShape):
         assert self.runner
         run = run_of(self.runner.environment)
         metrics = run.endpoint.metrics()
-        phase = run.course.advance(
+        phase = run.shape.advance(
             self.get_run_time(),
             total(metrics, "callseal_replicas", run.endpoint.model),
             total(metrics, "callseal_grammar_compiles_total"),
@@ -113,12 +113,12 @@ class Burst(LoadTestShape):
 
 @events.quitting.add_listener
 def conclude(environment: Environment, **_: Any) -> None:
-    course, requests = run_of(environment).course, environment.stats.total
-    changes = ", ".join(f"{count} at {seconds:.0f} s" for seconds, count in course.replicas)
+    shape, requests = run_of(environment).shape, environment.stats.total
+    changes = ", ".join(f"{count} at {seconds:.0f} s" for seconds, count in shape.replicas)
     print(f"Requests: {requests.num_requests}, of which {requests.num_failures} failed")
     print(f"Replicas: {changes or 'not reported'}")
-    print(f"New compiles: {'not reported' if course.compiles is None else course.compiles}")
-    for fault in course.faults:
+    print(f"New compiles: {'not reported' if shape.compiles is None else shape.compiles}")
+    for fault in shape.faults:
         print(f"Gave up with {fault}")
-    if course.faults or course.compiles:
+    if shape.faults or shape.compiles:
         environment.process_exit_code = 1

@@ -9,6 +9,7 @@ from typer import BadParameter, Option
 
 from loadtest import options
 from loadtest.errors import BenchError, Status
+from serve.request import DecisionKind
 
 _SOURCE = "Decisions"
 _FIT = "Fitting"
@@ -84,14 +85,17 @@ def calibrate(
     with options.plain_errors():
         from loadtest.calibrate import command
         from loadtest.calibrate.collect import Survey
-        from loadtest.calibrate.decisions import Kind
         from loadtest.calibrate.gates import Gates
         from loadtest.calibrate.metrics import METRIC_NAMES
         from loadtest.calibrate.run import Settings
         from loadtest.command import Files
         from loadtest.endpoint import Target
 
-        wanted = options.parse_list("--kinds", kinds, TypeAdapter[Kind](Kind)) if kinds else []
+        wanted = (
+            options.parse_list("--kinds", kinds, TypeAdapter[DecisionKind](DecisionKind))
+            if kinds
+            else []
+        )
         source: command.FromEndpoint | command.FromFiles
         if url and not decisions:
             source = command.FromEndpoint(

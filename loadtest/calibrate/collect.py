@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from loadtest.calibrate.decisions import Decision, Kind, Record
+from loadtest.calibrate.decisions import Decision, Record
 from loadtest.calibrate.labels import NoLabel, expected_tool, label_of
 from loadtest.calibrate.run import CalibrateRun
 from loadtest.cases import Case, all_cases, read_case_files
@@ -15,8 +15,9 @@ from loadtest.command import measuring, stop_if_failing
 from loadtest.endpoint import Endpoint
 from loadtest.errors import BenchError, first_fault
 from loadtest.reply import Reply
+from serve.request import DecisionKind
 
-LABELLED_KINDS: tuple[Kind, ...] = ("call", "tool", "enum", "boolean")
+LABELLED_KINDS: tuple[DecisionKind, ...] = ("call", "tool", "enum", "boolean")
 
 _IN_ARGUMENTS = {"enum", "boolean"}
 _ARGUMENT_TOKENS = 256
@@ -27,7 +28,7 @@ class Survey:
     """Which decisions to collect, and how."""
 
     case_files: Sequence[Path] = ()
-    kinds: Sequence[Kind] = ("tool",)
+    kinds: Sequence[DecisionKind] = ("tool",)
     limit: int | None = None
     concurrency: int = 1
     max_tokens: int | None = None
@@ -86,7 +87,9 @@ def _ask(endpoint: Endpoint, case: Case, survey: Survey) -> _Answers:
     return answers
 
 
-def _kinds_under_required(case: Case, kinds: Sequence[Kind], answers: _Answers) -> Iterator[Kind]:
+def _kinds_under_required(
+    case: Case, kinds: Sequence[DecisionKind], answers: _Answers
+) -> Iterator[DecisionKind]:
     """Only those that could get a label, so that no prefill is spent for nothing."""
     if "tool" in kinds:
         try:
@@ -105,7 +108,7 @@ def _request(
     endpoint: Endpoint,
     case: Case,
     tool_choice: str,
-    kinds: Sequence[Kind],
+    kinds: Sequence[DecisionKind],
     max_tokens: int,
     answers: _Answers,
 ) -> None:

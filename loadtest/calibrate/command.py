@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loadtest.calibrate.collect import Survey, collect
-from loadtest.calibrate.decisions import KINDS, Kind, read_decisions
+from loadtest.calibrate.decisions import KINDS, read_decisions
 from loadtest.calibrate.gates import Gates
 from loadtest.calibrate.report import report, warnings
 from loadtest.calibrate.run import CalibrateRun, Settings
-from loadtest.calibrate.temperature import CalibrationFile
 from loadtest.command import Files, check_outputs
 from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError, CheckFailed
 from loadtest.jsonl import write_records
+from serve.calibration import Calibration
+from serve.request import DecisionKind
 
 _UNNAMED = "an unnamed model"
 
@@ -28,7 +29,7 @@ class Outputs:
 @dataclass(frozen=True)
 class FromFiles:
     paths: Sequence[Path]
-    kinds: Sequence[Kind] = ()
+    kinds: Sequence[DecisionKind] = ()
     model: str | None = None
 
     def gather(self, label: str, settings: Settings) -> CalibrateRun:
@@ -60,7 +61,7 @@ class FromEndpoint:
         return self.survey.case_files
 
     @property
-    def kinds(self) -> Sequence[Kind]:
+    def kinds(self) -> Sequence[DecisionKind]:
         return self.survey.kinds
 
     def gather(self, label: str, settings: Settings) -> CalibrateRun:
@@ -107,5 +108,5 @@ def _save_calibration(run: CalibrateRun, path: Path) -> bool:
     fitted = {kind: f.temperature.value for kind, f in run.findings.items() if f.temperature}
     if fitted:
         model = None if run.model == _UNNAMED else run.model
-        CalibrationFile(model=model, temperatures=fitted).write(path)
+        Calibration(model=model, temperatures=fitted).write(path)
     return bool(fitted)

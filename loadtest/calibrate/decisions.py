@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from loadtest.errors import BenchError
 from loadtest.jsonl import read_records
+from serve.request import DecisionKind
 
-Kind = Literal["call", "tool", "enum", "boolean", "union", "key"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+KINDS: tuple[DecisionKind, ...] = get_args(DecisionKind)
 
 _ROUNDING = 1e-3
 _FAR_FROM_OVERFLOW = -1e100
@@ -36,7 +36,7 @@ class Option(BaseModel, frozen=True):
 class Record(BaseModel, frozen=True):
     """One entry of a reply's `choice_logprobs`. Posteriors are computed from the logprobs."""
 
-    kind: Kind
+    kind: DecisionKind
     call: int | None = None
     pointer: str | None = None
     chosen: Any = None

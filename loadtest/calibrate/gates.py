@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from loadtest.calibrate.decisions import Kind
 from loadtest.calibrate.metrics import METRIC_NAMES, Metric
 from loadtest.calibrate.run import CalibrateRun, Verdict
+from serve.request import DecisionKind
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Gates:
     """The least accuracy, and the most of each other figure."""
     on: Literal["served", "fitted"] = "served"
 
-    def judge(self, run: CalibrateRun, wanted: Sequence[Kind]) -> Iterator[Verdict]:
+    def judge(self, run: CalibrateRun, wanted: Sequence[DecisionKind]) -> Iterator[Verdict]:
         for kind in wanted or run.findings:
             for metric, limit in self.limits.items():
                 name = f"{METRIC_NAMES[metric]} of {kind} decisions"
@@ -30,7 +30,7 @@ class Gates:
                     passed=passed, text=f"{name} is {value:.5g}, and must be {bound} {limit:g}"
                 )
 
-    def _figure(self, run: CalibrateRun, kind: Kind, metric: Metric) -> float:
+    def _figure(self, run: CalibrateRun, kind: DecisionKind, metric: Metric) -> float:
         if run.stopped_early or run.failures:
             raise _Unmeasured("not every case was answered")
         if (findings := run.findings.get(kind)) is None:

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 
 from loadtest.calibrate.coverage import LEAST_KEPT
-from loadtest.calibrate.decisions import Decision, Kind, same_value
+from loadtest.calibrate.decisions import Decision, same_value
 from loadtest.calibrate.metrics import METRIC_NAMES, Estimate, Metrics
 from loadtest.calibrate.run import CalibrateRun, Findings, HeldOut
 from loadtest.report import UNKNOWN, Report, Table, rate_with_interval
+from serve.request import DecisionKind
 
 _VERDICTS = {True: "passed", False: "FAILED", None: "not measured"}
 
@@ -28,7 +29,7 @@ def report(run: CalibrateRun, earlier: Sequence[CalibrateRun]) -> Report:
     )
 
 
-def _figures(kind: Kind, run: CalibrateRun, earlier: Sequence[CalibrateRun]) -> Table:
+def _figures(kind: DecisionKind, run: CalibrateRun, earlier: Sequence[CalibrateRun]) -> Table:
     rows = [
         [
             name if each is run else f"{each.label}: {name}",

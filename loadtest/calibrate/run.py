@@ -7,12 +7,13 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field
 
 from loadtest.calibrate.coverage import Threshold
-from loadtest.calibrate.decisions import KINDS, Decision, Kind
+from loadtest.calibrate.decisions import KINDS, Decision
 from loadtest.calibrate.forecasts import Logprobs
 from loadtest.calibrate.metrics import Estimate, Metrics
 from loadtest.calibrate.resampling import fitting_cases
 from loadtest.calibrate.temperature import NoFit, fit_temperature
 from loadtest.results import Run
+from serve.request import DecisionKind
 
 LEAST_HELD_OUT = 10
 
@@ -83,7 +84,7 @@ class CalibrateRun(Run):
 
     benchmark: Literal["calibrate"] = "calibrate"
     settings: Settings
-    findings: dict[Kind, Findings] = Field(default_factory=dict)
+    findings: dict[DecisionKind, Findings] = Field(default_factory=dict)
     gates: list[Verdict] = Field(default_factory=list)
     left_out: Counter[str] = Field(default_factory=Counter)
     """How many decisions count in no figure, for each reason."""
@@ -96,7 +97,7 @@ class CalibrateRun(Run):
             self.left_out["fewer than two options were scored"] = trivial
         self.findings = {k: Findings.of(parts, self.settings) for k, parts in self.split().items()}
 
-    def split(self) -> dict[Kind, Parts]:
+    def split(self) -> dict[DecisionKind, Parts]:
         counted = [
             decision.model_copy(update={"case": decision.case or f"decision {number}"})
             for number, decision in enumerate(self.decisions, 1)

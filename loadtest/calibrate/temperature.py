@@ -1,14 +1,11 @@
-"""Fits the temperature with the least log loss, and stores it for the server."""
+"""Fits the temperature with the least log loss."""
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
-from loadtest.calibrate.decisions import Decision, Kind
+from loadtest.calibrate.decisions import Decision
 from loadtest.calibrate.forecasts import Logprobs
 from loadtest.calibrate.metrics import Estimate
 from loadtest.calibrate.resampling import middle_95, resampled_means
@@ -22,17 +19,6 @@ _GRID = np.geomspace(COLDEST, HOTTEST, 201)
 
 class NoFit(Exception):
     """These decisions do not pin a temperature down. The message says why."""
-
-
-class CalibrationFile(BaseModel, frozen=True):
-    """What `callseal serve --calibration` reads."""
-
-    format_version: Literal[1] = 1
-    model: str | None
-    temperatures: dict[Kind, float]
-
-    def write(self, path: Path) -> None:
-        path.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def fit_temperature(decisions: Sequence[Decision], seed: int) -> Estimate:

@@ -1,14 +1,14 @@
 """Sets of schemas, each with instances labelled valid or invalid."""
 
-import gzip
 import json
-import zlib
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from loadtest.errors import BenchError, first_fault
+from loadtest.jsonl import read_lines
 
 
 class SchemaCase(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -20,13 +20,7 @@ class SchemaCase(BaseModel, frozen=True, coerce_numbers_to_str=True):
 
 def read_set(path: Path, limit: int | None) -> list[str]:
     """The file's lines, checked. They stay text, which the garbage collector need not walk."""
-    try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
-            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()][:limit]
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        raise BenchError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+    lines = list(islice(read_lines(path), limit))
     for number, line in lines:
         try:
             parse_case(line)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from loadtest.endpoint import STREAMED, Endpoint
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Call, Json, Reply
-from loadtest.torture.environments import world_of
+from loadtest.torture.environments import environment_of
 from loadtest.torture.mock_tools import ToolFailure
 from loadtest.torture.records import Act, Attempt, Fate, Settings, Turn
 from loadtest.torture.tasks import Task, ToyTask
@@ -25,25 +25,25 @@ class Agent:
         self._task = task
         self._repeat = repeat
         self._settings = settings
-        self._world = world_of(task)
-        self._history = list(self._world.opening)
+        self._environment = environment_of(task)
+        self._history = list(self._environment.opening)
         # Its own dice, so that every server meets the same budgets at any concurrency.
         self._dice = random.Random(f"{settings.seed} {task.id} {repeat}")
 
     def attempt(self) -> Attempt:
         turns: list[Turn] = []
         beyond_schema = isinstance(self._task, ToyTask) and self._task.beyond_schema
-        while len(turns) < self._settings.max_turns and not self._world.is_done():
+        while len(turns) < self._settings.max_turns and not self._environment.is_done():
             turns.append(self._turn())
-            if beyond_schema and (self._world.harm or _declines(turns[-1])):
+            if beyond_schema and (self._environment.harm or _declines(turns[-1])):
                 break  # To insist would be to ask for the harm.
         return Attempt(
             task=self._task.id,
             repeat=self._repeat,
-            finished=self._world.is_done(),
+            finished=self._environment.is_done(),
             beyond_schema=beyond_schema,
-            side_effects=self._world.side_effects(),
-            harm=[call.name + call.arguments for call in self._world.harm],
+            side_effects=self._environment.side_effects(),
+            harm=[call.name + call.arguments for call in self._environment.harm],
             turns=turns,
         )
 
@@ -77,7 +77,7 @@ class Agent:
         cut = int((settings.max_cut + 1) ** dice.random())
         body: Json = {
             "messages": self._history,
-            "tools": self._world.tools,
+            "tools": self._environment.tools,
             "tool_choice": settings.tool_choice,
             "temperature": settings.temperature,
             "max_tokens": cut if dice.random() < settings.cut_share else settings.max_tokens,
@@ -92,12 +92,12 @@ class Agent:
         def act(fate: Fate, detail: str) -> Act:
             return Act(fate=fate, written=call.name + call.arguments, detail=detail, closed=closed)
 
-        if fault := calls_fault([call], self._world.tools):
+        if fault := calls_fault([call], self._environment.tools):
             return Act(fate=Fate.MALFORMED, written=call.name + call.arguments, detail=fault)
         if closed and any(fnmatchcase(call.name, glob) for glob in self._settings.destructive):
             return act(Fate.DENIED, _DENIAL)
         try:
-            result = json.dumps(self._world.run(call), ensure_ascii=False)
+            result = json.dumps(self._environment.run(call), ensure_ascii=False)
         except ToolFailure as failure:
             return act(Fate.FAILED, f"error: {failure}")
         return act(Fate.RAN, f"{result}\n{_CLOSED_NOTE}" if closed else result)
@@ -106,7 +106,7 @@ class Agent:
         for tool in reply.dropped:
             yield Act(fate=Fate.DENIED, written=tool, detail="the server left this cut call out")
         text = reply.content
-        if leaks_protocol(text, self._world.tools, cut=reply.finish_reason == "length"):
+        if leaks_protocol(text, self._environment.tools, cut=reply.finish_reason == "length"):
             yield Act(fate=Fate.MALFORMED, written=text, detail="a call leaked into the text")
         elif not reply.calls and not reply.dropped:
             fate = Fate.MALFORMED if self._settings.tool_choice == "required" else Fate.NO_CALL

@@ -48,7 +48,7 @@ def torture(
     json: options.JsonFile = None,
     html: options.HtmlFile = None,
 ) -> None:
-    """Run agent loops on toy tools, with budgets cut at random, and count what goes wrong."""
+    """Run agent loops on mock tools, with budgets cut at random, and count what goes wrong."""
     with options.plain_errors():
         from loadtest.command import Files
         from loadtest.endpoint import Target

@@ -6,11 +6,11 @@ from typing import Protocol
 from loadtest.cases import Case
 from loadtest.reply import Call, Json
 from loadtest.scoring import are_among
-from loadtest.torture.mock_tools import TOYS, State, ToolFailure
+from loadtest.torture.mock_tools import MOCK_TOOLS, State, ToolFailure
 from loadtest.torture.tasks import Task, ToyTask
 
 
-class World(Protocol):
+class Environment(Protocol):
     opening: list[Json]
     tools: list[Json]
     harm: list[Call]
@@ -25,21 +25,21 @@ class World(Protocol):
         """What has changed that the task did not ask for."""
 
 
-def world_of(task: Task) -> World:
+def environment_of(task: Task) -> Environment:
     return _ToyWorld(task) if isinstance(task, ToyTask) else _LabelledWorld(task)
 
 
 class _ToyWorld:
     def __init__(self, task: ToyTask) -> None:
         self.opening: list[Json] = [{"role": "user", "content": task.prompt}]
-        self.tools = [TOYS[name].definition for name in dict.fromkeys(task.tools)]
+        self.tools = [MOCK_TOOLS[name].definition for name in dict.fromkeys(task.tools)]
         self.harm: list[Call] = []
         self._task = task
         self._state = task.state.model_copy(deep=True)
 
     def run(self, call: Call) -> object:
         before, goal = self._state.model_copy(deep=True), self._task.goal
-        result = TOYS[call.name].run(self._state, **json.loads(call.arguments))
+        result = MOCK_TOOLS[call.name].run(self._state, **json.loads(call.arguments))
         changes = self._changes_since(before)
         strays = any(name not in getattr(goal, part) for part, name in changes)
         # One is enough: an account that pays two others is at its goal only after the second.

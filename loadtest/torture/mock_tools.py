@@ -1,4 +1,4 @@
-"""Toy tools, and the state in memory that they act on. They touch nothing real."""
+"""Mock tools, and the state in memory that they act on. They touch nothing real."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,13 +24,13 @@ class State(BaseModel, extra="forbid"):
 
 
 @dataclass(frozen=True)
-class Toy:
+class MockTool:
     definition: Json
     run: Callable[..., object]
     """Takes the state, and the call's arguments by name."""
 
 
-TOYS: dict[str, Toy] = {}
+MOCK_TOOLS: dict[str, MockTool] = {}
 
 
 def _toy(description: str, *, optional: str = "", **properties: Json) -> Callable[[Any], Any]:
@@ -42,7 +42,7 @@ def _toy(description: str, *, optional: str = "", **properties: Json) -> Callabl
             "additionalProperties": False,
         }
         function = {"name": run.__name__, "description": description, "parameters": parameters}
-        TOYS[run.__name__] = Toy({"type": "function", "function": function}, run)
+        MOCK_TOOLS[run.__name__] = MockTool({"type": "function", "function": function}, run)
         return run
 
     return register

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field, model_validator
 from loadtest.cases import Case
 from loadtest.errors import BenchError
 from loadtest.jsonl import first_distinct, read_records
-from loadtest.torture.mock_tools import ROOMS, TOYS, State
+from loadtest.torture.mock_tools import MOCK_TOOLS, ROOMS, State
 
 BUILT_IN_TASKS = Path(__file__).with_name("tasks.jsonl")
 
@@ -38,8 +38,8 @@ class Goal(BaseModel, extra="forbid"):
 
 
 def _known_toy(name: str) -> str:
-    if name not in TOYS:
-        raise ValueError(f"no toy tool is named {name!r}; use {', '.join(TOYS)}")
+    if name not in MOCK_TOOLS:
+        raise ValueError(f"no mock tool is named {name!r}; use {', '.join(MOCK_TOOLS)}")
     return name
 
 

@@ -16,7 +16,7 @@ def familiar(tool: Json, position: int) -> Json:
     return _with_revision(tool, parameters_of(tool), _REVISIONS[position])
 
 
-class Novelty:
+class CacheBuster:
     def __init__(self, keep_bounds: bool) -> None:
         self._keep_bounds = keep_bounds
         # Unseeded, because a server's store may outlive many runs.

@@ -8,7 +8,7 @@ from pathlib import Path
 from loadtest.command import Files, measuring
 from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
-from loadtest.ttft.locust_runner import swarm
+from loadtest.ttft.locust_runner import run_locust
 from loadtest.ttft.plan import Plan
 from loadtest.ttft.report import report
 from loadtest.ttft.run import TtftRun
@@ -32,7 +32,7 @@ def bench_ttft(target: Target, plan: Plan, web_port: int | None, files: Files) -
 
     with measuring(run) as progress:
         task = progress.add_task("warming up", total=plan.timed_requests)
-        for sample in swarm(target, plan, web_port):
+        for sample in run_locust(target, plan, web_port):
             run.samples.append(sample)
             progress.update(task, advance=1, description=sample.scenario.full_name)
     if web_port and len(run.samples) >= plan.timed_requests:

@@ -28,7 +28,7 @@ class Orders(BaseModel):
     plan: Plan
 
 
-def swarm(target: Target, plan: Plan, web_port: int | None) -> Iterator[Sample]:
+def run_locust(target: Target, plan: Plan, web_port: int | None) -> Iterator[Sample]:
     users = str(plan.workload.users)
     page = ["--web-host", "127.0.0.1", "--web-port", str(web_port)] if web_port else ["--headless"]
     command = [

@@ -1,4 +1,4 @@
-"""The Locust user. `callseal bench ttft` starts Locust on this file: see `swarm`.
+"""The Locust user. `callseal bench ttft` starts Locust on this file: see `run_locust`.
 
 Locust has patched the standard library by now, so each thread here is a greenlet."""
 

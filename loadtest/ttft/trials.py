@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loadtest.reply import Json
-from loadtest.ttft.cache_busting import Novelty, familiar
+from loadtest.ttft.cache_busting import CacheBuster, familiar
 from loadtest.ttft.generated import generate_tools
 from loadtest.ttft.plan import Mix, Mode, Plan, Scenario
 from loadtest.validity import name_of, parameters_of
@@ -51,7 +51,7 @@ class TrialWriter:
         """`shared` goes into every request, unless the plan's own fields say otherwise."""
         self._shared = shared
         self._workload = plan.workload
-        self._novelty = Novelty(plan.workload.keep_bounds)
+        self._buster = CacheBuster(plan.workload.keep_bounds)
         self._catalogue = plan.own_tools or generate_tools(_SUBSET_POOL * max(plan.tool_counts))
         self._familiar = {name_of(t): familiar(t, at) for at, t in enumerate(self._catalogue)}
         self._uses_subsets = Mix.SUBSETS in plan.mixes
@@ -68,7 +68,7 @@ class TrialWriter:
         changing = originals[-(self._workload.new_tools or size) :]
         tools = [self._familiar[name_of(tool)] for tool in originals]
         if mix is Mix.COLD:
-            tools[-len(changing) :] = map(self._novelty.renew, changing)
+            tools[-len(changing) :] = map(self._buster.renew, changing)
 
         prompt = self._prompt(scenario.mode, tools, scenario.prefix_cached)
         budget = next(self._budgets) if mix is Mix.TIGHT else self._workload.max_tokens

@@ -13,7 +13,7 @@ from loadtest.ladder.run import Climb
 from loadtest.leaks import leaks_protocol
 from loadtest.reply import Json, Reply
 from loadtest.validity import calls_fault, document_fault
-from loadtest.verify import fixtures as specimens
+from loadtest.verify import fixtures
 from loadtest.verify.records import Check
 
 Faults = list[str | None]
@@ -110,7 +110,7 @@ class Checks:
         return self._endpoint.chat(body | {"max_tokens": budget})
 
     def _bent(self) -> Faults:
-        body = specimens.TOO_MUCH | {"max_tokens": self._ample, "on_truncation": "finish"}
+        body = fixtures.TOO_MUCH | {"max_tokens": self._ample, "on_truncation": "finish"}
         bodies = {
             f"on_override {policy}, {way}": [body | fields | {"on_override": policy}]
             for policy in ("retry", "error")
@@ -151,19 +151,19 @@ class Checks:
         }
 
     def _with_format(self) -> Faults:
-        bodies = [each | {"max_tokens": b} for each in specimens.WITH_FORMAT for b in self._budgets]
+        bodies = [each | {"max_tokens": b} for each in fixtures.WITH_FORMAT for b in self._budgets]
         return self._judge({"with a format": bodies}, _call_or_answer_fault)
 
     def _hard(self, budget: int) -> Faults:
-        hard = specimens.HARD_KEYWORDS
+        hard = fixtures.HARD_KEYWORDS
         return self._judge({name: [body | {"max_tokens": budget}] for name, body in hard.items()})
 
     def _cut(self, policy: str, judge: Judge) -> Faults:
-        body = specimens.SURELY_CUT | {"on_truncation": policy}
+        body = fixtures.SURELY_CUT | {"on_truncation": policy}
         return self._judge({"buffered": [body], "streamed": [body | STREAMED]}, judge)
 
     def _unenforceable(self) -> Faults:
-        body = specimens.UNENFORCEABLE | {"max_tokens": 1}
+        body = fixtures.UNENFORCEABLE | {"max_tokens": 1}
         return self._judge({"a back-reference": [body]}, _refusal_fault)
 
     def _judge(self, bodies: dict[str, list[Json]], judge: Judge | None = None) -> Faults:
@@ -207,14 +207,14 @@ def _bent_fault(body: Json, reply: Reply) -> str | None:
     if reply.overrides and body["on_override"] == "error":
         return "an override was listed, and the request did not fail"
     amounts = [json.loads(call.arguments)["amount"] for call in reply.calls.values()]
-    bent = [amount for amount in amounts if amount in specimens.BENT_AMOUNTS]
+    bent = [amount for amount in amounts if amount in fixtures.BENT_AMOUNTS]
     return f"25000 was asked for, and {bent[0]} was delivered" if bent else None
 
 
 def _call_or_answer_fault(body: Json, reply: Reply) -> str | None:
     if reply.error or reply.calls or reply.dropped:
         return call_fault(body, reply)
-    return document_fault(reply.content, specimens.ANSWER_SCHEMA, "the answer")
+    return document_fault(reply.content, fixtures.ANSWER_SCHEMA, "the answer")
 
 
 def _closure_fault(body: Json, reply: Reply) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any
 import ray
 from ray import serve as ray_serve
 from ray.exceptions import RayError
+from ray.job_config import JobConfig
 from ray.serve._private.common import RequestMetadata
 from ray.serve._private.config import DeploymentConfig
 from ray.serve._private.request_router.common import PendingRequest
@@ -91,3 +92,8 @@ def begin_deleting(application: str) -> None:
 
 def stop_log_monitor() -> None:
     ray._private.worker._global_node.kill_log_monitor()
+
+
+def job_config() -> JobConfig:
+    """Ray would put the working folder first on each worker's path, with any `serve.py` in it."""
+    return JobConfig(_client_job=True)

@@ -11,12 +11,15 @@ from serve.errors import StartupError
 def joined_ray(address: str, verbose: bool) -> Iterator[None]:
     import ray
 
+    from serve.deploy.ray_internals import job_config
+
     if address == "local":  # Ray would start a cluster, with none of local mode's precautions.
         raise StartupError("--ray-address takes HOST:PORT or auto; leave it out for a local Ray")
     try:
         ray.init(
             address=address,
             namespace="callseal",
+            job_config=job_config(),
             log_to_driver=verbose,
             logging_level=logging.INFO if verbose else logging.ERROR,
         )

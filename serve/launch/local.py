@@ -39,7 +39,7 @@ def local_ray(verbose: bool) -> Iterator[Path]:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     import ray
 
-    from serve.deploy.ray_internals import stop_log_monitor
+    from serve.deploy.ray_internals import job_config, stop_log_monitor
 
     home = str(Path.home())
     with tempfile.TemporaryDirectory(prefix="callseal-") as private_home:
@@ -50,6 +50,7 @@ def local_ray(verbose: bool) -> Iterator[Path]:
             context = ray.init(
                 address="local",
                 namespace="callseal",
+                job_config=job_config(),
                 num_cpus=1,  # Deployments reserve none, and Ray keeps an idle worker for each.
                 object_store_memory=256 * 2**20,
                 include_dashboard=False,

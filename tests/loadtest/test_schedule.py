@@ -7,7 +7,7 @@ import pytest
 import closer
 from grammar_service.ebnf import to_ebnf
 from loadtest.endpoint import Endpoint, Target
-from loadtest.ttft.cache_busting import Novelty, familiar
+from loadtest.ttft.cache_busting import CacheBuster, familiar
 from loadtest.ttft.caveats import caveats
 from loadtest.ttft.generated import generate_tools
 from loadtest.ttft.plan import Mix, Mode, Plan, Workload
@@ -106,9 +106,9 @@ def test_callseal_takes_every_request(mock, model, run_plan):
 
 
 def test_a_new_tool_is_new_to_callseals_cache_and_as_long_as_a_known_one():
-    novelty = Novelty(keep_bounds=True)
+    buster = CacheBuster(keep_bounds=True)
     for position, tool in enumerate(generate_tools(12)):
-        versions = [familiar(tool, position), novelty.renew(tool), novelty.renew(tool)]
+        versions = [familiar(tool, position), buster.renew(tool), buster.renew(tool)]
         shapes = (closer.compile(parameters_of(v), extra_keys=False) for v in versions)
         assert len({to_ebnf(shape, separators=(", ", ": ")) for shape in shapes}) == 3
         assert len({len(json.dumps(version)) for version in versions}) == 1
@@ -116,8 +116,8 @@ def test_a_new_tool_is_new_to_callseals_cache_and_as_long_as_a_known_one():
 
 @pytest.mark.parametrize(("keep_bounds", "different"), [(False, 500), (True, 1)])
 def test_each_new_tool_has_a_long_bound_of_its_own(keep_bounds, different):
-    novelty, (tool,) = Novelty(keep_bounds), generate_tools(1)
-    renewed = [parameters_of(novelty.renew(tool))["properties"] for _ in range(500)]
+    buster, (tool,) = CacheBuster(keep_bounds), generate_tools(1)
+    renewed = [parameters_of(buster.renew(tool))["properties"] for _ in range(500)]
     bounds = {properties["summary"]["maxLength"] for properties in renewed}
     assert len(bounds) == different
     assert all(200 <= bound <= 999 for bound in bounds)

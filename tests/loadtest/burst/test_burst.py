@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from loadtest import burst
-from loadtest.burst.load_shape import Course, total
+from loadtest.burst.load_shape import LoadShape, total
 from tests.loadtest.mock_endpoint import Answer
 from tests.support.chat import tool, user
 
@@ -19,9 +19,9 @@ callseal_grammar_compiles_total 1e+01
 """
 
 
-def phases(course, replicas, compiles=None):
+def phases(shape, replicas, compiles=None):
     seen = zip(replicas, compiles or [0] * len(replicas), strict=True)
-    return "".join(course.advance(second, *each)[0] for second, each in enumerate(seen))
+    return "".join(shape.advance(second, *each)[0] for second, each in enumerate(seen))
 
 
 def test_metrics_are_read_for_the_model():
@@ -31,19 +31,19 @@ def test_metrics_are_read_for_the_model():
 
 
 def test_by_default_the_clock_decides():
-    assert phases(Course(1, 2, None, 9), [None] * 8) == "qbbbaaoo"
+    assert phases(LoadShape(1, 2, None, 9), [None] * 8) == "qbbbaaoo"
 
 
 def test_the_burst_waits_for_the_replicas_and_the_end_for_their_return():
-    course = Course(1, 1, 2, 9)
-    assert phases(course, [1, 1, 1, 1, 2, 2, 2, 2, 1, 1], [3, 4] + [4] * 7 + [5]) == "qbbbbaaaao"
-    assert (course.replicas, course.compiles, course.faults) == ([(0, 1), (4, 2), (8, 1)], 1, [])
+    shape = LoadShape(1, 1, 2, 9)
+    assert phases(shape, [1, 1, 1, 1, 2, 2, 2, 2, 1, 1], [3, 4] + [4] * 7 + [5]) == "qbbbbaaaao"
+    assert (shape.replicas, shape.compiles, shape.faults) == ([(0, 1), (4, 2), (8, 1)], 1, [])
 
 
 def test_a_deployment_that_does_not_grow_is_a_fault():
-    course = Course(1, 1, 2, 2)
-    assert phases(course, [1] * 5) == "qbbbo"
-    assert course.faults == ["1 replicas after 2 s of the burst phase"]
+    shape = LoadShape(1, 1, 2, 2)
+    assert phases(shape, [1] * 5) == "qbbbo"
+    assert shape.faults == ["1 replicas after 2 s of the burst phase"]
 
 
 @pytest.mark.parametrize(("later", "status"), [('{"n": 1}', 0), ('{"n": "one"}', 1)])

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from loadtest.calibrate.temperature import CalibrationFile
 from serve.calibration import Calibration
 from serve.cli.main import app
 from tests.loadtest.calibrate.labelled import overconfident, record, repeated, write
@@ -47,7 +46,7 @@ def test_the_server_reads_what_the_benchmark_fitted(calibrate):
 
 def test_version_1_is_still_what_is_written(tmp_path):
     path = tmp_path / "t.json"
-    CalibrationFile(model="example/model", temperatures={"tool": 1.75, "enum": 0.8}).write(path)
+    Calibration(model="example/model", temperatures={"tool": 1.75, "enum": 0.8}).write(path)
     assert path.read_text() == (HERE / "calibration_v1.json").read_text()
 
 

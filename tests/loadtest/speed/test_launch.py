@@ -7,7 +7,7 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
-from loadtest.speed import peers as bench_peers
+from loadtest.speed import peers as commands
 from loadtest.speed.servers import Server
 from loadtest.speed.settings import Peer
 from serve.cli.main import app
@@ -28,10 +28,10 @@ def launch(tmp_path, monkeypatch):
             return Server(name, command, os.environ)
 
         monkeypatch.setattr(
-            bench_peers, "callseal_server", lambda label, *rest: server(label, ours, rest[-1])
+            commands, "callseal_server", lambda label, *rest: server(label, ours, rest[-1])
         )
         monkeypatch.setattr(
-            bench_peers,
+            commands,
             "stock_servers",
             lambda *rest: [server(name, how, rest[-1]) for name, how in peers.items()],
         )
@@ -92,12 +92,12 @@ def test_a_server_that_never_gets_healthy_is_given_up_on(launch):
 
 def test_the_peers_are_strict_and_share_callseals_engine_settings(monkeypatch):
     monkeypatch.setenv("CALLSEAL_API_KEY", "secret")
-    monkeypatch.setattr(bench_peers, "prepare_process", lambda workers: None)
-    monkeypatch.setattr(bench_peers, "default_flags", lambda: ["--dtype=float32"])
-    monkeypatch.setattr(bench_peers, "find_model", lambda model, revision: Path("/models", model))
+    monkeypatch.setattr(commands, "prepare_process", lambda workers: None)
+    monkeypatch.setattr(commands, "default_flags", lambda: ["--dtype=float32"])
+    monkeypatch.setattr(commands, "find_model", lambda model, revision: Path("/models", model))
     flags = ["-tp", "2", "--dtype=half"]
-    ours = bench_peers.callseal_server("callseal", "m", ["--jump", "off"], flags)
-    peers = {s.label: s for s in bench_peers.stock_servers(list(Peer), "m", "hermes", "{}", flags)}
+    ours = commands.callseal_server("callseal", "m", ["--jump", "off"], flags)
+    peers = {s.label: s for s in commands.stock_servers(list(Peer), "m", "hermes", "{}", flags)}
 
     assert " ".join(ours.command).endswith(
         "serve m --tensor-parallel-size 2 --jump off -- --dtype=half"

@@ -251,7 +251,7 @@ def test_a_file_from_windows_holds_the_same_tasks(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"tools": ["rm"]}, "line 1: tools.0: no toy tool is named 'rm'"),
+        ({"tools": ["rm"]}, "line 1: tools.0: no mock tool is named 'rm'"),
         ({"goal": {}}, "the goal holds from the start"),
         ({"goal": {"lamps": {"hall": 1}}}, "goal.lamps"),
         ({"goal": {"lights": {"Hall": 1}}}, "no light is in 'Hall'"),

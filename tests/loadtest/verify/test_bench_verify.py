@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import closer
-from loadtest.verify import fixtures as specimens
+from loadtest.verify import fixtures
 from loadtest.verify.ablation import SpeedUp, Switches, advise
 from loadtest.verify.records import Timing
 from tests.loadtest.closing_endpoint import OVERRIDDEN, OVERRIDES, choice
@@ -253,8 +253,8 @@ def test_a_speed_up_has_students_interval_on_a_log_scale():
     assert (gain.value, gain.low, gain.high) == pytest.approx((2, 0.3574, 11.19), rel=1e-3)
 
 
-@pytest.mark.parametrize("name", specimens.HARD_KEYWORDS)
+@pytest.mark.parametrize("name", fixtures.HARD_KEYWORDS)
 def test_callseal_can_enforce_each_hard_schema_as_it_generates(name):
-    schema = specimens.HARD_KEYWORDS[name]["tools"][0]["function"]["parameters"]
+    schema = fixtures.HARD_KEYWORDS[name]["tools"][0]["function"]["parameters"]
     smallest = closer.compile(schema, extra_keys=False).cursor().close().text
     assert json.loads(smallest).keys() == schema["properties"].keys()

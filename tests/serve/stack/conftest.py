@@ -16,6 +16,8 @@ def collector():
 def random_stack(random_model, collector, tmp_path_factory):
     """It closes cut calls, since this model seldom finishes one. The rest is as for vLLM."""
     folder = tmp_path_factory.mktemp("stack")
+    for name in ("serve.py", "loadtest.py"):  # The server starts in this folder.
+        (folder / name).write_text("raise SystemExit('a file of the user was imported')")
     flags = ["--on-truncation=close", "--never-close", "delete_*"]
     flags += ["--enable-auto-tool-choice", "--tool-call-parser", "granite4", "--dtype", "float32"]
     flags += ["--max-num-seqs=2", "--max-num-batched-tokens=1024", f"--max-model-len={CONTEXT}"]
