@@ -19,5 +19,5 @@ from loadtest.verify.cli import verify
 
 bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
 _BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for benchmark in (*_BENCHMARKS, overrides, joint, awkward, schemas, reciter):
-    bench.command()(benchmark)
+for command in (*_BENCHMARKS, overrides, joint, awkward, schemas, reciter):
+    bench.command()(command)

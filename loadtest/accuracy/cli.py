@@ -7,21 +7,20 @@ from typer import Argument, Option
 
 from loadtest import options
 from loadtest.errors import BenchError, CheckFailed
+from loadtest.option_groups import ComparedResults, LabelledResults, Sending, benchmark
 
 _TOLERANCES = "Tolerances"
 
 
+@benchmark
 def accuracy(
+    sending: Sending,
+    results: ComparedResults,
     url: options.OptionalUrl = None,
     cases: options.Cases = None,
     limit: options.Limit = None,
     tool_choice: options.ToolChoice = "auto",
     max_tokens: options.MaxTokens = 512,
-    temperature: options.Temperature = 0,
-    seed: options.Seed = None,
-    strict: options.Strict = False,
-    extra_body: options.ExtraBody = "{}",
-    concurrency: options.Concurrency = 1,
     model: options.Models = None,
     api_key: options.ApiKey = None,
     timeout: options.Timeout = 600,
@@ -29,39 +28,29 @@ def accuracy(
         Path | None, Option(metavar="FILE", help="Record a baseline for `compare`.")
     ] = None,
     saved: options.Saved = None,
-    label: options.Label = None,
-    against: options.Against = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure how often a model's tool calls are valid and right, and how its stream flows."""
-    with options.plain_errors():
-        from loadtest.accuracy.command import bench_accuracy, report_saved
-        from loadtest.accuracy.settings import Settings
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
+    from loadtest.accuracy.command import bench_accuracy, report_saved
+    from loadtest.endpoint import Target
 
-        files = Files(json, html, against or (), label)
-        if saved and not (url or save):
-            report_saved(saved, files)
-            return
-        if saved or not url:
-            raise BenchError("give --url to measure, or --from without --url and --save")
-        settings = Settings(
-            tool_choice=tool_choice,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            seed=seed,
-            strict=strict,
-            extra_body=options.parse_extra_body(extra_body),
-            concurrency=concurrency,
-        )
-        names: list[str | None] = [*dict.fromkeys(model or ())] or [None]
-        targets = [Target(url=url, model=name, timeout=timeout, api_key=api_key) for name in names]
-        bench_accuracy(targets, cases or (), limit, settings, files, save)
+    files = results.files()
+    if saved and not (url or save):
+        report_saved(saved, files)
+        return
+    if saved or not url:
+        raise BenchError("give --url to measure, or --from without --url and --save")
+    settings = sending.settings(
+        tool_choice=tool_choice,
+        max_tokens=max_tokens,
+    )
+    names: list[str | None] = [*dict.fromkeys(model or ())] or [None]
+    targets = [Target(url=url, model=name, timeout=timeout, api_key=api_key) for name in names]
+    bench_accuracy(targets, cases or (), limit, settings, files, save)
 
 
+@benchmark
 def compare(
+    results: LabelledResults,
     baseline: Annotated[Path, Argument(help="From `accuracy --save`.")],
     run: Annotated[
         Path | None, Argument(help="A later run's JSON. Or measure one now, with --url.")
@@ -85,27 +74,22 @@ def compare(
     keep_run: Annotated[
         Path | None, Option(metavar="FILE", help="Write the later run, as `accuracy --json` does.")
     ] = None,
-    label: options.Label = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Gate a run on a baseline. Exits with 0 if it passes, 3 if worse, 1 if it cannot tell."""
-    with options.plain_errors():
-        from loadtest.accuracy.compare import bench_compare
-        from loadtest.accuracy.gate import Tolerances
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
+    from loadtest.accuracy.compare import bench_compare
+    from loadtest.accuracy.gate import Tolerances
+    from loadtest.endpoint import Target
 
-        if bool(run) == bool(url):
-            raise BenchError("give either a later run's JSON file or --url")
-        tolerances = Tolerances(
-            validity_drop=max_validity_drop,
-            accuracy_drop=max_accuracy_drop,
-            slowdown=max_slowdown,
-            tail_slowdown=max_tail_slowdown,
-        )
-        candidate = run or Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
-        files = Files(json, html, label=label)
-        comparison = bench_compare(baseline, candidate, tolerances, files, keep_run)
-        if worse := [check.name for check in comparison.checks if not check.passed]:
-            raise CheckFailed(f"worse than the baseline in: {', '.join(worse)}")
+    if bool(run) == bool(url):
+        raise BenchError("give either a later run's JSON file or --url")
+    tolerances = Tolerances(
+        validity_drop=max_validity_drop,
+        accuracy_drop=max_accuracy_drop,
+        slowdown=max_slowdown,
+        tail_slowdown=max_tail_slowdown,
+    )
+    candidate = run or Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
+    files = results.files()
+    comparison = bench_compare(baseline, candidate, tolerances, files, keep_run)
+    if worse := [check.name for check in comparison.checks if not check.passed]:
+        raise CheckFailed(f"worse than the baseline in: {', '.join(worse)}")

@@ -9,6 +9,7 @@ from typer import BadParameter, Option
 
 from loadtest import options
 from loadtest.errors import BenchError, Status
+from loadtest.option_groups import ComparedResults, OptionalServer, benchmark
 from serve.request import DecisionKind
 
 _SOURCE = "Decisions"
@@ -30,11 +31,13 @@ def _file(panel: str, help: str) -> Any:
     return Option(metavar="FILE", help=help, rich_help_panel=panel)
 
 
+@benchmark
 def calibrate(
+    server: OptionalServer,
+    results: ComparedResults,
     decisions: Annotated[
         list[Path] | None, _file(_SOURCE, "Read labelled decisions. Repeatable.")
     ] = None,
-    url: options.OptionalUrl = None,
     cases: options.Cases = None,
     kinds: Annotated[
         str | None,
@@ -73,48 +76,36 @@ def calibrate(
             rich_help_panel=_GATES,
         ),
     ] = "served",
-    model: options.Model = None,
-    api_key: options.ApiKey = None,
-    timeout: options.Timeout = 600,
-    label: options.Label = None,
-    against: options.Against = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure how well choice logprobs foretell being right, and fit a temperature."""
-    with options.plain_errors():
-        from loadtest.calibrate import command
-        from loadtest.calibrate.collect import Survey
-        from loadtest.calibrate.gates import Gates
-        from loadtest.calibrate.metrics import METRIC_NAMES
-        from loadtest.calibrate.run import Settings
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
+    from loadtest.calibrate import command
+    from loadtest.calibrate.collect import Survey
+    from loadtest.calibrate.gates import Gates
+    from loadtest.calibrate.metrics import METRIC_NAMES
+    from loadtest.calibrate.run import Settings
 
-        wanted = (
-            options.parse_list("--kinds", kinds, TypeAdapter[DecisionKind](DecisionKind))
-            if kinds
-            else []
+    wanted = (
+        options.parse_list("--kinds", kinds, TypeAdapter[DecisionKind](DecisionKind))
+        if kinds
+        else []
+    )
+    source: command.FromEndpoint | command.FromFiles
+    if server.url and not decisions:
+        source = command.FromEndpoint(
+            server.target(),
+            Survey(cases or (), wanted or ["tool"], limit, concurrency, max_tokens),
         )
-        source: command.FromEndpoint | command.FromFiles
-        if url and not decisions:
-            source = command.FromEndpoint(
-                Target(url=url, model=model, timeout=timeout, api_key=api_key),
-                Survey(cases or (), wanted or ["tool"], limit, concurrency, max_tokens),
-            )
-        elif url or not decisions:
-            raise BenchError("give either --url, to collect decisions, or --decisions FILE")
-        elif cases or limit or concurrency > 1 or max_tokens:
-            raise BenchError("--cases, --limit, --concurrency and --max-tokens go with --url")
-        else:
-            source = command.FromFiles(decisions, wanted, model)
+    elif server.url or not decisions:
+        raise BenchError("give either --url, to collect decisions, or --decisions FILE")
+    elif cases or limit or concurrency > 1 or max_tokens:
+        raise BenchError("--cases, --limit, --concurrency and --max-tokens go with --url")
+    else:
+        source = command.FromFiles(decisions, wanted, server.model)
 
-        limits = zip(METRIC_NAMES, (min_accuracy, max_brier, max_log_loss, max_ece), strict=True)
-        command.bench_calibrate(
-            source,
-            Settings(target_accuracy=target_accuracy, fit_share=fit_share, seed=seed, bins=bins),
-            Gates({metric: bound for metric, bound in limits if bound is not None}, gate_on),
-            command.Outputs(
-                Files(json, html, against or (), label), save_decisions, save_calibration
-            ),
-        )
+    limits = zip(METRIC_NAMES, (min_accuracy, max_brier, max_log_loss, max_ece), strict=True)
+    command.bench_calibrate(
+        source,
+        Settings(target_accuracy=target_accuracy, fit_share=fit_share, seed=seed, bins=bins),
+        Gates({metric: bound for metric, bound in limits if bound is not None}, gate_on),
+        command.Outputs(results.files(), save_decisions, save_calibration),
+    )

@@ -7,13 +7,16 @@ from pydantic import PositiveInt, TypeAdapter
 from typer import Option
 
 from loadtest import options
-from loadtest.errors import BenchError
+from loadtest.option_groups import ComparedResults, Sending, ServerOrSaved, benchmark
 
 _USUAL_BUDGETS = 1, 4
 
 
+@benchmark
 def joint(
-    url: options.OptionalUrl = None,
+    server: ServerOrSaved,
+    sending: Sending,
+    results: ComparedResults,
     arms: Annotated[
         str, Option(metavar="ARM,...", help="The ways to ask each case.")
     ] = "tools,both,format,two-pass",
@@ -33,49 +36,26 @@ def joint(
     cases: options.Cases = None,
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = 512,
-    concurrency: options.Concurrency = 1,
-    temperature: options.Temperature = 0,
-    seed: options.Seed = None,
-    strict: options.Strict = False,
-    extra_body: options.ExtraBody = "{}",
-    model: options.Model = None,
-    api_key: options.ApiKey = None,
-    timeout: options.Timeout = 600,
-    saved: options.Saved = None,
-    label: options.Label = None,
-    against: options.Against = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure tools together with a response format, beside each alone and beside two passes."""
-    with options.plain_errors():
-        from loadtest.accuracy.settings import Settings
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
-        from loadtest.joint.command import bench_joint, report_saved
-        from loadtest.joint.plan import Arm, Plan
+    from loadtest.joint.command import bench_joint, report_saved
+    from loadtest.joint.plan import Arm, Plan
 
-        files = Files(json, html, against or (), label)
-        if saved and not url:
-            report_saved(saved, files)
-            return
-        if saved or not url:
-            raise BenchError("give either --url, to measure, or --from, to report a saved run")
-        chosen = options.parse_list("--arms", arms, TypeAdapter(Arm))
-        usual = [n for n in _USUAL_BUDGETS if n < max_tokens and Arm.BOTH in chosen]
-        tight = usual if budgets is None else _parse_budgets(budgets)
-        settings = Settings(
-            max_tokens=max_tokens,
-            stream=False,  # In a stream, a server may hold back a cut call, and show nothing.
-            temperature=temperature,
-            seed=seed,
-            strict=strict,
-            extra_body=options.parse_extra_body(extra_body),
-            concurrency=concurrency,
-        )
-        plan = Plan(arms=chosen, budgets=tight, second_pass=second_pass, warm=warm)
-        target = Target(url=url, model=model, timeout=timeout, api_key=api_key)
-        bench_joint(target, cases or (), limit, format_file, settings, plan, files)
+    files = results.files()
+    server.check()
+    if server.saved:
+        report_saved(server.saved, files)
+        return
+    chosen = options.parse_list("--arms", arms, TypeAdapter(Arm))
+    usual = [n for n in _USUAL_BUDGETS if n < max_tokens and Arm.BOTH in chosen]
+    tight = usual if budgets is None else _parse_budgets(budgets)
+    settings = sending.settings(
+        max_tokens=max_tokens,
+        stream=False,  # In a stream, a server may hold back a cut call, and show nothing.
+    )
+    plan = Plan(arms=chosen, budgets=tight, second_pass=second_pass, warm=warm)
+    target = server.target()
+    bench_joint(target, cases or (), limit, format_file, settings, plan, files)
 
 
 def _parse_budgets(text: str) -> list[int]:

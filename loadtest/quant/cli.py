@@ -6,9 +6,13 @@ from typer import Argument, Option
 
 from loadtest import options
 from loadtest.errors import BenchError
+from loadtest.option_groups import Results, Sending, benchmark
 
 
+@benchmark
 def quant(
+    sending: Sending,
+    results: Results,
     rungs: Annotated[
         list[str] | None,
         Argument(help="Top first. Each is LABEL=URL, or a saved accuracy run: FILE or LABEL=FILE."),
@@ -29,38 +33,23 @@ def quant(
     limit: options.Limit = None,
     tool_choice: options.ToolChoice = "auto",
     max_tokens: options.MaxTokens = 512,
-    concurrency: options.Concurrency = 1,
-    temperature: options.Temperature = 0,
-    seed: options.Seed = None,
-    extra_body: options.ExtraBody = "{}",
-    strict: options.Strict = False,
     api_key: options.ApiKey = None,
     timeout: options.Timeout = 600,
     saved: options.Saved = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure one model down a quantisation ladder: validity, and agreement with the top rung."""
-    with options.plain_errors():
-        from loadtest.accuracy.settings import Settings
-        from loadtest.command import Files
-        from loadtest.quant.command import bench_quant, report_saved
-        from loadtest.quant.plan import read_plan
+    from loadtest.quant.command import bench_quant, report_saved
+    from loadtest.quant.plan import read_plan
 
-        files = Files(json, html)
-        if saved:
-            if rungs or unconstrained or rounded:
-                raise BenchError("--from reports a saved ladder as it is; give it no rungs")
-            report_saved(saved, files)
-            return
-        plan = read_plan(rungs or (), unconstrained or (), model or (), rounded or ())
-        settings = Settings(
-            tool_choice=tool_choice,
-            max_tokens=max_tokens,
-            concurrency=concurrency,
-            temperature=temperature,
-            seed=seed,
-            extra_body=options.parse_extra_body(extra_body),
-            strict=strict,
-        )
-        bench_quant(plan, cases or (), limit, settings, api_key, timeout, files)
+    files = results.files()
+    if saved:
+        if rungs or unconstrained or rounded:
+            raise BenchError("--from reports a saved ladder as it is; give it no rungs")
+        report_saved(saved, files)
+        return
+    plan = read_plan(rungs or (), unconstrained or (), model or (), rounded or ())
+    settings = sending.settings(
+        tool_choice=tool_choice,
+        max_tokens=max_tokens,
+    )
+    bench_quant(plan, cases or (), limit, settings, api_key, timeout, files)

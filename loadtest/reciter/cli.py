@@ -6,11 +6,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from loadtest import options
 from loadtest.errors import BenchError
+from loadtest.option_groups import benchmark
 from serve.engine.platform import hide_media_packages
 
 
+@benchmark
 def reciter(
     tokenizer: Annotated[
         str, Argument(help="A folder or a name on the hub, with a chat template for tools.")
@@ -20,11 +21,10 @@ def reciter(
     seed: Annotated[int, Option(min=0, max=2**32, help="For the weights and the batches.")] = 0,
 ) -> None:
     """Build the tiny model that `bench speed --scenarios recital` measures servers with."""
-    with options.plain_errors():
-        if not (find_spec("torch") and find_spec("transformers")):
-            raise BenchError("building the model needs Callseal's cpu or gpu extra")
-        hide_media_packages()
-        from loadtest.reciter.build import build
-        from loadtest.reciter.cases import recitations
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise BenchError("building the model needs Callseal's cpu or gpu extra")
+    hide_media_packages()
+    from loadtest.reciter.build import build
+    from loadtest.reciter.cases import recitations
 
-        build(tokenizer, recitations(), out, steps, seed)
+    build(tokenizer, recitations(), out, steps, seed)

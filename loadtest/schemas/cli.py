@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from loadtest import options
+from loadtest.option_groups import Results, benchmark
 
 
+@benchmark
 def schemas(
+    results: Results,
     files: Annotated[
         list[Path],
         Argument(help="Sets of {id, schema, valid, invalid} lines, as .jsonl or .jsonl.gz."),
@@ -23,14 +25,10 @@ def schemas(
         Option(metavar="FILE", help="A tokenizer.json to feed by. Default: four bytes a token."),
     ] = None,
     timeout: Annotated[float, Option(min=1, help="Seconds that one schema may take.")] = 60,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure how many public schemas are enforced exactly, and how fast. Needs no server."""
-    with options.plain_errors():
-        from loadtest.command import Files
-        from loadtest.schemas.command import bench_schemas
-        from loadtest.schemas.trials import Settings
+    from loadtest.schemas.command import bench_schemas
+    from loadtest.schemas.trials import Settings
 
-        settings = Settings(prefixes=prefixes, tokenizer=tokenizer, timeout=timeout)
-        bench_schemas(files, limit, peers, settings, Files(json, html))
+    settings = Settings(prefixes=prefixes, tokenizer=tokenizer, timeout=timeout)
+    bench_schemas(files, limit, peers, settings, results.files())

@@ -1,6 +1,6 @@
 """`callseal bench speed`."""
 
-import json as json_text
+import json
 import shlex
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from loadtest import options
 from loadtest.errors import BenchError
+from loadtest.option_groups import ComparedResults, OptionalServer, benchmark
 from loadtest.speed.settings import AIMS, Load, Peer, Scenario, Settings
 
 Clients = Annotated[int, Field(ge=1, le=4096)]
@@ -37,12 +38,14 @@ def _launching(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel=_LAUNCH)
 
 
+@benchmark
 def speed(
+    server: OptionalServer,
+    results: ComparedResults,
     engine_flags: Annotated[
         list[str] | None,
         Argument(metavar="[-- VLLM_FLAGS]", help="With --launch: passed to every engine."),
     ] = None,
-    url: options.OptionalUrl = None,
     launch: Annotated[
         str | None, _launching("MODEL", "Start Callseal and each peer in turn, and measure them.")
     ] = None,
@@ -58,7 +61,7 @@ def speed(
     ] = False,
     serve_flags: Annotated[str, _launching("FLAGS", "For callseal serve: '--jump off'.")] = "",
     tool_parser: Annotated[str, _launching("NAME", "The peers' --tool-call-parser.")] = "hermes",
-    speculative_config: Annotated[str, _launching("JSON", "The ngram peer's.")] = json_text.dumps(
+    speculative_config: Annotated[str, _launching("JSON", "The ngram peer's.")] = json.dumps(
         _NGRAM
     ),
     logs: Annotated[
@@ -103,72 +106,62 @@ def speed(
     max_tokens: options.MaxTokens = 128,
     tool_choice: Annotated[Literal["required", "auto"], Option()] = "required",
     stream: Annotated[bool, Option("--stream", help="Stream in calls and overhead too.")] = False,
-    model: options.Model = None,
-    api_key: options.ApiKey = None,
-    timeout: options.Timeout = 600,
-    label: options.Label = None,
-    against: options.Against = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure time per call and calls per second, alone and under load, beside stock vLLM."""
-    with options.plain_errors():
-        from loadtest.cases import all_cases, read_case_files, with_calls
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
-        from loadtest.speed.command import Launch, bench_launched, bench_running
-        from loadtest.speed.peers import callseal_server, stock_servers, take_count
+    from loadtest.cases import all_cases, read_case_files, with_calls
+    from loadtest.speed.command import Launch, bench_launched, bench_running
+    from loadtest.speed.peers import callseal_server, stock_servers, take_count
 
-        if bool(url) == bool(launch):
-            raise BenchError("give either --url, a running server, or --launch, a model to serve")
-        if url and engine_flags:
-            raise BenchError(f"engine flags such as {engine_flags[0]!r} need --launch")
-        clients = options.parse_list("--concurrency", concurrency, TypeAdapter(Clients))
-        slots, flags = take_count(engine_flags or [], "--max-num-seqs")
-        if slots and max_num_seqs and slots != max_num_seqs:
-            raise BenchError(f"--max-num-seqs is both {max_num_seqs} and {slots}; give it once")
-        wanted = options.parse_list("--scenarios", scenarios, TypeAdapter(Scenario))
-        rows: list[Load] = []
-        if Scenario.RECITAL in wanted:
-            rows = options.parse_list("--loads", loads, TypeAdapter(WrittenLoad))
-        busiest = max([*clients, *(row.clients for row in rows)])
-        settings = Settings(
-            scenarios=wanted,
-            concurrency=clients,
-            requests=requests,
-            rounds=rounds,
-            max_tokens=max_tokens,
-            tool_choice=tool_choice,
-            stream=stream,
-            chat_requests=chat_requests,
-            chat_tokens=chat_tokens,
-            max_num_seqs=slots or max_num_seqs or (busiest if launch else None),
-            overhead_requests=overhead_requests,
-            long_prompts=long_prompts,
-            long_tokens=long_tokens,
-            loads=rows,
-        )
-        files = Files(json, html, against or (), label)
-        files.check(*cases or ())
-        chosen = all_cases(with_calls(read_case_files(cases or (), limit)))
-        if not launch:
-            target = Target(url=url or "", model=model, timeout=timeout, api_key=api_key)
-            bench_running(target, chosen, settings, files)
-            return
+    if bool(server.url) == bool(launch):
+        raise BenchError("give either --url, a running server, or --launch, a model to serve")
+    if server.url and engine_flags:
+        raise BenchError(f"engine flags such as {engine_flags[0]!r} need --launch")
+    clients = options.parse_list("--concurrency", concurrency, TypeAdapter(Clients))
+    slots, flags = take_count(engine_flags or [], "--max-num-seqs")
+    if slots and max_num_seqs and slots != max_num_seqs:
+        raise BenchError(f"--max-num-seqs is both {max_num_seqs} and {slots}; give it once")
+    wanted = options.parse_list("--scenarios", scenarios, TypeAdapter(Scenario))
+    rows: list[Load] = []
+    if Scenario.RECITAL in wanted:
+        rows = options.parse_list("--loads", loads, TypeAdapter(WrittenLoad))
+    busiest = max([*clients, *(row.clients for row in rows)])
+    settings = Settings(
+        scenarios=wanted,
+        concurrency=clients,
+        requests=requests,
+        rounds=rounds,
+        max_tokens=max_tokens,
+        tool_choice=tool_choice,
+        stream=stream,
+        chat_requests=chat_requests,
+        chat_tokens=chat_tokens,
+        max_num_seqs=slots or max_num_seqs or (busiest if launch else None),
+        overhead_requests=overhead_requests,
+        long_prompts=long_prompts,
+        long_tokens=long_tokens,
+        loads=rows,
+    )
+    files = results.files()
+    files.check(*cases or ())
+    chosen = all_cases(with_calls(read_case_files(cases or (), limit)))
+    if not launch:
+        target = server.target()
+        bench_running(target, chosen, settings, files)
+        return
 
-        if peers is None:
-            peers = _RECITAL_PEERS if rows else _PEERS
-        stock = [] if peers == "none" else options.parse_list("--peers", peers, TypeAdapter(Peer))
-        if only_peers and not stock:
-            raise BenchError("--only-peers with --peers none leaves nothing to measure")
-        options.parse("--speculative-config", speculative_config, TypeAdapter(Json[dict[str, Any]]))
-        flags += ["--max-num-seqs", str(settings.max_num_seqs)]
-        label = label or "callseal"
-        ours = [] if only_peers else [callseal_server(label, launch, _words(serve_flags), flags)]
-        servers = [*ours, *stock_servers(stock, launch, tool_parser, speculative_config, flags)]
-        bench_launched(
-            Launch(launch, servers, logs, start_timeout, timeout), chosen, settings, files
-        )
+    if peers is None:
+        peers = _RECITAL_PEERS if rows else _PEERS
+    stock = [] if peers == "none" else options.parse_list("--peers", peers, TypeAdapter(Peer))
+    if only_peers and not stock:
+        raise BenchError("--only-peers with --peers none leaves nothing to measure")
+    options.parse("--speculative-config", speculative_config, TypeAdapter(Json[dict[str, Any]]))
+    flags += ["--max-num-seqs", str(settings.max_num_seqs)]
+    label = results.label or "callseal"
+    ours = [] if only_peers else [callseal_server(label, launch, _words(serve_flags), flags)]
+    servers = [*ours, *stock_servers(stock, launch, tool_parser, speculative_config, flags)]
+    bench_launched(
+        Launch(launch, servers, logs, start_timeout, server.timeout), chosen, settings, files
+    )
 
 
 def _words(serve_flags: str) -> list[str]:

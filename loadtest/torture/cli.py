@@ -8,12 +8,15 @@ from typer import Option
 
 from loadtest import options
 from loadtest.errors import BenchError
+from loadtest.option_groups import ComparedResults, Server, benchmark
 
 _POLICY = "For Callseal. Default: the server's own."
 
 
+@benchmark
 def torture(
-    url: options.Url,
+    server: Server,
+    results: ComparedResults,
     tasks: Annotated[
         Path | None,
         Option(metavar="FILE", help="Tasks or labelled cases, as JSON Lines. Default: built in."),
@@ -40,46 +43,36 @@ def torture(
     on_override: Annotated[Literal["retry", "force", "error"] | None, Option(help=_POLICY)] = None,
     temperature: options.Temperature = 0.0,
     concurrency: Annotated[int, Option(min=1, max=1000, help="Agents at once.")] = 1,
-    model: options.Model = None,
-    api_key: options.ApiKey = None,
-    timeout: options.Timeout = 600,
-    label: options.Label = None,
-    against: options.Against = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Run agent loops on mock tools, with budgets cut at random, and count what goes wrong."""
-    with options.plain_errors():
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
-        from loadtest.torture.command import bench_torture, check_calls
-        from loadtest.torture.records import Settings
-        from loadtest.torture.tasks import BUILT_IN_TASKS, read_tasks
+    from loadtest.torture.command import bench_torture, check_calls
+    from loadtest.torture.records import Settings
+    from loadtest.torture.tasks import BUILT_IN_TASKS, read_tasks
 
-        for flag, number in (("--cut-share", cut_share), ("--temperature", temperature)):
-            if not math.isfinite(number):
-                raise BenchError(f"{flag} {number}: give a number such as 0.5")
-        files = Files(json, html, against or (), label)
-        files.check(tasks)
-        settings = Settings(
-            seed=seed,
-            repeats=repeats,
-            max_turns=max_turns,
-            cut_share=cut_share,
-            max_cut=max_cut,
-            max_tokens=max_tokens,
-            tool_choice=tool_choice,
-            temperature=temperature,
-            destructive=tuple(destructive or Settings().destructive),
-            concurrency=concurrency,
-            on_truncation=on_truncation,
-            on_override=on_override,
-        )
-        run = bench_torture(
-            Target(url=url, model=model, timeout=timeout, api_key=api_key),
-            read_tasks(tasks or BUILT_IN_TASKS, limit),
-            settings,
-            files,
-        )
-        if fail_on_malformed:
-            check_calls(run)
+    for flag, number in (("--cut-share", cut_share), ("--temperature", temperature)):
+        if not math.isfinite(number):
+            raise BenchError(f"{flag} {number}: give a number such as 0.5")
+    files = results.files()
+    files.check(tasks)
+    settings = Settings(
+        seed=seed,
+        repeats=repeats,
+        max_turns=max_turns,
+        cut_share=cut_share,
+        max_cut=max_cut,
+        max_tokens=max_tokens,
+        tool_choice=tool_choice,
+        temperature=temperature,
+        destructive=tuple(destructive or Settings().destructive),
+        concurrency=concurrency,
+        on_truncation=on_truncation,
+        on_override=on_override,
+    )
+    run = bench_torture(
+        server.target(),
+        read_tasks(tasks or BUILT_IN_TASKS, limit),
+        settings,
+        files,
+    )
+    if fail_on_malformed:
+        check_calls(run)

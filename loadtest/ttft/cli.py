@@ -8,14 +8,17 @@ from typer import Option
 
 from loadtest import options
 from loadtest.errors import BenchError
+from loadtest.option_groups import ComparedResults, ServerOrSaved, benchmark
 from loadtest.ttft.plan import Mix, Mode, Plan, Workload
 from serve.tool_files import ToolFileError, read_tools
 
 ToolCount = Annotated[int, Field(ge=1, le=1000)]
 
 
+@benchmark
 def ttft(
-    url: options.OptionalUrl = None,
+    server: ServerOrSaved,
+    results: ComparedResults,
     tools: Annotated[str, Option(metavar="N,...", help="Tools in a request.")] = "1,10,50",
     modes: Annotated[
         str, Option(metavar="MODE,...", help="tool_choice required or named, or response_format.")
@@ -48,53 +51,41 @@ def ttft(
     max_seconds: Annotated[int, Option(min=1, help="Stop and report after this long.")] = 3600,
     web: Annotated[bool, Option("--web", help="Start and watch from Locust's page.")] = False,
     web_port: Annotated[int, Option(min=1, max=65535)] = 8089,
-    model: options.Model = None,
-    api_key: options.ApiKey = None,
-    timeout: options.Timeout = 600,
-    saved: options.Saved = None,
-    label: options.Label = None,
-    against: options.Against = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Measure what a schema that the server has never seen adds to the time to first token."""
-    with options.plain_errors():
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
-        from loadtest.ttft.command import bench_ttft, report_saved
+    from loadtest.ttft.command import bench_ttft, report_saved
 
-        files = Files(json, html, against or (), label)
-        if saved and not url:
-            report_saved(saved, files)
-            return
-        if saved or not url:
-            raise BenchError("give either --url, to measure, or --from, to report a saved run")
-        files.check(tools_file)
-        workload = Workload(
-            tools_file=tools_file.name if tools_file else None,
-            new_tools=new_tools,
-            keep_bounds=keep_bounds,
-            max_tokens=max_tokens,
-            users=users,
-            pause=pause,
-            extra_body=options.parse_extra_body(extra_body),
-        )
-        plan = Plan(
-            workload=workload,
-            modes=options.parse_list("--modes", modes, TypeAdapter(Mode)),
-            tool_counts=options.parse_list("--tools", tools, TypeAdapter(ToolCount)),
-            mixes=options.parse_list("--mixes", mixes, TypeAdapter(Mix)),
-            requests=requests,
-            uncached_requests=uncached_requests,
-            max_seconds=max_seconds,
-            own_tools=_own_tools(tools_file) if tools_file else None,
-        )
-        bench_ttft(
-            Target(url=url, model=model, timeout=timeout, api_key=api_key),
-            plan,
-            web_port if web else None,
-            files,
-        )
+    files = results.files()
+    server.check()
+    if server.saved:
+        report_saved(server.saved, files)
+        return
+    files.check(tools_file)
+    workload = Workload(
+        tools_file=tools_file.name if tools_file else None,
+        new_tools=new_tools,
+        keep_bounds=keep_bounds,
+        max_tokens=max_tokens,
+        users=users,
+        pause=pause,
+        extra_body=options.parse_extra_body(extra_body),
+    )
+    plan = Plan(
+        workload=workload,
+        modes=options.parse_list("--modes", modes, TypeAdapter(Mode)),
+        tool_counts=options.parse_list("--tools", tools, TypeAdapter(ToolCount)),
+        mixes=options.parse_list("--mixes", mixes, TypeAdapter(Mix)),
+        requests=requests,
+        uncached_requests=uncached_requests,
+        max_seconds=max_seconds,
+        own_tools=_own_tools(tools_file) if tools_file else None,
+    )
+    bench_ttft(
+        server.target(),
+        plan,
+        web_port if web else None,
+        files,
+    )
 
 
 def _own_tools(path: Path) -> list[dict[str, object]]:

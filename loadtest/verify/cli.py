@@ -5,10 +5,13 @@ from typing import Annotated
 from typer import Option
 
 from loadtest import options
+from loadtest.option_groups import LabelledResults, Server, benchmark
 
 
+@benchmark
 def verify(
-    url: options.Url,
+    server: Server,
+    results: LabelledResults,
     max_seconds: Annotated[
         int, Option(min=1, max=10**6, help="Stop and report after this long.")
     ] = 300,
@@ -19,31 +22,22 @@ def verify(
     max_tokens: Annotated[int, Option(min=1, help="A budget that is ample for a call.")] = 128,
     cases: options.Cases = None,
     limit: options.Limit = None,
-    model: options.Model = None,
-    api_key: options.ApiKey = None,
-    timeout: options.Timeout = 600,
-    label: options.Label = None,
-    json: options.JsonFile = None,
-    html: options.HtmlFile = None,
 ) -> None:
     """Check a new deployment: does the guarantee hold, and do jumping and guessing pay?"""
-    with options.plain_errors():
-        from loadtest.cases import all_cases, read_case_files, with_calls
-        from loadtest.command import Files
-        from loadtest.endpoint import Target
-        from loadtest.verify.command import bench_verify
-        from loadtest.verify.records import Settings
+    from loadtest.cases import all_cases, read_case_files, with_calls
+    from loadtest.verify.command import bench_verify
+    from loadtest.verify.records import Settings
 
-        files = Files(json, html, label=label)
-        files.check(*cases or ())
-        bench_verify(
-            Target(url=url, model=model, timeout=timeout, api_key=api_key),
-            all_cases(with_calls(read_case_files(cases or (), limit))),
-            Settings(
-                max_seconds=max_seconds,
-                max_tokens=max_tokens,
-                concurrency=concurrency,
-                rounds=rounds,
-            ),
-            files,
-        )
+    files = results.files()
+    files.check(*cases or ())
+    bench_verify(
+        server.target(),
+        all_cases(with_calls(read_case_files(cases or (), limit))),
+        Settings(
+            max_seconds=max_seconds,
+            max_tokens=max_tokens,
+            concurrency=concurrency,
+            rounds=rounds,
+        ),
+        files,
+    )
