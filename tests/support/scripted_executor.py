@@ -194,7 +194,7 @@ class ScriptedExecutor(Executor):
             for request_id in (grammar.structured_output_request_ids if grammar else ())
         }
         sampled = [
-            self.verify(request_id, context, masks.get(request_id, [None])) if context else []
+            self.verify(request_id, context, masks.get(request_id)) if context else []
             for request_id, context in self.contexts.items()
         ]
         order = {request_id: index for index, request_id in enumerate(self.contexts)}
@@ -221,7 +221,8 @@ class ScriptedExecutor(Executor):
         slot, draft = self.slots[request_id], self.drafts.get(request_id, [])
         context = context[: len(context) - len(draft)]
         del slot.tokens[len(context) :]
-        sampled = []
+        # One that was aborted after its step was scheduled has its draft, and no masks.
+        sampled, masks = [], masks or [None] * (1 + len(draft))
         while len(sampled) <= len(draft) and sampled == draft[: len(sampled)]:
             sampled += self.sample(slot, context + sampled, masks[len(sampled)])
         return sampled
