@@ -68,9 +68,6 @@ async def with_failover(
                 break
             remainder = rest
             stats.retry(resumes=stream.has_output)
-        except TimeoutError:
-            error = _late()
-            break
         except ApiError as refusal:
             error = refusal
             break
@@ -108,9 +105,14 @@ def _backstop(request: Request) -> float | None:
 
 async def _next(batches: AsyncGenerator[list[Event], None], backstop: float | None) -> list[Event]:
     if backstop is not None and backstop <= asyncio.get_running_loop().time():
-        raise TimeoutError
-    async with asyncio.timeout_at(backstop):
-        return await anext(batches, [])
+        raise _late()
+    try:
+        async with asyncio.timeout_at(backstop) as timeout:
+            return await anext(batches, [])
+    except TimeoutError:
+        if timeout.expired():
+            raise _late() from None
+        raise
 
 
 def _overloaded() -> ApiError:

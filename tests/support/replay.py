@@ -55,7 +55,8 @@ class Replay:
                     continue
                 if isinstance(step, Exception):
                     raise step
-                yield step if isinstance(step, list) else [step]
+                if step:  # No replica sends an empty batch.
+                    yield step if isinstance(step, list) else [step]
         finally:
             self.closed.set()
 
