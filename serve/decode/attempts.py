@@ -68,8 +68,10 @@ class Attempts:
     ) -> Prepared:
         try:
             request = after_rejections(first.plan.request, sent)
-            encoded = await asyncio.to_thread(self.preparer.encode, request)
-            (prepared,) = await asyncio.to_thread(self.preparer.prepare, encoded)
+            preparer = self.preparer
+            (prepared,) = await asyncio.to_thread(
+                lambda: preparer.prepare(preparer.encode(request))
+            )
         except ApiError as error:  # The context has no room for the longer prompt.
             raise (rejected.refusal if rejected else error) from None
         prepared.prompt.rank = first.prompt.rank

@@ -10,6 +10,7 @@ from serve.decode.prose import BareOpenings, Prose
 from serve.decode.states import Start, after_name, after_opener, framing_of
 from serve.decode.text import TextSampler
 from serve.matching.jump import JumpForward
+from serve.matching.outline_states import feed
 from serve.matching.states import END, State
 
 _MOST_BLANK = 4  # Tokens of white space, after which the model is taken to be answering.
@@ -123,10 +124,7 @@ class CallsInThought:
 
 def _after(state: State, data: bytes) -> State | None:
     with suppress(closer.WorkLimitError):
-        onward: State | None = state if data else None
-        for byte in data:
-            onward = onward and onward.step(byte)
-        return onward
+        return feed(state, data)[0] if data else None
     return None
 
 

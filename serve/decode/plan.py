@@ -150,10 +150,14 @@ class Plan:
         return self.dialect.parallel and request.parallel_calls and request.named_tool is None
 
     @property
+    def documents(self) -> tuple[Target, ...]:
+        """Those that the reply may write."""
+        return self.tools if self.answer is None or self.must_call else (*self.tools, self.answer)
+
+    @property
     def targets(self) -> tuple[Target, ...]:
         """Those that may need an automaton."""
-        tools = self.tools if self.dialect.writes_json else ()
-        return tools if self.answer is None or self.must_call else (*tools, self.answer)
+        return tuple(target for target in self.documents if target.syntax is None)
 
     @cached_property
     def first_index(self) -> int:

@@ -93,9 +93,7 @@ class Responder:
     async def tokenize(self, request: Request) -> Tokenized:
         def work() -> Tokenized:
             self._preparer.check_options(request)
-            prompter, tokenizer = self._prompter, self._context.tokenizer
-            shown = None if request.callable_tools else prompter.encode_with_format(request)
-            tokens, _ = prompter.with_images(request, shown or prompter.tokenize(request))
+            tokens, tokenizer = self._prompter.tokenize(request), self._context.tokenizer
             return replace(tokenized(tokens, tokenizer), names=tuple(map(tokenizer.name, tokens)))
 
         return await self._read(request, work)
@@ -223,8 +221,7 @@ def _is_long(request: Request) -> bool:
 
 async def _has_long_closings(plan: Plan) -> bool:
     """Whether the budget is sure to end thousands of bytes before any of its documents does."""
-    budget = plan.request.max_tokens
-    targets = (*plan.tools, plan.answer) if plan.answer and not plan.must_call else plan.tools
+    budget, targets = plan.request.max_tokens, plan.documents
     if budget is None or not (targets and plan.needs_document):
         return False
     tokens = budget + max(plan.allowance, _SHORT_CLOSING_TOKENS)

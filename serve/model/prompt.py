@@ -58,9 +58,11 @@ class Prompter:
         return next((space for end, space in spaces.items() if tail.endswith(end)), "")
 
     def encode(self, request: Request) -> list[int]:
-        """Beside tools it does not show the answer's format, which would tilt the model."""
-        shown = not request.callable_tools and self.encode_with_format(request)
-        return shown or self._encode_to_fit(request)
+        return self._showing_format(request) or self._encode_to_fit(request)
+
+    def _showing_format(self, request: Request) -> list[int] | None:
+        """Beside tools a prompt does not show the answer's format, which would tilt the model."""
+        return None if request.callable_tools else self.encode_with_format(request)
 
     def encode_with_format(self, request: Request) -> list[int] | None:
         """None if there is nothing to show, or it would take over half of the room for a reply."""
@@ -83,7 +85,11 @@ class Prompter:
         return self._vision.expand(tokens, images_in_order(turns, request), request.cache_salt)
 
     def tokenize(self, request: Request) -> list[int]:
-        """A prompt that the context need not hold."""
+        """The prompt as the engine would get it, even if the context could not hold it."""
+        tokens = self._showing_format(request) or self._encode_unfitted(request)
+        return self.with_images(request, tokens)[0]
+
+    def _encode_unfitted(self, request: Request) -> list[int]:
         most = max(_MOST_TOKENIZED, 2 * self.context)
         try:
             return self._encode(request, most)
@@ -97,7 +103,7 @@ class Prompter:
             return self._encode(request, self.context)
         if kept < 0:
             kept = max(1, self.context - (request.max_tokens or 1))
-        ids = self.tokenize(request)
+        ids = self._encode_unfitted(request)
         ids = ids[-kept:] if options.truncation_side == "left" else ids[:kept]
         self._check_length(len(ids), self.context, exact=True)
         return ids
@@ -120,9 +126,10 @@ class Prompter:
 
     def count(self, request: Request) -> int:
         """Exact, unless the prompt is both very long and more than the context holds."""
-        shown = None if request.callable_tools else self.encode_with_format(request)
-        if shown or request.images:
-            return len(self.with_images(request, shown or self.tokenize(request))[0])
+        if request.images:
+            return len(self.tokenize(request))
+        if shown := self._showing_format(request):
+            return len(shown)
         markup = self._markup(request)
         if len(markup) > _SLICE:
             about = sum(self._escaper.slice_lengths(markup, _SLICE))
