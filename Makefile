@@ -6,6 +6,8 @@ EXTRA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 BIN := .venv/bin
 INSTALLED := .venv/.installed-$(EXTRA)
 PIP := $(BIN)/pip install --quiet --constraint constraints-$(EXTRA).txt
+# Each runs a file of tests at a time, and needs a core and 10 GB. With 0, pytest runs them itself.
+WORKERS ?= 2
 UV_VERSION := 0.13.15
 UV_HOME := .tools/uv-$(UV_VERSION)
 
@@ -16,7 +18,7 @@ serve: $(INSTALLED)
 
 test: $(INSTALLED) system-packages tools
 	$(BIN)/python -m tests.support.models
-	tests/support/offline $(BIN)/pytest $(ARGS)
+	tests/support/offline $(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -50,7 +52,7 @@ system-packages:
 		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
 		$$sudo apt-get update -qq && $$sudo apt-get install -y -qq redis-server iproute2; }
 
-# The tests of k8s/ run these programs, from here or from PATH, and are skipped without them.
+# The tests of k8s/ run these programs, from here or from PATH.
 tools: .tools/kubernetes/bin/kubectl .tools/prometheus/usr/bin/promtool
 
 .tools/kubernetes/bin/kubectl:

@@ -109,10 +109,13 @@ async def test_the_lease_of_a_dead_holder_runs_out(
     make_service, open_store, replica, counts, small_vocabulary
 ):
     key = automaton_key(YES_OR_NO, small_vocabulary.fingerprint)
-    assert await open_store().put_new(f"lease:{key}", b"", 1.0)
+    store = open_store()
+    assert await store.put_new(f"lease:{key}", b"dead", 1.0)
     fetching = asyncio.create_task(replica(make_service(open_store())).fetch(YES_OR_NO))
-    await asyncio.sleep(0.2)
-    assert counts[metrics.COMPILES] == 0
+    compiles = 0
+    while await store.get(f"lease:{key}") == b"dead":
+        assert compiles == 0
+        compiles = counts[metrics.COMPILES]
     assert (await fetching).key == key
 
 
@@ -123,7 +126,8 @@ async def test_a_slow_compile_fails_alone_once_and_is_remembered(
     first, second = (make_service(open_store(), seconds=1.5) for _ in range(2))
     await replica(first).fetch(YES_OR_NO)
     slow = [asyncio.create_task(replica(service).fetch(SLOW)) for service in (first, second)]
-    await asyncio.sleep(0.1)
+    while counts[metrics.COMPILES] < 2:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
     await replica(first).fetch(YES_OR_NO)
     assert not any(task.done() for task in slow)
     for attempt in (*slow, replica(make_service(open_store())).fetch(SLOW)):
@@ -174,7 +178,7 @@ async def test_requests_outlive_redis_and_sharing_resumes(
     start()
     assert await replica(second).fetch(YES_OR_NO)
     end()
-    await asyncio.sleep(0.3)
+    await asyncio.sleep(shared.REST_S + 0.1)  # For so long, a store that failed is left alone.
     before = counts[metrics.COMPILES]
     for service in (first, second):
         await replica(service).fetch(word("new"))

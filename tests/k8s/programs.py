@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import pytest
+from tests.support.machine import lacks
 
 ROOT = Path(__file__).parents[2]
 K8S = ROOT / "k8s"
@@ -14,7 +14,7 @@ PATH = os.pathsep.join([*map(str, _FETCHED), os.environ["PATH"]])
 
 
 def find(program):
-    return shutil.which(program, path=PATH) or pytest.skip(f"no {program}; see `make tools`")
+    return shutil.which(program, path=PATH) or lacks(f"{program}; see `make tools`")
 
 
 def run(program, *arguments, **options):

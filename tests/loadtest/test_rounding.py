@@ -1,12 +1,11 @@
 import pytest
+import safetensors.torch as safetensors
+import torch
 
 from loadtest.errors import BenchError
 from loadtest.quant.recipe import Recipe
 from loadtest.quant.rounding import round_model
-
-torch = pytest.importorskip("torch")
-safetensors = pytest.importorskip("safetensors.torch")
-round_to_nearest = pytest.importorskip("loadtest.quant.weights").round_to_nearest
+from loadtest.quant.weights import round_to_nearest
 
 LINEAR = "model.layers.0.mlp.gate_proj.weight"
 KEPT = "model.embed_tokens.weight", "lm_head.weight", "model.layers.0.mlp.gate.weight"

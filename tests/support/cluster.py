@@ -13,9 +13,9 @@ from pathlib import Path
 
 import httpx
 import psutil
-import pytest
 import yaml
 
+from tests.support.machine import lacks
 from tests.support.stack import START_TIMEOUT_S, free_port
 
 HEAD, WORKER = "127.0.0.2", "127.0.0.3"
@@ -148,7 +148,7 @@ class Cluster:
 @contextmanager
 def two_nodes(folder, head_secrets):
     if [name for _, name in socket.if_nameindex() if _is_up(name)] != ["lo"]:
-        pytest.skip("a cluster listens on every interface; run this under tests/support/offline")
+        lacks("a namespace with only loopback, for a cluster; see tests/support/offline")
     with tempfile.TemporaryDirectory(prefix="ray") as ray_folder:  # A socket's path must be short.
         cluster = Cluster(folder, ray_folder)
         try:

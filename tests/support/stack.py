@@ -96,12 +96,15 @@ class Stack:
         lines = self.http.get("/metrics").text.splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(name + "{"))
 
-    def has_grown(self, name, past=0):
-        """Replicas report their engines' metrics every few seconds."""
+    def soon(self, condition):
+        """For metrics, which replicas report every few seconds."""
         deadline = time.monotonic() + 30
-        while self.total(name) <= past and time.monotonic() < deadline:
+        while not condition() and time.monotonic() < deadline:
             time.sleep(0.2)
-        return self.total(name) > past
+        return condition()
+
+    def has_grown(self, name, past=0):
+        return self.soon(lambda: self.total(name) > past)
 
     def post(self, **body):
         return self.http.post("/v1/chat/completions", json=body)

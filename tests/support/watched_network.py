@@ -9,7 +9,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -64,8 +63,9 @@ def observe(model, folder):
     with serving(model, folder, "--jump", "off", "--on-truncation", "close") as stack:
         body = {"messages": user("Weather?"), "tools": [WEATHER], "tool_choice": "required"}
         replies = [stack.buffered(**body, max_tokens=budget) for budget in (1, 3, 16)]
-        stack.wait_until(lambda: "vllm:" in stack.http.get("/metrics").text)
-        time.sleep(3)  # The engine's counts leave once a second.
+        prompts = sum(reply["usage"]["prompt_tokens"] for reply in replies)
+        stack.has_grown("vllm:prompt_tokens_total", prompts)
+        stack.soon(lambda: stack.total("vllm:kv_cache_usage_perc") == 0)
         exposed = {
             listener.laddr.port
             for listener in psutil.net_connections("inet")

@@ -14,6 +14,7 @@ from tests.support.chat import calls_of, tool, user
 from tests.support.double_stack import serving_double
 from tests.support.engine_double import ITS_ADAPTER, KILLS_ENGINE
 from tests.support.listening import half_sent
+from tests.support.lost_ingress import assert_no_reply_looks_whole_and_the_engine_is_freed
 from tests.support.models import GRANITE
 from tests.support.streams import Stream, ended, has_two_replicas, until
 from tests.support.streams import model_metric as any_models_metric
@@ -209,9 +210,10 @@ async def test_streams_go_on_when_their_replica_is_killed(fleet, held):
 async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fleet):
     await until(lambda: has_two_replicas(fleet))
     old = set(fleet.named(REPLICA))
-    # A replica is in the metrics a moment before the controller says that it has started.
-    await until(lambda: all(f"(PID: {replica.pid})" in fleet.logs() for replica in old))
-    await asyncio.sleep(1)
+    # A replica is in the metrics a moment before the ingress sends it anything.
+    for stream in await fill(fleet):
+        stream.task.cancel()
+    await until(lambda: model_metric(fleet, "running_requests") == 0)
     prompts = vllm_metric(fleet, "prompt_tokens_total")
     poison = Stream(fleet.url, **note("a", KILLS_ENGINE))
     await until(lambda: fleet.http.get("/health").status_code == 503)
@@ -221,3 +223,7 @@ async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fle
     assert fleet.http.get("/health").status_code == 200
     assert vllm_metric(fleet, "prompt_tokens_total") >= prompts > 0
     assert not old & set(fleet.named(REPLICA))
+
+
+async def test_the_ingress_dies(fleet):
+    await assert_no_reply_looks_whole_and_the_engine_is_freed(fleet, proxied=False)

@@ -10,6 +10,7 @@ from tests.support.chat import user
 from tests.support.collector import attributes, collecting_http, traceparent
 from tests.support.double_stack import PROXIES, serving_double
 from tests.support.listening import half_sent
+from tests.support.lost_ingress import assert_no_reply_looks_whole_and_the_engine_is_freed
 from tests.support.models import GRANITE
 from tests.support.streams import Stream, ended, model_metric, until
 
@@ -78,3 +79,7 @@ async def test_a_client_that_leaves_frees_its_slot(server, streamed):
     stream.task.cancel()
     async with asyncio.timeout(60):
         await until(lambda: model_metric(server, "engine_slots") == 0)
+
+
+async def test_the_ingress_dies(server):
+    await assert_no_reply_looks_whole_and_the_engine_is_freed(server, proxied=True)

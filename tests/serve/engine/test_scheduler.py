@@ -99,7 +99,8 @@ async def test_a_request_that_takes_tokens_back_does_not_queue_again(scripted, s
     assert counts["admissions"] > 1, "this request was meant to need a restart"
     await server.worker("set_step_time", 0.002)
     first = asyncio.create_task(run("restarted", **overlong))
-    await asyncio.sleep(0.05)
+    while not (await server.worker("counts"))["slots"]:
+        assert not first.done()
     others = [run("other", messages=user("go"), max_tokens=150) for _ in range(2 * SLOTS)]
     await asyncio.gather(first, *others)
     await server.worker("set_step_time", 0)

@@ -144,10 +144,10 @@ def test_joining_drains_on_sigterm_and_leaves_the_cluster_as_it_was(nodes, rando
         for reply, offered in zip(replies, tools, strict=True):
             assert_executable(reply.result()["choices"][0], [offered])
         assert stack.process.wait(timeout=300) == 0
+        assert not is_alive(engine.pid)
 
     assert "Traceback" not in stack.log.read_text()
     nodes.wait_until(lambda: nodes.live_actors() == before)
-    nodes.wait_until(lambda: not is_alive(engine.pid))
 
 
 def test_the_replica_and_the_grammar_service_serve_from_different_nodes(cluster, redis):

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -45,24 +45,32 @@ def call_with_key(fleet, key):
 def crowd(fleet, key, size):
     with ThreadPoolExecutor(size) as pool:
         list(pool.map(lambda _: call_with_key(fleet, key), range(size)))
-    time.sleep(0.5)  # Counts travel in batches.
+
+
+def assert_compiles(fleet, count):
+    """Counts travel in batches, so one more compile is ordered, and its count is waited for."""
+    call_with_key(fleet, f"key_{uuid.uuid4().hex}")
+    fleet.wait_until(lambda: fleet.metric(COMPILES) > count)
+    assert fleet.metric(COMPILES) == count + 1
 
 
 def test_a_hundred_requests_for_a_new_schema_cause_one_compile(fleet):
     assert (len(fleet.named(REPLICA)), len(fleet.named("callseal:Grammars"))) == (2, 2)
     before = fleet.metric(COMPILES)
     crowd(fleet, "first", 100)
-    assert fleet.metric(COMPILES) == before + 1
+    assert_compiles(fleet, before + 1)
 
 
 def test_a_restarted_replica_causes_no_compile(fleet):
+    before = fleet.metric(COMPILES)
     crowd(fleet, "second", 20)
+    assert_compiles(fleet, before + 1)
     compiles, store_hits = fleet.metric(COMPILES), fleet.metric(STORE_HITS)
     fleet.named(REPLICA)[0].kill()
     # The new replica first looks up the automaton of its warm-up request, and then this one.
     fleet.wait_until(lambda: fleet.metric(STORE_HITS) > store_hits)
     fleet.wait_until(lambda: crowd(fleet, "second", 8) or fleet.metric(STORE_HITS) > store_hits + 1)
-    assert fleet.metric(COMPILES) == compiles
+    assert_compiles(fleet, compiles)
 
 
 def test_no_request_fails_when_redis_and_the_compile_workers_are_killed(fleet, redis):

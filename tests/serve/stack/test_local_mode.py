@@ -1,4 +1,4 @@
-"""One watched run of local mode, on a model without a tool template, without jumps."""
+"""How local mode starts and stops. The watched run is on a model without a tool template."""
 
 import json
 import signal
@@ -9,7 +9,9 @@ import httpx
 import pytest
 
 from loadtest.burst.load_shape import total
-from tests.support.chat import WEATHER, assert_executable, user
+from tests.support.chat import CLOSE, WEATHER, assert_executable, essence, named, user
+from tests.support.machine import lacks
+from tests.support.processes import is_alive
 from tests.support.stack import serving, started
 from tests.support.streams import Stream, until
 from tests.support.watched_network import GATEWAY
@@ -17,12 +19,16 @@ from tests.support.watched_network import GATEWAY
 pytestmark = pytest.mark.stack
 
 UNSHARE = ["unshare", "--map-root-user", "--net"]
+BODY = {"messages": user("Hi"), "tools": [WEATHER], "tool_choice": named(WEATHER), "max_tokens": 6}
+# Asking for logprobs makes the reply wait for its automaton. Without them, it is guessed at.
+MASKED = BODY | {"temperature": 0, "logprobs": True, "extra_body": CLOSE}
+SCORED = BODY | {"temperature": 0, "extra_body": CLOSE | {"choice_logprobs": True}}
 
 
 @pytest.fixture(scope="module")
 def report(random_model_without_tools, tmp_path_factory, pytestconfig):
     if subprocess.run([*UNSHARE, "true"], check=False).returncode:
-        pytest.skip("this machine does not allow network namespaces")
+        lacks("network namespaces")
     folder = tmp_path_factory.mktemp("watched")
     script = [sys.executable, "-m", "tests.support.watched_network"]
     command = [*UNSHARE, *script, random_model_without_tools, folder]
@@ -62,23 +68,55 @@ def test_stopping_while_the_model_loads_leaves_no_process(random_model, tmp_path
         assert stack.processes() == []
 
 
-async def test_sigterm_turns_new_requests_away_and_finishes_the_rest(random_model, tmp_path):
-    with serving(random_model, tmp_path) as stack:
-        (engine,) = stack.named("EngineCore")
-        engine.suspend()
-        try:
-            body = {"tools": [WEATHER], "tool_choice": "required", "max_tokens": 8}
-            stream = Stream(stack.url, messages=user("Hi"), on_truncation="close", **body)
-            await until(lambda: stream.status)
-            stack.process.terminate()
-            await until(lambda: stack.named("callseal:Stopping"))
-            await until(lambda: httpx.get(f"{stack.url}/v1/models").status_code == 503)
-        finally:
-            engine.resume()
-        await stream.task
-        assert_executable(stream.reply["choices"][0], [WEATHER])
-        assert stack.process.wait(timeout=120) == 0
-        assert "Traceback" not in stack.log.read_text()
+@pytest.fixture(scope="module")
+def plain(random_model, tmp_path_factory):
+    with serving(random_model, tmp_path_factory.mktemp("plain"), "--", "--dtype=float32") as stack:
+        yield stack
+
+
+def test_two_workers_are_served_by_the_store_that_one_has_filled(plain, tmp_path):
+    alone = [plain.buffered(**MASKED), plain.buffered(**SCORED)]
+    plain.wait_until(lambda: plain.metric("callseal_grammar_compiles_total") == 2)
+
+    flags = ["--tensor-parallel-size=2", "--", "--dtype=float32"]
+    same_store = {"XDG_CACHE_HOME": str(plain.cache)}
+    with serving(plain.model, tmp_path, *flags, variables=same_store) as stack:
+        assert len(stack.named("VLLM::Worker_TP")) == 2
+        split = [stack.buffered(**MASKED), stack.buffered(**SCORED)]
+        stack.wait_until(lambda: stack.metric('callseal_grammar_hits_total{tier="store"}') == 2)
+        assert stack.metric("callseal_grammar_compiles_total") == 0
+
+        # As systemd stops a service. Ray dies first, so nothing can be drained.
+        assert stack.stop(signal.SIGTERM, group=True) == 0
+        assert stack.processes() == []
+
+    assert_executable(split[0]["choices"][0], [WEATHER])
+    assert list(map(essence, split)) == list(map(essence, alone))
+    masses = [
+        [r["probed_mass"] for r in replies[1]["choices"][0]["choice_logprobs"]]
+        for replies in (alone, split)
+    ]
+    assert masses[1] == pytest.approx(masses[0], rel=0.01)
+
+
+async def test_sigterm_turns_new_requests_away_and_finishes_the_rest(plain):
+    """It ends the module's server."""
+    (engine,) = plain.named("EngineCore")
+    engine.suspend()
+    try:
+        body = {"tools": [WEATHER], "tool_choice": "required", "max_tokens": 8}
+        stream = Stream(plain.url, messages=user("Hi"), on_truncation="close", **body)
+        await until(lambda: stream.status)
+        plain.process.terminate()
+        await until(lambda: plain.named("callseal:Stopping"))
+        await until(lambda: httpx.get(f"{plain.url}/v1/models").status_code == 503)
+    finally:
+        engine.resume()
+    await stream.task
+    assert_executable(stream.reply["choices"][0], [WEATHER])
+    assert plain.process.wait(timeout=120) == 0
+    assert not is_alive(engine.pid)
+    assert "Traceback" not in plain.log.read_text()
 
 
 def test_an_engine_that_cannot_start_says_why(random_model, tmp_path):
