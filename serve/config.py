@@ -4,7 +4,7 @@ import json
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     AfterValidator,
@@ -231,7 +231,7 @@ class ModelConfig(_Section):
 
 
 class SharedConfig(_Section):
-    """What all the models have in common."""
+    """What all the models have in common. It holds no secret."""
 
     truncation: TruncationPolicy = TruncationPolicy()
     on_override: OnOverride = "retry"
@@ -254,37 +254,35 @@ class SharedConfig(_Section):
     allow_unauthenticated: bool = False
     cors: Cors = Cors()
     otlp_traces_endpoint: Annotated[str, AfterValidator(_check_endpoint)] | None = None
+    on_cluster: bool = False
+    """Whether each deployment finds the model, and any secret not given to it, on its own node."""
+
+    @property
+    def longest_drain(self) -> float:
+        return self.drain_seconds or self.limits.request_seconds + deadlines.DELIVERY_S
 
 
-class ServerConfig(ModelConfig, SharedConfig):
+class ServerConfig(SharedConfig):
+    models: tuple[ModelConfig, ...]
     store_directory: Path | None = None
     """For automata, when there is no Redis. By default, the node's cache folder."""
     redis_url: SecretStr | None = None
     api_key: SecretStr | None = None
     more_api_keys: tuple[SecretStr, ...] = ()
     """Accepted beside `api_key`, so that one can be replaced with no refused request."""
-    more_models: tuple[ModelConfig, ...] = ()
-    on_cluster: bool = False
-    """Whether each deployment finds the model, and any secret not given here, on its own node."""
 
     @property
-    def models(self) -> tuple[Self, ...]:
-        """For each model, the config of a server that has no other."""
-        alone = self.model_copy(update={"more_models": ()})
-        return (alone, *(alone.model_copy(update=dict(other)) for other in self.more_models))
+    def shared(self) -> SharedConfig:
+        return SharedConfig(**{name: getattr(self, name) for name in SharedConfig.model_fields})
 
     @property
     def model_names(self) -> tuple[str, ...]:
         """A request that names no model gets the first."""
-        return tuple(name for each in (self, *self.more_models) for name in each.names)
+        return tuple(name for each in self.models for name in each.names)
 
     @property
     def api_keys(self) -> tuple[SecretStr, ...]:
         return self.more_api_keys if self.api_key is None else (self.api_key, *self.more_api_keys)
-
-    @property
-    def longest_drain(self) -> float:
-        return self.drain_seconds or self.limits.request_seconds + deadlines.DELIVERY_S
 
 
 class Launch(_Section):

@@ -17,7 +17,7 @@ from pathlib import Path
 from rich.console import Console
 
 from serve.cli.stopping import Stopper, stop_on_signals
-from serve.config import ServerConfig
+from serve.config import Launch, ModelConfig, ServerConfig
 from serve.deploy.listener import Listener, bind, shared_listener
 from serve.engine.flags import read_flags
 from serve.engine.platform import share_cores, uses_gpu
@@ -63,9 +63,8 @@ def is_loopback(host: str) -> bool:
     return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
 
 
-def launch(
-    config: ServerConfig, host: str, port: int, verbose: bool, ray_address: str | None = None
-) -> None:
+def launch(config: ServerConfig, where: Launch) -> None:
+    host, port, verbose, ray_address = where.host, where.port, where.verbose, where.ray_address
     stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as running:
         logs, listener = None, None
@@ -116,13 +115,13 @@ def _step(title: str) -> Iterator[None]:
     console.print(f"  done in {time.monotonic() - started:.0f} s")
 
 
-def _workers(model: ServerConfig) -> int:
+def _workers(model: ModelConfig) -> int:
     return read_flags(model.engine_flags).workers(model.tensor_parallel_size)
 
 
 def _share_cores_among_models(config: ServerConfig) -> None:
     """A replica knows only of its own model."""
-    if config.more_models:
+    if len(config.models) > 1:
         workers = sum(model.replicas.most * _workers(model) for model in config.models)
         share_cores(len(os.sched_getaffinity(0)), workers)
 
@@ -174,7 +173,8 @@ def _deploy(config: ServerConfig, logs: Path | None, listener: Listener | None) 
     summaries = []
     for model, name in zip(config.models, deployment_names(config.models), strict=False):
         summary = ray_serve.get_deployment_handle(name, _APP).summary.remote().result()
-        summaries.append(f"{model.served_names[0]}: {summary}" if config.more_models else summary)
+        named = f"{model.served_names[0]}: " if len(config.models) > 1 else ""
+        summaries.append(named + summary)
     return "; ".join(summaries)
 
 

@@ -204,18 +204,16 @@ def _run(config: ServerConfig, where: Launch) -> None:
         if not is_loopback(where.host):
             require_key(config, f"other machines can reach {where.host}, and there is no API key")
         config = _on_this_machine(config)
-    launch(config, where.host, where.port, where.verbose, where.ray_address)
+    launch(config, where)
 
 
 def _on_this_machine(config: ServerConfig) -> ServerConfig:
     """Models are downloaded here, where errors can be seen. A placement would never be met."""
 
-    def located(model: ModelConfig) -> dict[str, Any]:
+    def located(model: ModelConfig) -> ModelConfig:
         folder = find_model(model.model, read_flags(model.engine_flags).revision)
-        adapters = find_adapters(model.adapters, folder)
-        return {"model": str(folder), "adapters": adapters, "placement": Placement()}
+        found = {"model": str(folder), "adapters": find_adapters(model.adapters, folder)}
+        return model.model_copy(update=found | {"placement": Placement()})
 
-    first = located(config)
-    more = tuple(model.model_copy(update=located(model)) for model in config.more_models)
     anywhere = dict.fromkeys(("ingress_placement", "grammar_placement"), Placement())
-    return config.model_copy(update=first | anywhere | {"more_models": more})
+    return config.model_copy(update={"models": tuple(map(located, config.models)), **anywhere})

@@ -42,7 +42,7 @@ class TokenBudget:
         allowance: int,
         room: int,
         on_token: Callable[[Sampled], None],
-        deadline: float | None = None,
+        deadline: float | None,
     ) -> None:
         """`allowance` is the most that `allowing` will be given, and `room` is the number of tokens
         that the context window has left after the prompt."""

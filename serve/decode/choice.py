@@ -61,7 +61,7 @@ class ChoiceDecoder:
         session: Session,
         choice: int,
         emit: Callable[[Event], None],
-        recorder: Recorder | None = None,
+        recorder: Recorder | None,
     ) -> None:
         plan, guidance, room = prepared.plan, prepared.guidance, prepared.room
         request = plan.request

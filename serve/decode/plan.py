@@ -177,7 +177,7 @@ def plan_reply(
     request: Request,
     dialect: Dialect,
     policy: TruncationPolicy,
-    pack: Callable[[str], bytes] = str.encode,
+    pack: Callable[[str], bytes],
 ) -> Plan:
     schemas = check_schemas(request, dialect.separators)
     lead, tail = (text.decode() for text in around_arguments(dialect, pack))

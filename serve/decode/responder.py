@@ -1,9 +1,9 @@
-"""Answers one request: renders its prompt, decodes its choices, and yields their events."""
+"""Answers one request: renders its prompt, decodes its choices, and emits their events."""
 
 import asyncio
 import logging
 import pickle
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import replace
@@ -52,8 +52,8 @@ class Responder:
         prompter: Prompter,
         grammars: GrammarClient,
         truncation: TruncationPolicy,
-        calibration: Calibration | None = None,
-        reasoning: ReasoningPolicy | None = None,
+        calibration: Calibration,
+        reasoning: ReasoningPolicy,
     ) -> None:
         self._engine = engine
         self._prompter = prompter
@@ -61,23 +61,17 @@ class Responder:
         trie = TokenTrie(tokenizer.vocabulary)
         jump = JumpForward(tokenizer, trie, prompter.dialect, prompter.thinking)
         context = self._context = DecodeContext(tokenizer, trie, jump, TargetAutomata(grammars))
-        reasoning = reasoning or ReasoningPolicy()
         self._preparer = Preparer(context, prompter, truncation, reasoning, engine.guesses)
-        self._attempts = Attempts(engine, context, self._preparer, calibration or Calibration())
+        self._attempts = Attempts(engine, context, self._preparer, calibration)
 
-    async def respond(self, request: Request) -> AsyncGenerator[list[Event], None]:
-        """Each batch is whatever happened since the last, so a slow reader gets fewer."""
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
+    async def respond(self, request: Request, emit: Callable[[Event], None]) -> None:
+        """Emits each event as it happens. Raises `ApiError` if the reply cannot be ended."""
         work = Work(self._turns, request.work_limit)
-        task = asyncio.create_task(self._work(request, work, events.put_nowait))
-        task.add_done_callback(lambda _: events.put_nowait(None))
+        task = asyncio.create_task(self._work(request, work, emit))
         try:
-            done = False
-            while not done:
-                taken = [await events.get(), *(events.get_nowait() for _ in range(events.qsize()))]
-                done = taken[-1] is None
-                if batch := [event for event in taken if event is not None]:
-                    yield batch
+            await asyncio.wait([task])  # If this is cancelled, the work stops ahead of the task.
+            if error := task.result():
+                raise error
         finally:
             work.stop()
             task.cancel()
@@ -135,8 +129,11 @@ class Responder:
             return if_compiled() if _is_light(request) else await self._read(request, if_compiled)
         return await work.compile(prepare)
 
-    async def _work(self, request: Request, work: Work, emit: Callable[[Event], None]) -> None:
+    async def _work(
+        self, request: Request, work: Work, emit: Callable[[Event], None]
+    ) -> ApiError | None:
         work.count_from_here()
+        error = None
         try:
             prompts = await self._prepare(request, work)
             work.begin_reply()
@@ -168,12 +165,13 @@ class Responder:
                 await asyncio.gather(*choices, return_exceptions=True)
                 warming.cancel()
         except* ApiError as errors:
-            emit(Failed(cast(ApiError, _first(errors))))
+            error = cast(ApiError, _first(errors))
         except* closer.SchemaError as errors:
-            emit(Failed(ApiError(str(_first(errors)), "tools", "invalid_schema")))
+            error = ApiError(str(_first(errors)), "tools", "invalid_schema")
         except* Exception:
             logger.exception("Request %s failed.", request.id)
-            emit(Failed(server_error("the replica failed on this request; its log has the cause")))
+            error = server_error("the replica failed on this request; its log has the cause")
+        return error
 
     async def _echo(self, request: Request, prompts: list[Prepared]) -> tuple[Tokenized, ...]:
         extras, tokenizer = request.extras, self._context.tokenizer

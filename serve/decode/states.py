@@ -104,7 +104,7 @@ def after_name(plan: Plan, tool: str) -> Start:
     return Start(Stage.CALLS, state, plan.pack(plan.dialect.opening(0, plan.first_index)) + name)
 
 
-def document_state(plan: Plan, target: Target, cursor: closer.Cursor, call: int = 0) -> State:
+def document_state(plan: Plan, target: Target, cursor: closer.Cursor, call: int) -> State:
     """In a JSON document. `call` counts the reply's earlier calls."""
     then = partial(framing_of(plan).after_arguments, call) if target.tool else at_end
     return InDocument(target, cursor, then)

@@ -5,7 +5,7 @@ from typing import Any
 
 from ray import serve as ray_serve
 
-from serve.config import ServerConfig
+from serve.config import ModelConfig, ServerConfig
 from serve.deploy import options, versions
 from serve.deploy.grammars import Grammars
 from serve.deploy.ingress import Ingress
@@ -32,13 +32,15 @@ def bind_models(config: ServerConfig, replica: type = Replica) -> list[Any]:
     service = ray_serve.deployment(Grammars).options(**options.grammar_options(config))
     pin_version(service, versions.grammar_version(config))
     grammars = service.bind(config.model_copy(update=_NO_KEYS))
+    shared = config.shared
 
-    def bind(model: ServerConfig, name: str) -> Any:
+    def bind(model: ModelConfig, name: str) -> Any:
+        chosen = options.replica_options(model, shared)
+        engines = ray_serve.deployment(replica).options(name=name, **chosen)
         flags = (*options.executor_flags(model), *model.engine_flags)
-        own = model.model_copy(update=_NO_KEYS | _NO_REDIS | {"engine_flags": flags})
-        engines = ray_serve.deployment(replica).options(name=name, **options.replica_options(model))
+        model = model.model_copy(update={"engine_flags": flags})
         if replica is Replica:
-            pin_version(engines, versions.replica_version(own))
-        return engines.bind(own, grammars)
+            pin_version(engines, versions.replica_version(model, shared))
+        return engines.bind(model, shared, grammars)
 
     return list(map(bind, config.models, deployment_names(config.models)))

@@ -10,7 +10,7 @@ from typing import Any
 from ray import serve as ray_serve
 from starlette.types import ASGIApp
 
-from serve.config import ServerConfig
+from serve.config import ModelConfig, ServerConfig
 from serve.deploy.cors import with_cors
 from serve.deploy.failover import ask, with_failover
 from serve.deploy.listener import HttpServer, take_over
@@ -38,7 +38,7 @@ class Fleet:
     """The routes' backend. It takes a handle for each model."""
 
     def __init__(
-        self, models: Sequence[ServerConfig], handles: Sequence[Any], tracing: Tracing | None = None
+        self, models: Sequence[ModelConfig], handles: Sequence[Any], tracing: Tracing | None
     ) -> None:
         self._tracing = tracing
         self.meter = FleetMeter(eager=False)
@@ -57,12 +57,22 @@ class Fleet:
                 self.meter(own.metrics.rejections, 0)  # So that its series exist from the start.
                 self._by_name[name] = router, own
 
-    def stream(self, request: Request) -> AsyncGenerator[list[Event], None]:
-        return self._reply(request, buffered=False)
-
-    async def complete(self, request: Request) -> list[Event]:
-        async with aclosing(self._reply(request, buffered=True)) as batches:
-            return [event async for batch in batches for event in batch]
+    async def stream(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
+        router, model_stats = self._model(request)
+        stream = StreamState(self._for_replica(request))
+        stats = RequestStats(model_stats, stream)
+        try:
+            async with aclosing(with_failover(router, stream, stats, buffered)) as batches:
+                async for batch in batches:
+                    yield batch
+        except Exception:
+            stream.take([Failed(server_error("the ingress failed"))])
+            raise
+        finally:
+            fields = stats.close()
+            if self._tracing:
+                self._tracing.note(fields)
+            self.meter.count_cpu(INGRESS_CPU)
 
     async def warm(self, request: Request) -> list[Warmed | Failed]:
         outcomes: list[Warmed | Failed] = await self._ask("warm", request)
@@ -107,23 +117,6 @@ class Fleet:
 
     async def _ask(self, method: Method, request: Request) -> Any:
         return await ask(self._model(request)[0], method, self._for_replica(request))
-
-    async def _reply(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
-        router, model_stats = self._model(request)
-        stream = StreamState(self._for_replica(request))
-        stats = RequestStats(model_stats, stream)
-        try:
-            async with aclosing(with_failover(router, stream, stats, buffered)) as batches:
-                async for batch in batches:
-                    yield batch
-        except Exception:
-            stream.take([Failed(server_error("the ingress failed"))])
-            raise
-        finally:
-            fields = stats.close()
-            if self._tracing:
-                self._tracing.note(fields)
-            self.meter.count_cpu(INGRESS_CPU)
 
 
 @ray_serve.ingress()

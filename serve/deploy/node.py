@@ -5,7 +5,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from serve.config import ServerConfig
+from serve.config import ModelConfig, ServerConfig
 from serve.engine.flags import read_flags
 from serve.engine.lora_files import find_adapters
 from serve.engine.platform import installed_device, prepare_process, share_cores
@@ -32,11 +32,11 @@ def mark_warm(file: Path) -> None:
     fcntl.flock(os.open(file, os.O_RDONLY | os.O_CREAT), fcntl.LOCK_SH)
 
 
-async def prepare_replica(config: ServerConfig) -> ServerConfig:
+async def prepare_replica(config: ModelConfig, on_cluster: bool) -> ModelConfig:
     """Call it before anything imports torch."""
     flags = read_flags(config.engine_flags)
     workers = flags.workers(config.tensor_parallel_size)
-    if config.on_cluster and config.placement.cpus >= 1:  # Its share of the node is known.
+    if on_cluster and config.placement.cpus >= 1:  # Its share of the node is known.
         share_cores(int(config.placement.cpus), workers)
     prepare_process(config.replicas.most * workers)
     if config.device not in ("auto", installed_device()):
@@ -44,7 +44,7 @@ async def prepare_replica(config: ServerConfig) -> ServerConfig:
             f"the device is {config.device}, but the replica's node has vLLM's "
             f"{installed_device()} build; change `device`, or `placement`"
         )
-    if not config.on_cluster:
+    if not on_cluster:
         return config
     folder = await asyncio.to_thread(find_model, config.model, flags.revision)
     adapters = await asyncio.to_thread(find_adapters, config.adapters, folder)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from serve.config import Autoscaling, ModelConfig, Placement, Scale, ServerConfig
+from serve.config import Autoscaling, ModelConfig, Placement, Scale, SharedConfig
 from serve.deploy import tuning
 from serve.engine.flags import read_flags
 from serve.engine.platform import installed_device
@@ -16,7 +16,7 @@ _UNBOUNDED = 100_000
 ONGOING = "ongoing"
 
 
-def ingress_options(config: ServerConfig, proxied: bool) -> Options:
+def ingress_options(config: SharedConfig, proxied: bool) -> Options:
     scaling = _scaling(config.ingress_replicas, config.ingress_autoscaling)
     if "autoscaling_config" in scaling and not proxied:
         scaling["autoscaling_config"]["policy"] = {"policy_function": by_reported_load}
@@ -27,7 +27,7 @@ def ingress_options(config: ServerConfig, proxied: bool) -> Options:
     }
 
 
-def grammar_options(config: ServerConfig) -> Options:
+def grammar_options(config: SharedConfig) -> Options:
     return {
         **_common(config),
         **_scaling(config.grammar_replicas, config.grammar_autoscaling),
@@ -35,12 +35,12 @@ def grammar_options(config: ServerConfig) -> Options:
     }
 
 
-def replica_options(config: ServerConfig) -> Options:
+def replica_options(model: ModelConfig, config: SharedConfig) -> Options:
     return {
         **_common(config),
-        **_scaling(config.replicas, config.autoscaling),
-        **_engine_placement(config),
-        "max_surge_percent": config.surge_percent,
+        **_scaling(model.replicas, model.autoscaling),
+        **_engine_placement(model),
+        "max_surge_percent": model.surge_percent,
         # On this machine, a model that did not load will not load next time.
         **({} if config.on_cluster else {"max_constructor_retry_count": 1}),
     }
@@ -59,7 +59,7 @@ def by_reported_load(context: Any) -> tuple[float, dict[str, Any]]:
     return sum(reported.values()) / context.config.get_target_ongoing_requests(), {}
 
 
-def _common(config: ServerConfig) -> Options:
+def _common(config: SharedConfig) -> Options:
     return {
         "max_ongoing_requests": _UNBOUNDED,
         "max_surge_percent": 100,

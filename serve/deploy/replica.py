@@ -2,22 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import ray
 
 from grammar_service.client import GrammarClient
-from serve.config import ServerConfig
+from serve.config import ModelConfig, SharedConfig
 from serve.deploy.metrics.definitions import REPLICA_CPU, ModelMetrics
 from serve.deploy.metrics.engine_totals import Snapshots
 from serve.deploy.metrics.meter import FleetMeter
 from serve.deploy.node import mark_warm, prepare_replica
 from serve.deploy.rpc.channel import Address
 from serve.deploy.rpc.messages import Method
-from serve.deploy.rpc.server import RpcServer
+from serve.deploy.rpc.server import Emit, RpcServer
 from serve.deploy.tracing import start_tracing
 from serve.deploy.tuning import collect_garbage_less_often, shorten_pauses
 from serve.errors import ApiError, StartupError
@@ -42,26 +41,28 @@ _WARM_UP = Request(
 
 
 class Replica:
-    async def __init__(self, config: ServerConfig, grammars: Any) -> None:  # type: ignore[misc]
+    async def __init__(  # type: ignore[misc]
+        self, model: ModelConfig, config: SharedConfig, grammars: Any
+    ) -> None:
         collect_garbage_less_often()
-        config = await prepare_replica(config)
+        model = await prepare_replica(model, config.on_cluster)
         # These import torch, which must find the process prepared.
         from serve.decode.responder import Responder
         from serve.model.prompt import Prompter
         from serve.model.tokenizer import Tokenizer
 
         tracing = self._tracing = start_tracing(config.otlp_traces_endpoint)
-        engine = self._engine = self.create_engine(config)
+        engine = self._engine = self.create_engine(model, config)
         await engine.start()
         tokenizer = Tokenizer(engine.hf_tokenizer, engine.vocabulary)
         prompter = Prompter(
             engine.hf_tokenizer,
             tokenizer,
             engine.context,
-            config.dialect,
+            model.dialect,
             config.dialects,
-            config.chat_template,
-            config.template_defaults,
+            model.chat_template,
+            model.template_defaults,
             engine.vision,
         )
         self._meter = FleetMeter(eager=False)
@@ -72,22 +73,22 @@ class Replica:
             prompter,
             client,
             config.truncation,
-            config.calibration,
-            reasoning=config.reasoning,
+            model.calibration,
+            config.reasoning,
         )
         self._summary = f"{prompter.dialect.name} dialect, {engine.summary}"
 
         # The first request can take most of a minute, and no client should be the one to wait.
-        async with aclosing(self._responder.respond(_WARM_UP)) as batches:
-            async for batch in batches:
-                if isinstance(batch[-1], Failed):
-                    raise StartupError(f"the warm-up request failed: {batch[-1].error}")
+        try:
+            await self._responder.respond(_WARM_UP, lambda _: None)
+        except ApiError as error:
+            raise StartupError(f"the warm-up request failed: {error}") from None
 
         shorten_pauses()
-        metrics = ModelMetrics(config.served_names[0])
+        metrics = ModelMetrics(model.served_names[0])
         self._meter.watch(metrics.replicas, lambda: 1)
         self._meter.watch(metrics.slots, lambda: engine.held)
-        self._meter.watch_engine(Snapshots(engine.metrics, config.served_names[0]))
+        self._meter.watch_engine(Snapshots(engine.metrics, model.served_names[0]))
         self._meter.send_soon()
         answer = tracing.around_replica(self._answer) if tracing else self._answer
         self._rpc = RpcServer(answer, engine.context)
@@ -96,31 +97,31 @@ class Replica:
         if config.warm_file:
             mark_warm(config.warm_file)
 
-    def create_engine(self, config: ServerConfig) -> Any:
+    def create_engine(self, model: ModelConfig, config: SharedConfig) -> Any:
         from serve.engine.adapter import VllmEngine
 
-        return VllmEngine(config)
+        return VllmEngine(model, config)
 
     async def address(self) -> Address:
         """Requests come in there, and not through Ray."""
         return self._address
 
-    async def _answer(self, method: Method, request: Request) -> AsyncGenerator[list[Any], None]:
-        if method == "warm":
-            yield [await self._responder.warm(request)]
-        elif method == "count_tokens":
-            yield [await _or_refusal(self._responder.count_tokens(request))]
-        elif method == "tokenize":
-            yield [await _or_refusal(self._responder.tokenize(request))]
-        else:
-            async with aclosing(self._responder.respond(request)) as batches:
-                async for batch in batches:
-                    if isinstance(batch[-1], Failed):
-                        await self._stall_if_dead()
-                    yield batch
-            self._meter.count_cpu(REPLICA_CPU)
-            if not self._engine.held:  # Under load, the heartbeat will do.
-                self._meter.send_soon()
+    async def _answer(self, method: Method, request: Request, emit: Emit) -> None:
+        try:
+            if method == "warm":
+                emit(await self._responder.warm(request))
+            elif method == "count_tokens":
+                emit(await self._responder.count_tokens(request))
+            elif method == "tokenize":
+                emit(await self._responder.tokenize(request))
+            else:
+                await self._responder.respond(request, emit)
+        except ApiError as error:  # If raised, it would be logged, and it may quote the prompt.
+            await self._stall_if_dead()
+            emit(Failed(error))
+        self._meter.count_cpu(REPLICA_CPU)
+        if not self._engine.held:  # Under load, the heartbeat will do.
+            self._meter.send_soon()
 
     async def summary(self) -> str:
         return self._summary
@@ -166,10 +167,3 @@ async def _ask(grammars: Any, *arguments: object) -> Any:
     except asyncio.CancelledError:
         response.cancel()
         raise
-
-
-async def _or_refusal(answer: Awaitable[object]) -> object:
-    try:
-        return await answer
-    except ApiError as error:  # If raised, it would be logged, and it may quote the prompt.
-        return Failed(error)

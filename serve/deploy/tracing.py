@@ -4,8 +4,7 @@ No span has a client's text: neither a path, nor an error's message."""
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
+from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry import trace
@@ -17,7 +16,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from serve.deploy.rpc.messages import Method
-from serve.deploy.rpc.server import Handler
+from serve.deploy.rpc.server import Emit, Handler
 from serve.errors import StartupError
 from serve.events import Failed
 from serve.request import Request
@@ -59,7 +58,7 @@ class Tracing:
         return traced
 
     def around_replica(self, answer: Handler) -> Handler:
-        async def traced(method: Method, request: Request) -> AsyncGenerator[list[Any], None]:
+        async def traced(method: Method, request: Request, emit: Emit) -> None:
             with self._tracer.start_as_current_span(
                 f"replica {method}",
                 _PROPAGATOR.extract(request.trace),
@@ -68,11 +67,13 @@ class Tracing:
                 record_exception=False,
                 set_status_on_exception=False,
             ) as span:
-                async with aclosing(answer(method, request)) as batches:
-                    async for batch in batches:
-                        if isinstance(batch[-1], Failed) and batch[-1].error.status >= 500:
-                            span.set_status(trace.StatusCode.ERROR)
-                        yield batch
+
+                def noting(output: Any) -> None:
+                    if isinstance(output, Failed) and output.error.status >= 500:
+                        span.set_status(trace.StatusCode.ERROR)
+                    emit(output)
+
+                await answer(method, request, noting)
 
         return traced
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import SecretStr
 
-from serve.config import ServerConfig
+from serve.config import ModelConfig, ServerConfig, SharedConfig
 
 _PACKAGES = ("closer", "grammar_service", "serve")
 
@@ -33,11 +33,12 @@ _GRAMMARS_OWN = {"store_directory", "redis_url"}
 
 def ingress_version(config: ServerConfig) -> str:
     unread = _RAYS_OWN | _ENGINES_OWN | _GRAMMARS_OWN
-    return _digest([model.model_dump(exclude=unread) for model in config.models])
+    shared = config.model_dump(exclude=unread | {"models"})
+    return _digest([shared, *(model.model_dump(exclude=unread) for model in config.models)])
 
 
-def replica_version(config: ServerConfig) -> str:
-    return _digest(config.model_dump(exclude=_RAYS_OWN | _INGRESS_OWN | _GRAMMARS_OWN))
+def replica_version(model: ModelConfig, shared: SharedConfig) -> str:
+    return _digest([each.model_dump(exclude=_RAYS_OWN | _INGRESS_OWN) for each in (model, shared)])
 
 
 def grammar_version(config: ServerConfig) -> str:

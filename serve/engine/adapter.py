@@ -15,7 +15,7 @@ from vllm.sampling_params import RequestOutputKind, SamplingParams
 from vllm.v1.engine.async_llm import AsyncLLM
 from vllm.v1.engine.exceptions import EngineDeadError
 
-from serve.config import ServerConfig
+from serve.config import ModelConfig, SharedConfig
 from serve.decode.engine import LIKELIEST, MOST_SCORED, Prompt, Ranked, Sampled, SampleRequest
 from serve.engine.automaton_grammar import MOST_MASK_SECONDS, TOO_SLOW
 from serve.engine.config import engine_config
@@ -39,12 +39,12 @@ _WARM_UPS = (
 
 
 class VllmEngine:
-    def __init__(self, config: ServerConfig) -> None:
-        flags = [f"--tensor-parallel-size={config.tensor_parallel_size}", *config.engine_flags]
+    def __init__(self, model: ModelConfig, config: SharedConfig) -> None:
+        flags = [f"--tensor-parallel-size={model.tensor_parallel_size}", *model.engine_flags]
         if config.otlp_traces_endpoint:
             flags.append(f"--otlp-traces-endpoint={config.otlp_traces_endpoint}")
-        vllm_config = engine_config(config.model, flags, config.adapters)
-        self._adapters = Adapters(config.adapters)
+        vllm_config = engine_config(model.model, flags, model.adapters)
+        self._adapters = Adapters(model.adapters)
         self._llm = AsyncLLM.from_vllm_config(
             vllm_config, disable_log_stats=True, stat_loggers=[StatLogger]
         )
@@ -56,8 +56,8 @@ class VllmEngine:
             model_config.max_logprobs = max(model_config.max_logprobs, LIKELIEST)
         self._requests_by_rank = Counter(dict.fromkeys(range(self._ranks), 0))
         self._sent: LRUCache[tuple[int, str], bool] = LRUCache(_SENT_AUTOMATA * self._ranks)
-        self.jumps = config.jump != "off"
-        self.guesses = config.guess != "off" and drafting.guesses and drafting.most > 0
+        self.jumps = model.jump != "off"
+        self.guesses = model.guess != "off" and drafting.guesses and drafting.most > 0
         self.gives_logprobs = "logprobs" in model_config.logprobs_mode
         self.hf_tokenizer = self._llm.get_tokenizer()
         self.vocabulary = engine_vocabulary(model_config, self.hf_tokenizer)

@@ -20,7 +20,7 @@ class JumpForward:
         tokenizer: Tokenizer,
         trie: TokenTrie,
         dialect: Dialect,
-        thinking: Thinking | None = None,
+        thinking: Thinking | None,
     ) -> None:
         self._tokenizer = tokenizer
         self._trie = trie

@@ -29,7 +29,7 @@ from serve.model.arguments import ArgumentSyntax, Quote, Style
 
 class OutlineBuilder:
     def __init__(
-        self, outline: Outline, separators: tuple[str, str], syntax: ArgumentSyntax | None = None
+        self, outline: Outline, separators: tuple[str, str], syntax: ArgumentSyntax | None
     ) -> None:
         """Without `syntax`, the document is JSON."""
         self._outline = outline

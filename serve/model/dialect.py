@@ -292,9 +292,9 @@ class Dialect:
         """The id that the model itself writes for a call, if it writes one."""
         return f"functions.{name}:{index}" if self.call_id == "indexed" else None
 
-    def write_call(self, name: str, arguments: str, index: int = 0) -> str:
+    def write_call(self, name: str, arguments: str) -> str:
         """A whole reply of one call. `arguments` is JSON."""
-        return self.write_calls([(name, arguments)], index)
+        return self.write_calls([(name, arguments)])
 
     def write_calls(self, calls: list[tuple[str, str]], past_calls: int = 0) -> str:
         first_index = self.first_index(past_calls)

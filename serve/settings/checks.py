@@ -9,13 +9,14 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from serve.config import Launch, ServerConfig
+from serve.config import Launch, ModelConfig, ServerConfig
 from serve.errors import StartupError
 from serve.settings.layers import Layer, Place, source
 from serve.settings.secrets import VARIABLES
 
-_DERIVED = {"more_models", "on_cluster"}
-KEYS = {"models", *ServerConfig.model_fields, *Launch.model_fields} - _DERIVED
+KEYS = {*ModelConfig.model_fields, *ServerConfig.model_fields, *Launch.model_fields} - {
+    "on_cluster"
+}
 """What may stand at the top of a file, besides its version."""
 
 _UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")

@@ -16,9 +16,9 @@ def load(layers: Sequence[Layer]) -> tuple[ServerConfig, Launch]:
         check_keys(layer, KEYS)
     values = merge(layers)
     own_dialects = [dialect.name for dialect in validate(SharedConfig, values, layers).dialects]
-    first, *more = read_models(layers, [*own_dialects, *DIALECTS])
+    models = read_models(layers, [*own_dialects, *DIALECTS])
     if isinstance(store := values.get("store_directory"), str):
         values["store_directory"] = path_of("store_directory", store, layers)
-    config = validate(ServerConfig, values | dict(first) | {"more_models": more}, layers)
+    config = validate(ServerConfig, values | {"models": models}, layers)
     redis_source = source(layers, ("redis_url",)).name(("redis_url",))
     return tidy_secrets(config, redis_source), validate(Launch, values, layers)

@@ -12,9 +12,8 @@ class Backend(Protocol):
 
     A call may also raise `ApiError`. It is cancelled if the client leaves."""
 
-    def stream(self, request: Request) -> AsyncGenerator[list[Event], None]: ...
-
-    async def complete(self, request: Request) -> list[Event]: ...
+    def stream(self, request: Request, buffered: bool) -> AsyncGenerator[list[Event], None]:
+        """If `buffered`, the client sees nothing before the end."""
 
     async def warm(self, request: Request) -> list[Warmed | Failed]: ...
 

@@ -62,7 +62,9 @@ async def while_wanted(request: Request, receive: Receive) -> AsyncIterator[None
         watcher.cancel()
 
 
-async def buffered_response(reply: Reply, events: list[Event]) -> Response:
+async def buffered_response(reply: Reply, batches: AsyncGenerator[list[Event], None]) -> Response:
+    async with aclosing(batches):
+        events = [event async for batch in batches for event in batch]
     if isinstance(last := events[-1], Failed):
         raise last.error
     return Response(await _rendered(reply.buffered, events), media_type="application/json")

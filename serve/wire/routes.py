@@ -58,9 +58,9 @@ def create_api(
 
     async def answer(http: HttpRequest, request: Request, reply: Reply, stream: bool) -> Response:
         if stream:
-            return EventStream(request, reply, backend.stream(request))
+            return EventStream(request, reply, backend.stream(request, buffered=False))
         async with while_wanted(request, http.receive):
-            return await buffered_response(reply, await backend.complete(request))
+            return await buffered_response(reply, backend.stream(request, buffered=True))
 
     def records_early(request: Request) -> bool:
         return request.records is not None and config.truncation.holds_calls(request)
@@ -115,7 +115,9 @@ def create_api(
         reply = responses_reply.ResponsesReply(request, body, records_early(request))
         if body.stream and http.headers.get("originator", "").lower().startswith("codex"):
             # Codex compacts its history on this event, and gives up on an HTTP status.
-            return EventStream(request, reply, backend.stream(request), (ContextFullError,))
+            return EventStream(
+                request, reply, backend.stream(request, buffered=False), (ContextFullError,)
+            )
         return await answer(http, request, reply, body.stream)
 
     @v1.api_route("/responses/{name:path}", methods=["GET", "POST", "DELETE"])

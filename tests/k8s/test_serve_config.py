@@ -65,8 +65,8 @@ def test_each_deployment_fits_its_own_group_alone_and_one_to_a_pod(deployments, 
 
 
 def test_an_engine_uses_every_gpu_of_its_pod(application, deployments, node_types):
-    config = read_args(application.args)
-    gpus = config.tensor_parallel_size if config.device == "gpu" else 0
+    (model,) = read_args(application.args).models
+    gpus = model.tensor_parallel_size if model.device == "gpu" else 0
     assert demand(deployments["Replica"])["GPU"] == gpus
     assert node_types["engine"]["resources"].get("GPU", 0) == gpus
 

@@ -45,11 +45,11 @@ def main(port, settings, proxy=None):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         from ray import serve
 
-        from serve.config import ServerConfig
         from serve.deploy.app import build_app
+        from tests.support.configs import one_model
         from tests.support.engine_double import DoubleReplica
 
-        config = ServerConfig(**json.loads(settings))
+        config = one_model(**json.loads(settings))
         handover = None
         if proxy:
             serve.start(http_options={"host": "127.0.0.1", "port": int(port)})

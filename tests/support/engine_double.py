@@ -115,5 +115,5 @@ class DoubleGeneration:
 
 
 class DoubleReplica(Replica):
-    def create_engine(self, config):
-        return DoubleEngine(config)
+    def create_engine(self, model, config):
+        return DoubleEngine(model)

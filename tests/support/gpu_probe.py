@@ -16,4 +16,5 @@ class Probe:
 
 
 def app(args):
-    return ray_serve.deployment(Probe).options(**replica_options(read_args(args))).bind()
+    config = read_args(args)
+    return ray_serve.deployment(Probe).options(**replica_options(*config.models, config)).bind()

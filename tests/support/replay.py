@@ -1,18 +1,17 @@
 """A backend that keeps what it was asked and plays back given events, faults among them."""
 
 import asyncio
-from contextlib import aclosing
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 
-from serve.config import ServerConfig
 from serve.deploy.failover import with_failover
 from serve.deploy.metrics.request_stats import ModelStats, RequestStats
 from serve.events import Finished, Started, Text, Usage
 from serve.stream_state import StreamState
 from serve.wire.routes import create_api
+from tests.support.configs import one_model
 from tests.support.counts import Counts
 
 HANG = object()
@@ -31,17 +30,15 @@ class Replay:
         self.hanging = asyncio.Event()
         self.closed = asyncio.Event()
         config = {"model": "m", "served_names": ("m",), "store_directory": Path("unused")} | config
-        self.app = create_api(
-            ServerConfig(**config), self, lambda *seen: self.refusals.append(seen)
-        )
+        self.app = create_api(one_model(**config), self, lambda *seen: self.refusals.append(seen))
         transport = httpx.ASGITransport(self.app)
         self.http = httpx.AsyncClient(transport=transport, base_url="http://callseal")
 
-    def stream(self, request):
+    def stream(self, request, buffered):
         """Through the real failover, on which the routes rely for a reply's start and end."""
         stream, replica = StreamState(request), SimpleNamespace(stream=self._play)
         stats = RequestStats(ModelStats("m", Counts()), stream)
-        return with_failover(replica, stream, stats, buffered=False)
+        return with_failover(replica, stream, stats, buffered)
 
     async def _play(self, request, buffered):
         self.requests.append(request)
@@ -59,10 +56,6 @@ class Replay:
                     yield step if isinstance(step, list) else [step]
         finally:
             self.closed.set()
-
-    async def complete(self, request):
-        async with aclosing(self.stream(request)) as batches:
-            return [event async for batch in batches for event in batch]
 
     async def count_tokens(self, request):
         self.requests.append(request)

@@ -10,13 +10,16 @@ from grammar_service.client import GrammarClient
 from grammar_service.service import GrammarService
 from grammar_service.store import EmbeddedStore
 from grammar_service.workers import Caps
-from serve.config import ServerConfig
+from serve.calibration import Calibration
 from serve.decode.responder import Responder
 from serve.engine.adapter import VllmEngine
+from serve.errors import ApiError
+from serve.events import Failed
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer
 from serve.wire.routes import create_api
 from tests.support.chat import essence, join_stream, stream_events, user
+from tests.support.configs import one_model
 from tests.support.counts import Counts
 
 CONTEXT = 1024
@@ -33,9 +36,11 @@ def script(text):
 
 
 class ScriptedServer:
+    calibration = Calibration()
+
     def __init__(self, model, store_directory, executor="ScriptedExecutor", context=CONTEXT):
         (store_directory / "adapter_config.json").write_text('{"r": 8}')  # No worker reads it.
-        self.config = ServerConfig(
+        self.config = one_model(
             model=str(model),
             served_names=("scripted",),
             adapters=dict.fromkeys(ADAPTERS, str(store_directory)),
@@ -48,7 +53,7 @@ class ScriptedServer:
                 f"--num-gpu-blocks-override={context // 32 + 8}",
             ),
         )
-        self.engine = VllmEngine(self.config)
+        self.engine = VllmEngine(*self.config.models, self.config)
         self.tokenizer = Tokenizer(self.engine.hf_tokenizer, self.engine.vocabulary)
         self.prompter = Prompter(self.engine.hf_tokenizer, self.tokenizer, context)
         self.counts = Counts()
@@ -58,7 +63,7 @@ class ScriptedServer:
         )
         self._connect()
 
-    def variant(self, jumps=True, dialect=None, grammars=None, **config):
+    def variant(self, jumps=True, dialect=None, grammars=None, calibration=None, **config):
         """Another server on the same engine."""
         other = copy.copy(self)
         other.config = self.config.model_copy(update=config)
@@ -67,6 +72,7 @@ class ScriptedServer:
         other.prompter = copy.copy(self.prompter)
         other.prompter.dialect = dialect or self.prompter.dialect
         other.grammars = grammars or self.grammars
+        other.calibration = calibration or self.calibration
         other._connect()
         return other
 
@@ -77,14 +83,32 @@ class ScriptedServer:
             self.prompter,
             self.grammars,
             self.config.truncation,
-            self.config.calibration,
+            self.calibration,
             self.config.reasoning,
         )
         transport = httpx.ASGITransport(create_api(self.config, self))
         self.http = httpx.AsyncClient(transport=transport, base_url="http://callseal")
 
-    def stream(self, request):
-        return self.responder.respond(request)
+    async def stream(self, request, buffered=False):
+        """In place of the connection to a replica. A batch is all that happened since the last."""
+        events = asyncio.Queue()
+
+        async def respond():
+            try:
+                await self.responder.respond(request, events.put_nowait)
+            except ApiError as error:
+                events.put_nowait(Failed(error))
+            finally:
+                events.put_nowait(None)
+
+        task, taken = asyncio.create_task(respond()), []
+        try:
+            while None not in taken[-1:]:
+                taken = [await events.get(), *(events.get_nowait() for _ in range(events.qsize()))]
+                if batch := [event for event in taken if event is not None]:
+                    yield batch
+        finally:
+            task.cancel()
 
     async def complete(self, request):
         async with aclosing(self.stream(request)) as batches:

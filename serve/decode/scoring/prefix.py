@@ -52,7 +52,7 @@ class ScoringPrefix:
         return replace(self.through(tokens), thought=tuple(tokens))
 
     def before_opener(
-        self, tokens: Sequence[int], last: bytes, opener: bytes | None = None
+        self, tokens: Sequence[int], last: bytes, opener: bytes | None
     ) -> "ScoringPrefix":
         """Prose that the model sampled as `tokens`, and then `last`, which ends in an opener."""
         opener, fixed = opener or self.dialect.opener.encode(), list(tokens)

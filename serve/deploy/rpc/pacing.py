@@ -42,11 +42,11 @@ class Pacer:
     def open(self, call: int, streamed: bool) -> None:
         self._replies[call] = _Reply(streamed)
 
-    def put(self, call: int, events: list[Any]) -> None:
+    def put(self, call: int, event: Any) -> None:
         reply = self._replies[call]
-        reply.held += events
+        reply.held.append(event)
         if not reply.has_output or len(reply.held) > MOST_HELD:
-            reply.has_output = not isinstance(events[-1], Started)
+            reply.has_output = not isinstance(event, Started)
             self._urgent.add(call)
             if not self._flush:
                 linger = min(LINGER_PER_CALL_S * (len(self._replies) - 1), LONGEST_LINGER_S)

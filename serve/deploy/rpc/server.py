@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from serve.deploy.rpc.channel import Address, Channel, listen
@@ -13,7 +12,8 @@ from serve.request import Request
 
 logger = logging.getLogger("ray.serve")
 
-Handler = Callable[[Method, Request], AsyncGenerator[list[Any], None]]
+Emit = Callable[[Any], None]
+Handler = Callable[[Method, Request, Emit], Awaitable[None]]
 
 _FAREWELL_S = 15
 
@@ -118,10 +118,12 @@ class _Peer:
             self.pacer.discard(number)
 
     async def _run(self, call: Call) -> None:
+        def emit(output: Any) -> None:
+            if call.number in self.running:  # Or else it was cancelled, and is winding up.
+                self.pacer.put(call.number, output)
+
         try:
-            async with aclosing(self._server.handler(call.method, call.request)) as batches:
-                async for batch in batches:
-                    self.pacer.put(call.number, batch)
+            await self._server.handler(call.method, call.request, emit)
         except Exception:
             logger.exception("Request %s failed.", call.request.id)
         finally:

@@ -103,8 +103,12 @@ def test_args_are_read_as_the_parsers_of_ray_and_kuberay_give_them(tmp_path):
     (tmp_path / "c.yaml").write_text("model: m\nport: 1\nmax_queued: 1\nmax_running: 1")
     args = {"config": str(tmp_path / "c.yaml"), "version": 1, "jump": False, "max_queued": 2.0}
     config = read_args(args | {"engine_flags": ["--seed", 1], "limits.tools": "3"})
-    assert (config.jump, config.max_queued, config.max_running) == ("off", 2, 1)
-    assert (config.engine_flags, config.limits.tools) == (("--seed", "1"), 3)
+    assert (config.models[0].jump, config.models[0].max_queued, config.models[0].max_running) == (
+        "off",
+        2,
+        1,
+    )
+    assert (config.models[0].engine_flags, config.limits.tools) == (("--seed", "1"), 3)
 
 
 @pytest.mark.parametrize(
@@ -139,4 +143,4 @@ def test_an_ingress_does_not_start_open_unless_it_is_told_to(monkeypatch):
 async def test_a_replica_refuses_a_node_with_the_other_build(monkeypatch):
     monkeypatch.setattr("serve.deploy.node.installed_device", lambda: "cpu")
     with pytest.raises(StartupError, match="vLLM's cpu build"):
-        await prepare_replica(read_args(GPU))
+        await prepare_replica(*read_args(GPU).models, on_cluster=True)

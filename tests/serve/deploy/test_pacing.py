@@ -20,7 +20,7 @@ class Paced(pacing.Pacer):
     async def after(self, **events):
         """The messages that follow these events."""
         for call, event in events.items():
-            self.put(call, [event])
+            self.put(call, event)
         await asyncio.sleep(0.05)
         return [self.messages.get_nowait() for _ in range(self.messages.qsize())]
 

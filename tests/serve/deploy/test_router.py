@@ -41,15 +41,15 @@ class Fleet:
         self.load = None
 
     async def add(self, name):
-        async def answer(method, request):
+        async def answer(method, request, emit):
             text = request.messages[0].text
             if text == "broken":
                 raise RuntimeError(text)
             self.answering[text] = name
             try:
-                yield [Text(0, name)]
+                emit(Text(0, name))
                 await self.finish[text].wait()
-                yield [Text(0, "end")]
+                emit(Text(0, "end"))
             finally:
                 self.answering.pop(text, None)
 

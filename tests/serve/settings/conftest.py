@@ -25,8 +25,7 @@ def settings(tmp_path, monkeypatch):
             flags = ("--config", "c.yaml", *flags)
         result = CliRunner().invoke(app, ["serve", *flags], env=variables, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-        names = ("config", "host", "port", "verbose", "ray_address")
-        given = dict(zip(names, launched.pop(), strict=True))
-        return SimpleNamespace(**given, output=result.output)
+        config, where = launched.pop()
+        return SimpleNamespace(config=config, **dict(where), output=result.output)
 
     return read

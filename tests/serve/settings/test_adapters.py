@@ -31,7 +31,7 @@ def test_the_file_and_each_form_of_vllms_flag_name_the_same_adapters(settings, a
         settings("m", "--lora-modules", "a=legal", f"b={adapter}").config,
         settings("m", "--lora-modules", json.dumps(entry), "--lora-modules=b=legal").config,
     ):
-        assert config.adapters == {"a": str(adapter), "b": str(adapter)}
+        assert config.models[0].adapters == {"a": str(adapter), "b": str(adapter)}
         assert config.model_names == ("m", "a", "b")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from serve.config import Launch, Limits, Placement, Scale, ServerConfig
+from serve.config import Launch, Limits, ModelConfig, Placement, Scale, ServerConfig
 from serve.model.dialect import Dialect, Thinking
 from serve.settings.checks import KEYS
 
@@ -69,19 +69,26 @@ def test_flags_win_over_the_environment_and_that_over_the_file(settings):
     file = "model: m\nport: 1\nmax_queued: 1\nmax_running: 1\nlimits: {tools: 1, choices: 1}"
     variables = {"CALLSEAL_PORT": "2", "CALLSEAL_MAX_QUEUED": "2", "CALLSEAL_LIMITS__TOOLS": "2"}
     read = settings("--port=3", "--set", "limits.nesting=3", file=file, **variables)
-    assert (read.port, read.config.max_queued, read.config.max_running) == (3, 2, 1)
+    assert (read.port, read.config.models[0].max_queued, read.config.models[0].max_running) == (
+        3,
+        2,
+        1,
+    )
     assert read.config.limits == Limits(nesting=3, tools=2, choices=1)
 
 
 def test_a_flag_wins_even_with_its_default_value(settings):
     read = settings("--port=8000", "--jump=auto", file="model: m\nport: 1\njump: off")
-    assert (read.port, read.config.jump) == (8000, "auto")
+    assert (read.port, read.config.models[0].jump) == (8000, "auto")
 
 
 def test_guards_and_engine_flags_add_up(settings):
     file = "model: m\nengine_flags: --a 'b c'\ntruncation: {never_close: rm}"
     config = settings("--never-close=pay", "--", "--d", "1", file=file).config
-    assert (config.model, config.engine_flags) == ("m", ("--a", "b c", "--d", "1"))
+    assert (config.models[0].model, config.models[0].engine_flags) == (
+        "m",
+        ("--a", "b c", "--d", "1"),
+    )
     assert config.truncation.never_close == ("rm", "pay")
 
 
@@ -121,21 +128,25 @@ def test_a_flag_applies_to_every_model(settings):
 @pytest.mark.parametrize(("named", "jump"), [("b", "off"), ("c", "auto")])
 def test_a_model_on_the_command_line_is_served_alone(settings, named, jump):
     config = settings(named, file=TWO).config
-    assert (config.model_names, config.jump) == ((named,), jump)
+    assert (config.model_names, config.models[0].jump) == ((named,), jump)
 
 
 def test_paths_start_from_the_file_that_gives_them(settings, tmp_path):
     (tmp_path / "etc/weights").mkdir(parents=True)
     (tmp_path / "etc/c.yaml").write_text("model: weights\nstore_directory: a")
     config = settings(CALLSEAL_CONFIG="etc/c.yaml", CALLSEAL_STORE_DIRECTORY="b").config
-    assert (config.model, config.served_names) == (str(tmp_path / "etc/weights"), ("weights",))
+    assert (config.models[0].model, config.models[0].served_names) == (
+        str(tmp_path / "etc/weights"),
+        ("weights",),
+    )
     assert config.store_directory == tmp_path / "b"
 
 
 def test_a_clusters_placement_does_not_hold_up_the_local_ray(settings):
     file = f"{TWO}\nplacement: {{cpus: 8}}\ningress_placement: {{resources: {{front: 1}}}}"
-    for model in settings(file=file).config.models:
-        assert model.placement == model.ingress_placement == Placement()
+    config = settings(file=file).config
+    for model in config.models:
+        assert model.placement == config.ingress_placement == Placement()
 
 
 def test_vllms_flag_still_names_the_model(settings):
@@ -152,7 +163,7 @@ def test_the_manual_names_every_setting(pytestconfig):
 
     page = (pytestconfig.rootpath / "docs/configuration.md").read_text()
     named = {word for code in re.findall(r"`([^`\n]+)`", page) for word in code.split(".")}
-    wanted = {*KEYS, *fields(ServerConfig), *fields(Launch)} - {"more_models", "on_cluster"}
+    wanted = {*KEYS, *fields(ModelConfig), *fields(ServerConfig), *fields(Launch)} - {"on_cluster"}
     assert wanted - named == set()
 
 

@@ -63,7 +63,7 @@ def test_each_flag_of_vllms_engine_reaches_the_engine(settings, vllms_flags, mon
         if not FLAGS.keys() & action.option_strings and name != "--tensor-parallel-size":
             words += [name] if action.nargs == 0 else [name, "1"]
     assert len(words) > 400
-    assert settings("m", *words).config.engine_flags == tuple(words)
+    assert settings("m", *words).config.models[0].engine_flags == tuple(words)
 
 
 def test_a_whole_command(settings, tmp_path):
@@ -77,11 +77,14 @@ def test_a_whole_command(settings, tmp_path):
     read = settings(*shlex.split(command))
     config = read.config
     assert (read.host, read.port, keys(config)) == ("0.0.0.0", 9000, ["k1", "k2"])
-    assert (config.model, config.model_names) == ("org/m", ("a", "b"))
-    assert " ".join(config.engine_flags) == "--served-model-name a b -tp 2 --max-model-len 8k"
-    assert (config.ingress_replicas, config.replicas) == (Scale(3, 3), Scale(2, 2))
-    assert config.chat_template == "{{ messages }}\né"
-    assert config.template_defaults == {"enable_thinking": False, "n": 2}
+    assert (config.models[0].model, config.model_names) == ("org/m", ("a", "b"))
+    assert (
+        " ".join(config.models[0].engine_flags)
+        == "--served-model-name a b -tp 2 --max-model-len 8k"
+    )
+    assert (config.ingress_replicas, config.models[0].replicas) == (Scale(3, 3), Scale(2, 2))
+    assert config.models[0].chat_template == "{{ messages }}\né"
+    assert config.models[0].template_defaults == {"enable_thinking": False, "n": 2}
     assert config.otlp_traces_endpoint == "grpc://collector:4317"
     assert config.cors == Cors(
         origins=["https://app.example.com"],
@@ -103,7 +106,11 @@ def test_a_whole_command(settings, tmp_path):
 )
 def test_a_key_is_never_taken_for_the_model_nor_the_model_for_a_key(settings, command, wanted):
     config = settings(*command.split()).config
-    assert (config.model, keys(config), config.engine_flags) == ("m", wanted, ())
+    assert (config.models[0].model, keys(config), config.models[0].engine_flags) == (
+        "m",
+        wanted,
+        (),
+    )
 
 
 def test_vllms_variable_guards_a_server_that_has_no_other_key(settings):
@@ -113,7 +120,7 @@ def test_vllms_variable_guards_a_server_that_has_no_other_key(settings):
 
 def test_one_template_variable_may_be_given_by_its_dotted_name(settings):
     config = settings("m", "--default-chat-template-kwargs.enable_thinking=false").config
-    assert config.template_defaults == {"enable_thinking": False}
+    assert config.models[0].template_defaults == {"enable_thinking": False}
 
 
 def test_vllms_config_file_is_read_and_the_command_line_wins(settings):
@@ -121,17 +128,17 @@ def test_vllms_config_file_is_read_and_the_command_line_wins(settings):
 enable-auto-tool-choice: true\nheadless: false\nallowed-origins: ["*"]\nhf-overrides: {a: 1}"""
     read = settings("--port", "2", file=file)
     config = read.config
-    assert (config.model, read.port, keys(config)) == ("m", 2, ["k", "l"])
+    assert (config.models[0].model, read.port, keys(config)) == ("m", 2, ["k", "l"])
     assert config.cors.origins == ("*",)
     engine = ("--max-model-len=99", "--no-enforce-eager", '--hf-overrides={"a": 1}')
-    assert config.engine_flags == engine
+    assert config.models[0].engine_flags == engine
 
 
 def test_a_switch_that_is_off_in_vllms_file_gives_only_flags_that_vllm_has(settings, vllms_flags):
     engine = vllms_flags[1]
     switches = [name for name, action in engine.items() if action.nargs == 0 and name[:2] == "--"]
     file = "".join(f"{name[2:]}: false\n" for name in switches if not name.startswith("--no-"))
-    given = settings("m", file=file).config.engine_flags
+    given = settings("m", file=file).config.models[0].engine_flags
     assert len(given) > 30
     assert all(isinstance(engine[name], argparse.BooleanOptionalAction) for name in given)
 

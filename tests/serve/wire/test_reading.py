@@ -216,7 +216,9 @@ async def test_a_client_does_not_reach_the_template_or_the_engine(api, change):
     assert (await refusal(api, **api.body(**HI) | change)).startswith(next(iter(change)))
 
 
-TWO_MODELS = {"more_models": (ModelConfig(model="other", served_names=("org/other",)),)}
+TWO_MODELS = {
+    "models": [ModelConfig(model=name, served_names=(name,)) for name in ("m", "org/other")]
+}
 
 
 @every_api

@@ -7,11 +7,12 @@ from grammar_service.client import GrammarClient
 from grammar_service.service import GrammarService
 from grammar_service.store import EmbeddedStore
 from grammar_service.workers import Caps
-from serve.config import ServerConfig, TruncationPolicy
+from serve.config import TruncationPolicy
 from serve.decode.budget import TokenBudget
 from serve.engine.adapter import VllmEngine
 from serve.model.prompt import Prompter
 from serve.model.tokenizer import Tokenizer
+from tests.support.configs import one_model
 from tests.support.counts import Counts
 from tests.support.scripted_server import ScriptedServer
 
@@ -32,14 +33,14 @@ def watch_budgets(patch):
 
 class FamilyServer(ScriptedServer):
     def __init__(self, model, store_directory, *flags):
-        self.config = ServerConfig(
+        self.config = one_model(
             model=str(model),
             served_names=("random",),
             store_directory=store_directory,
             truncation=TruncationPolicy(default="close"),  # A random model seldom finishes a call.
             engine_flags=("--max-model-len=2048", "--dtype=float32", *flags),
         )
-        self.engine = VllmEngine(self.config)
+        self.engine = VllmEngine(*self.config.models, self.config)
         self.tokenizer = Tokenizer(self.engine.hf_tokenizer, self.engine.vocabulary)
         counts = Counts()
         self.grammar_service = GrammarService(EmbeddedStore(store_directory), counts, Caps())
