@@ -1,23 +1,41 @@
-"""`callseal bench`. Each benchmark's `cli` declares its options, and loads without the extra."""
+"""`callseal bench`. A benchmark is imported only when it is asked for, as it needs the extra."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
-from loadtest.accuracy.cli import accuracy, compare
-from loadtest.awkward.cli import awkward
-from loadtest.calibrate.cli import calibrate
-from loadtest.calls.cli import calls
-from loadtest.joint.cli import joint
-from loadtest.ladder.cli import ladder
-from loadtest.overrides.cli import overrides
-from loadtest.quant.cli import quant
-from loadtest.reciter.cli import reciter
-from loadtest.schemas.cli import schemas
-from loadtest.speed.cli import speed
-from loadtest.torture.cli import torture
-from loadtest.ttft.cli import ttft
-from loadtest.verify.cli import verify
+from loadtest.errors import BenchError, plain_errors
 
-bench = typer.Typer(no_args_is_help=True, help="Measure any OpenAI-compatible server.")
-_BENCHMARKS = verify, ladder, accuracy, compare, torture, quant, speed, calls, ttft, calibrate
-for command in (*_BENCHMARKS, overrides, joint, awkward, schemas, reciter):
-    bench.command()(command)
+_EXTRA = ("aiohttp", "jinja2", "locust", "matplotlib")
+_NAMES = (
+    *("verify", "ladder", "accuracy", "compare", "torture", "quant", "speed", "calls", "ttft"),
+    *("calibrate", "overrides", "joint", "awkward", "schemas", "reciter"),
+)
+
+
+class _Benchmarks(TyperGroup):
+    """The command NAME is the function of that name in `loadtest/NAME/command.py`."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_NAMES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _NAMES:
+            return None
+        with plain_errors():
+            if missing := [package for package in _EXTRA if find_spec(package) is None]:
+                raise BenchError(
+                    f"benchmarks need {', '.join(missing)}; install the bench extra, "
+                    "from a checkout with pip install '.[bench]'"
+                )
+        alone = typer.Typer(add_completion=False)
+        alone.command()(getattr(import_module(f"loadtest.{cmd_name}.command"), cmd_name))
+        return typer.main.get_command(alone)
+
+
+bench = typer.Typer(
+    cls=_Benchmarks, no_args_is_help=True, help="Measure any OpenAI-compatible server."
+)

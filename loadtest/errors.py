@@ -1,8 +1,11 @@
 """Errors that whoever runs a benchmark is meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from pydantic import ValidationError
+from typer import Exit, echo
 
 
 class Status(IntEnum):
@@ -34,3 +37,13 @@ def first_fault(error: ValidationError) -> str:
 def printable(text: str) -> str:
     """Text from a file or a server must not steer the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turns a `BenchError` into one line and a failing exit status."""
+    try:
+        yield
+    except BenchError as error:
+        echo(f"callseal: {printable(str(error))}", err=True)
+        raise Exit(error.status) from None

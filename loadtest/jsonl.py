@@ -39,6 +39,12 @@ def read_records(path: Path, parse: Callable[[Any], Record]) -> Iterator[tuple[s
             raise BenchError(f"{place}: {first_fault(error)}") from None
 
 
+def read_distinct(path: Path, parse: Callable[[Any], Named], limit: int | None) -> list[Named]:
+    if found := first_distinct(read_records(path, parse), limit):
+        return found
+    raise BenchError(f"{path} holds no case")
+
+
 def first_distinct(records: Iterable[tuple[str, Named]], limit: int | None) -> list[Named]:
     """The first `limit` records, which must differ in their ids."""
     found: dict[str, Named] = {}

@@ -3,10 +3,13 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Callable, Iterable
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 _Z_95 = statistics.NormalDist().inv_cdf(0.975)
 
@@ -142,3 +145,10 @@ def share(pairs: Iterable[tuple[float | None, float | None]]) -> float | None:
     """The parts' sum over the wholes' sum, of the pairs in which both are known."""
     known = [(part, whole) for part, whole in pairs if part is not None and whole]
     return sum(part for part, _ in known) / sum(whole for _, whole in known) if known else None
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 from typer import Argument, Option, Typer
 
 from k8s.canary import rollout
 from k8s.canary.gate import Gate
 from k8s.canary.kubectl import Kubectl
 from k8s.canary.route import Route
-from loadtest.errors import BenchError
-from loadtest.options import parse_list, plain_errors
+from loadtest.errors import BenchError, plain_errors
+from loadtest.harness.options import parse_list
 
 Deployment = Annotated[str, Argument(help="A RayService, whose Service has the same name.")]
 RouteName = Annotated[str, Option(help="The HTTPRoute.")]
@@ -21,7 +21,7 @@ Wait = Annotated[
     float, Option(min=0, help="Seconds to wait for the RayService, and for the gateway.")
 ]
 
-_PERCENT: TypeAdapter[int] = TypeAdapter(Annotated[int, Field(ge=1, le=100)])
+_PERCENT = Annotated[int, Field(ge=1, le=100)]
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

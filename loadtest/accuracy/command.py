@@ -1,44 +1,66 @@
-"""Runs the accuracy benchmark from its options to its report."""
+"""`callseal bench accuracy`."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from loadtest.accuracy.report import report
 from loadtest.accuracy.run import AccuracyRun, measure
-from loadtest.accuracy.settings import Settings
-from loadtest.cases import CaseFiles, read_case_files
-from loadtest.command import Files, check_outputs, tell_apart
-from loadtest.endpoint import Target
+from loadtest.client.endpoint import Target
 from loadtest.errors import BenchError
+from loadtest.grading.cases import CaseFiles, read_case_files
+from loadtest.harness import options
+from loadtest.harness.command import Sending, benchmark
+from loadtest.harness.files import Files, tell_apart
 
 
-def bench_accuracy(
-    targets: Sequence[Target],
-    case_files: Sequence[Path],
-    limit: int | None,
-    settings: Settings,
+@benchmark()
+def accuracy(
+    sending: Sending,
     files: Files,
-    save: Path | None,
+    url: options.OptionalUrl = None,
+    cases: options.Cases = None,
+    limit: options.Limit = None,
+    tool_choice: options.ToolChoice = "auto",
+    max_tokens: options.MaxTokens = 512,
+    model: options.Models = None,
+    api_key: options.ApiKey = None,
+    timeout: options.Timeout = 600,
+    save: Annotated[
+        Path | None, Option(metavar="FILE", help="Record a baseline for `compare`.")
+    ] = None,
+    saved: options.Saved = None,
 ) -> None:
-    """Measures each target's model in turn. With several, each gets files of its own."""
-    cases = read_case_files(case_files, limit)
-    models = [target.model if len(targets) > 1 else None for target in targets]
-    outputs = [_named_for(model, path) for model in models for path in (files.json, save)]
-    check_outputs([*outputs, files.html], [*case_files, *files.against])
-    earlier = [AccuracyRun.read(path) for path in files.against]
+    """Measure how often a model's tool calls are valid and right, and how its stream flows."""
+    if saved and not (url or save):
+        files.report_saved(AccuracyRun, saved, lambda runs: report(runs[:1], runs[1:]))
+        return
+    if saved or not url:
+        raise BenchError("give --url to measure, or --from without --url and --save")
+    settings = sending.settings(tool_choice=tool_choice, max_tokens=max_tokens)
+    by_file = read_case_files(cases, limit)
+    names: list[str | None] = [*dict.fromkeys(model or ())] or [None]
+    several = len(names) > 1  # Each then gets files of its own.
+    outputs = {n: [_named_for(n, p) if several else p for p in (files.json, save)] for n in names}
+    replace(files, json=None).check(*cases or (), more_outputs=chain(*outputs.values()))
+    earlier = replace(files, json=None).earlier_runs(AccuracyRun)
 
     runs: list[AccuracyRun] = []
     problems: list[str] = []
     label = files.label or (save.stem if save and not files.json else files.own_label)
-    for target, model in zip(targets, models, strict=True):
-        run = measure(target, cases, settings, model or label)
+    for name, (json, baseline) in outputs.items():
+        target = Target(url=url, model=name, timeout=timeout, api_key=api_key)
+        run = measure(target, by_file, settings, name if several and name else label)
         if run.has_answers:
             runs.append(run)
-            if path := _named_for(model, files.json):
-                run.write(path)
-        if save and run.has_answers:
-            problems += _save_baseline(run, cases, _named_for(model, save) or save)
+            if json:
+                run.write(json)
+        if baseline and run.has_answers:
+            problems += _save_baseline(run, by_file, baseline)
         elif run.stopped_early:
             problems.append(f"{run.label} stopped early: {run.stopped_early}")
         if run.stopped_early == "interrupted":
@@ -48,11 +70,6 @@ def bench_accuracy(
         files.show(report(runs, earlier))
     if problems:
         raise BenchError("; ".join(problems))
-
-
-def report_saved(saved: Path, files: Files) -> None:
-    run, *earlier = files.saved_runs(AccuracyRun, saved)
-    files.publish(run, report([run], earlier))
 
 
 def _save_baseline(run: AccuracyRun, cases: CaseFiles, path: Path) -> list[str]:

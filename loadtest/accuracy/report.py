@@ -4,9 +4,9 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from loadtest.accuracy.outcome import Outcome, pairs
 from loadtest.accuracy.run import AccuracyRun, Summary
-from loadtest.report import (
+from loadtest.grading.outcome import Outcome, pairs
+from loadtest.harness.report import (
     UNKNOWN,
     Report,
     Table,
@@ -15,7 +15,7 @@ from loadtest.report import (
     points_with_interval,
     side_by_side,
 )
-from loadtest.stats import F1, Paired, Spread, share
+from loadtest.stats import F1, Paired, Spread, grouped, share
 
 
 def report(measured: Sequence[AccuracyRun], earlier: Sequence[AccuracyRun]) -> Report:
@@ -38,7 +38,7 @@ def report(measured: Sequence[AccuracyRun], earlier: Sequence[AccuracyRun]) -> R
         runs,
         [*tables, *map(_misses, measured)],
         lambda: plots(runs),
-        [*caveats(runs), *(line for run, other in rivals for line in mismatches(run, other))],
+        [*caveats(runs), *(line for run, other in rivals for line in run.mismatches(other))],
     )
 
 
@@ -73,16 +73,8 @@ def caveats(runs: Sequence[AccuracyRun]) -> Iterator[str]:
             yield f"{run.label}: max_tokens {run.settings.max_tokens} cut {cut} of the replies"
 
 
-def mismatches(run: AccuracyRun, other: AccuracyRun) -> Iterator[str]:
-    if differences := run.settings.differences(other.settings):
-        yield f"{other.label} ran with other settings than {run.label}: {differences}"
-    if {o.digest for o in run.outcomes} != {o.digest for o in other.outcomes}:
-        shared = len(list(pairs(run.outcomes, other.outcomes)))
-        yield f"{other.label} ran other cases than {run.label}; only {shared} can be paired"
-
-
 def plots(runs: Sequence[AccuracyRun]) -> list[str]:
-    from loadtest.plots import distributions, rates
+    from loadtest.harness.plots import distributions, rates
 
     answered = {run.label: [o for o in run.outcomes if not o.error] for run in runs}
     seconds = {label: [o.seconds for o in each] for label, each in answered.items()}
@@ -141,8 +133,7 @@ def _by_file(runs: Sequence[AccuracyRun]) -> Table:
 
 def _difference(run: AccuracyRun, other: AccuracyRun) -> Table:
     both = list(pairs(run.outcomes, other.outcomes))
-    files = dict.fromkeys(ours.file for ours, _ in both)
-    groups = [(file, [pair for pair in both if pair[0].file == file]) for file in files]
+    groups = list(grouped(both, lambda pair: pair[0].file).items())
     rows = []
     for name, group in [("all", both), *groups] if len(groups) > 1 else groups:
         paired = Paired.of((ours.correct, theirs.correct) for ours, theirs in group)

@@ -5,12 +5,13 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
-from loadtest.accuracy.outcome import Outcome
-from loadtest.accuracy.settings import Settings
-from loadtest.accuracy.sweep import CasesRun, sweep
-from loadtest.cases import Case, CaseFiles, all_cases, with_calls
-from loadtest.endpoint import Endpoint, Target
-from loadtest.stats import F1, Rate, Spread
+from loadtest.client.endpoint import Endpoint, Target
+from loadtest.grading.cases import Case, CaseFiles, all_cases, with_calls
+from loadtest.grading.outcome import Outcome
+from loadtest.harness.loops import sweep_cases
+from loadtest.harness.results import CasesRun
+from loadtest.harness.settings import Settings
+from loadtest.stats import F1, Rate, Spread, grouped
 
 
 class Summary(BaseModel):
@@ -85,8 +86,12 @@ class AccuracyRun(CasesRun):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def by_file(self) -> dict[str, Summary]:
-        files = dict.fromkeys(outcome.file for outcome in self.outcomes)
-        return {file: Summary.of([o for o in self.outcomes if o.file == file]) for file in files}
+        files = grouped(self.outcomes, lambda outcome: outcome.file)
+        return {file: Summary.of(outcomes) for file, outcomes in files.items()}
+
+    @property
+    def case_keys(self) -> set[str]:
+        return {outcome.digest for outcome in self.outcomes}
 
     @property
     def has_answers(self) -> bool:
@@ -97,7 +102,7 @@ class AccuracyRun(CasesRun):
         """Why this run is not a reply to each of its cases, or None if it is."""
         if self.stopped_early:
             return f"stopped early: {self.stopped_early}"
-        if not self.outcomes or len({o.digest for o in self.outcomes}) != self.planned:
+        if not self.outcomes or len(self.case_keys) != self.planned:
             return f"holds {len(self.outcomes)} of its {self.planned} cases"
         if failed := [outcome for outcome in self.outcomes if outcome.error]:
             return f"has failed requests: {len(failed)}, first {failed[0].id}: {failed[0].error}"
@@ -107,18 +112,12 @@ class AccuracyRun(CasesRun):
 def measure(target: Target, files: CaseFiles, settings: Settings, label: str) -> AccuracyRun:
     sent = with_calls(files) if settings.tool_choice == "required" else files
     with Endpoint(target) as endpoint:
-        run = AccuracyRun(
-            label=label,
-            url=endpoint.url,
-            model=endpoint.model,
-            settings=settings,
-            planned=len(all_cases(sent)),
-            skipped=len(all_cases(files)) - len(all_cases(sent)),
-            outcomes=[],
-        )
+        skipped = len(all_cases(files)) - len(all_cases(sent))
+        run = AccuracyRun.on(endpoint, label, settings=settings, skipped=skipped, outcomes=[])
 
         def ask(file: str, case: Case) -> Outcome:
-            return Outcome.of(endpoint.chat(settings.request(case)), file, case, settings)
+            reply = endpoint.chat(settings.request(case))
+            return Outcome.of(reply, file, case, settings.tool_choice)
 
-        run.outcomes = sweep(run, sent, ask, lambda outcome: outcome)
+        run.outcomes = sweep_cases(run, ask, sent)
     return run

@@ -1,36 +1,46 @@
-"""Runs the benchmark of awkward requests from its options to its report."""
+"""`callseal bench awkward`."""
 
 import asyncio
 import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from loadtest.awkward.kinds import KINDS, Awkward
 from loadtest.awkward.run import AwkwardRun, Trial, at_random, each_once, measure
-from loadtest.command import Files, measuring
-from loadtest.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
-from loadtest.report import Report, Table
+from loadtest.harness.command import Server, benchmark
+from loadtest.harness.files import Files
+from loadtest.harness.loops import measuring
+from loadtest.harness.report import Report, Table
 
 
-def bench_awkward(
-    target: Target,
-    kinds: Sequence[str],
-    bodies: Sequence[Path],
-    at_once: int,
-    seconds: float | None,
-    seed: int,
+@benchmark(without=("against",))
+def awkward(
+    server: Server,
     files: Files,
+    kind: Annotated[list[str] | None, Option(help="A built-in kind. Default: all.")] = None,
+    body: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A chat request of your own, as JSON.")
+    ] = None,
+    at_once: Annotated[int, Option(min=1, help="The most that are sent together.")] = 8,
+    seconds: Annotated[
+        float | None, Option(min=0.1, help="Draw kinds and sizes at random for this long.")
+    ] = None,
+    seed: Annotated[int, Option()] = 0,
 ) -> None:
-    files.check(*bodies)
-    if unknown := [kind for kind in kinds if kind not in KINDS]:
+    """Send requests that are dear to serve, and measure what they do to other clients."""
+    files.check(*body or ())
+    if unknown := [name for name in kind or () if name not in KINDS]:
         raise BenchError(f"there is no kind {unknown[0]!r}; there are {', '.join(KINDS)}")
-    if seconds and bodies:
+    if seconds and body:
         raise BenchError("--seconds draws its own requests; leave out --body")
-    kinds, given = kinds or ([] if bodies else list(KINDS)), list(map(_read, bodies))
-    with Endpoint(target) as endpoint:
-        run = AwkwardRun(label=files.own_label, url=endpoint.url, model=endpoint.model, seed=seed)
+    kinds, given = kind or ([] if body else list(KINDS)), list(map(_read, body or ()))
+    with server.connect() as endpoint:
+        run = AwkwardRun.on(endpoint, files.own_label, seed=seed)
         volleys = (
             at_random(kinds, seconds, at_once, seed)
             if seconds
@@ -38,8 +48,7 @@ def bench_awkward(
         )
         with measuring(run) as progress:
             asyncio.run(measure(endpoint, progress.track(volleys, description="trials"), run))
-    files.publish(run, _report(run, by_kind=bool(seconds)))
-    run.check_finished()
+    files.conclude([run], lambda _: _report(run, by_kind=bool(seconds)))
     if faulty := [trial for trial in run.trials if trial.faults or trial.failed_health_checks]:
         raise BenchError(f"trials with faults: {len(faulty)}")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
-from loadtest.reply import Json
+from loadtest.client.reply import Json
 from loadtest.schemas.generator import random_schema
 
 _HI = [{"role": "user", "content": "hi"}]

@@ -13,10 +13,11 @@ import aiohttp
 from pydantic import BaseModel, Field
 
 from loadtest.awkward.kinds import Awkward, make
-from loadtest.endpoint import HELLO, Endpoint
-from loadtest.reply import Json
-from loadtest.results import Run
-from loadtest.validity import document_fault
+from loadtest.client.endpoint import HELLO, Endpoint
+from loadtest.client.lean import lean_session
+from loadtest.client.reply import Json
+from loadtest.grading.validity import document_fault
+from loadtest.harness.results import Run
 
 _CHAT = "/v1/chat/completions"
 _PROBE = HELLO | {"max_tokens": 1000, "ignore_eos": True, "stream": True}
@@ -152,14 +153,7 @@ class Bystanders:
 
 
 async def measure(endpoint: Endpoint, volleys: Iterable[Volley], run: AwkwardRun) -> None:
-    headers = endpoint.request(HELLO).headers
-    async with aiohttp.ClientSession(
-        headers={
-            name: headers[name] for name in ("content-type", "authorization") if name in headers
-        },
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(sock_read=endpoint.timeout),
-    ) as session:
+    async with lean_session(endpoint, aiohttp.ClientTimeout(sock_read=endpoint.timeout)) as session:
         bystanders = Bystanders(endpoint, session)
         watching = asyncio.create_task(bystanders.watch())
         try:

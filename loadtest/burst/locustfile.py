@@ -18,11 +18,11 @@ from locust import LoadTestShape, User, events, task
 from locust.env import Environment
 
 from loadtest.burst.load_shape import LoadShape, total
-from loadtest.cases import BUILT_IN_CASES, Case, read_cases
-from loadtest.endpoint import STREAMED, Endpoint, Target
+from loadtest.client.endpoint import STREAMED, Endpoint, Target
 from loadtest.errors import BenchError
-from loadtest.options import API_KEY_VARIABLE
-from loadtest.validity import calls_fault
+from loadtest.grading.cases import BUILT_IN_CASES, Case, read_cases
+from loadtest.grading.outcome import reply_fault
+from loadtest.harness.options import API_KEY_VARIABLE
 
 
 @events.init_command_line_parser.add_listener
@@ -59,9 +59,7 @@ class Run:
         asked = {"messages": case.messages, "tools": case.tools, "tool_choice": "required"}
         limits = {"max_tokens": self.options.max_tokens} | self.endpoint.hard_limit
         reply = self.endpoint.chat(asked | STREAMED | limits)
-        calls = list(reply.calls.values())
-        fault = reply.error or (calls_fault(calls, case.tools) if calls else "there is no call")
-        return reply.seconds, fault
+        return reply.seconds, reply_fault(reply, case.tools, needs_call=True)
 
 
 @cache

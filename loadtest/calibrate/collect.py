@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from multiprocessing.pool import ThreadPool
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from loadtest.calibrate.decisions import Decision, Record
 from loadtest.calibrate.labels import NoLabel, expected_tool, label_of
 from loadtest.calibrate.run import CalibrateRun
-from loadtest.cases import Case, all_cases, read_case_files
-from loadtest.command import measuring, stop_if_failing
-from loadtest.endpoint import Endpoint
+from loadtest.client.endpoint import Endpoint
+from loadtest.client.reply import Reply
 from loadtest.errors import BenchError, first_fault
-from loadtest.reply import Reply
+from loadtest.grading.cases import Case
+from loadtest.harness.loops import sweep
 from serve.request import DecisionKind
 
 LABELLED_KINDS: tuple[DecisionKind, ...] = ("call", "tool", "enum", "boolean")
@@ -27,11 +25,8 @@ _ARGUMENT_TOKENS = 256
 class Survey:
     """Which decisions to collect, and how."""
 
-    case_files: Sequence[Path] = ()
-    kinds: Sequence[DecisionKind] = ("tool",)
-    limit: int | None = None
-    concurrency: int = 1
-    max_tokens: int | None = None
+    kinds: Sequence[DecisionKind]
+    max_tokens: int | None
 
     def __post_init__(self) -> None:
         for kind in self.kinds:
@@ -41,49 +36,44 @@ class Survey:
                     f"{', '.join(LABELLED_KINDS)}, or label them yourself in a file for --decisions"
                 )
 
-    def cases(self) -> list[Case]:
-        return all_cases(read_case_files(self.case_files, self.limit))
-
 
 @dataclass
 class _Answers:
+    case: Case
+    requests: list[tuple[str, Sequence[DecisionKind], int]] = field(default_factory=list)
+    """The tool choice, the kinds and the budget of each."""
     decisions: list[Decision] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
-    replied: bool = False
-    failure: str | None = None
+    error: str | None = None
 
 
-def collect(endpoint: Endpoint, cases: Sequence[Case], survey: Survey, run: CalibrateRun) -> None:
-    """Adds to the run in the order of the cases, so that concurrency changes no figure."""
-    done: dict[int, _Answers] = {}
-    with measuring(run) as progress, ThreadPool(survey.concurrency) as pool:
-        task = progress.add_task("cases", total=len(cases))
-        errors: list[str | None] = []
-        for place, answers in pool.imap_unordered(
-            lambda place: (place, _ask(endpoint, cases[place], survey)), range(len(cases))
-        ):
-            done[place] = answers
-            progress.advance(task)
-            if answers.failure or answers.replied:
-                errors.append(answers.failure)
-                stop_if_failing(errors, len(cases))
-    for place, answers in sorted(done.items()):
+def collect(
+    endpoint: Endpoint, cases: Sequence[Case], survey: Survey, clients: int, run: CalibrateRun
+) -> None:
+    def ask(answers: _Answers) -> _Answers:
+        try:
+            for request in answers.requests:
+                _request(endpoint, answers.case, *request, answers)
+        except BenchError as error:
+            answers.error = str(error)
+        return answers
+
+    planned = [_plan(case, survey) for case in cases]
+    asked = sweep(run, ask, [answers for answers in planned if answers.requests], clients)
+    for answers in (*(each for each in planned if not each.requests), *asked):
         run.decisions += answers.decisions
         run.left_out.update(answers.left_out)
-        if answers.failure:
-            run.failures.append((cases[place].id, answers.failure))
+        if answers.error:
+            run.failures.append((answers.case.id, answers.error))
 
 
-def _ask(endpoint: Endpoint, case: Case, survey: Survey) -> _Answers:
-    answers = _Answers()
-    try:
-        if "call" in survey.kinds:
-            _request(endpoint, case, "auto", ["call"], survey.max_tokens or 1, answers)
-        if kinds := list(_kinds_under_required(case, survey.kinds, answers)):
-            budget = survey.max_tokens or (_ARGUMENT_TOKENS if _IN_ARGUMENTS & {*kinds} else 1)
-            _request(endpoint, case, "required", kinds, budget, answers)
-    except BenchError as error:
-        answers.failure = str(error)
+def _plan(case: Case, survey: Survey) -> _Answers:
+    answers = _Answers(case)
+    if "call" in survey.kinds:
+        answers.requests.append(("auto", ["call"], survey.max_tokens or 1))
+    if kinds := list(_kinds_under_required(case, survey.kinds, answers)):
+        budget = survey.max_tokens or (_ARGUMENT_TOKENS if _IN_ARGUMENTS & {*kinds} else 1)
+        answers.requests.append(("required", kinds, budget))
     return answers
 
 
@@ -127,7 +117,6 @@ def _request(
         | endpoint.as_masked
     )
     records = _records(reply)
-    answers.replied = True
     if missing := {*kinds} - _IN_ARGUMENTS - {record.kind for record in records}:
         if missing == {"tool"} and reply.finish_reason == "length" and not reply.calls:
             raise BenchError("the cut call was dropped, as by --never-close; raise --max-tokens")

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from loadtest.calibrate.forecasts import Floats, Forecasts
+from loadtest.bootstrap import Floats
+from loadtest.calibrate.forecasts import Forecasts
 from loadtest.stats import Rate
 
 LEAST_KEPT = 10

@@ -7,7 +7,7 @@ from loadtest.calibrate.coverage import coverage_curve
 from loadtest.calibrate.forecasts import Logprobs
 from loadtest.calibrate.metrics import Metrics
 from loadtest.calibrate.run import Findings, Parts
-from loadtest.plots import canvas, data_url
+from loadtest.harness.plots import canvas, data_url
 
 
 def diagrams(kind: str, findings: Findings, parts: Parts, target: float) -> str:

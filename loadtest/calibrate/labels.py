@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from loadtest.calibrate.decisions import Record
-from loadtest.cases import Case
-from loadtest.reply import Call, Piece
-from loadtest.scoring import are_correct
+from loadtest.client.reply import Call, Piece
+from loadtest.grading.cases import Case
+from loadtest.grading.scoring import are_correct
 
 _NO_VALUE = ("", None)
 

@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from loadtest.calibrate.forecasts import Floats, Forecasts, Indices
-from loadtest.calibrate.resampling import middle_95, resampled_means
+from loadtest.bootstrap import Floats, Indices, middle_95, resampled_means
+from loadtest.calibrate.forecasts import Forecasts
 from loadtest.stats import Rate
 
 Metric = Literal["accuracy", "brier", "log_loss", "ece"]

@@ -7,7 +7,7 @@ from loadtest.calibrate.coverage import LEAST_KEPT
 from loadtest.calibrate.decisions import Decision, same_value
 from loadtest.calibrate.metrics import METRIC_NAMES, Estimate, Metrics
 from loadtest.calibrate.run import CalibrateRun, Findings, HeldOut
-from loadtest.report import UNKNOWN, Report, Table, rate_with_interval
+from loadtest.harness.report import UNKNOWN, Report, Table, rate_with_interval
 from serve.request import DecisionKind
 
 _VERDICTS = {True: "passed", False: "FAILED", None: "not measured"}

@@ -1,7 +1,8 @@
 """Labelled decisions, and what they show for each kind."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field
@@ -10,9 +11,8 @@ from loadtest.calibrate.coverage import Threshold
 from loadtest.calibrate.decisions import KINDS, Decision
 from loadtest.calibrate.forecasts import Logprobs
 from loadtest.calibrate.metrics import Estimate, Metrics
-from loadtest.calibrate.resampling import fitting_cases
 from loadtest.calibrate.temperature import NoFit, fit_temperature
-from loadtest.results import Run
+from loadtest.harness.results import Run
 from serve.request import DecisionKind
 
 LEAST_HELD_OUT = 10
@@ -104,7 +104,7 @@ class CalibrateRun(Run):
             if _is_a_choice(decision)
         ]
         cases = (str(decision.case) for decision in counted)
-        fitting = fitting_cases(cases, self.settings.fit_share, self.settings.seed)
+        fitting = _fitting_cases(cases, self.settings.fit_share, self.settings.seed)
         by_kind = {kind: [d for d in counted if d.kind == kind] for kind in KINDS}
         return {
             kind: Parts(
@@ -114,6 +114,12 @@ class CalibrateRun(Run):
             for kind, decisions in by_kind.items()
             if decisions
         }
+
+
+def _fitting_cases(cases: Iterable[str], share: float, seed: int) -> set[str]:
+    """A share of the cases, whatever order they come in."""
+    ranked = sorted(set(cases), key=lambda c: hashlib.sha256(f"{seed}:{c}".encode()).digest())
+    return set(ranked[: round(share * len(ranked))])
 
 
 def _is_a_choice(decision: Decision) -> bool:

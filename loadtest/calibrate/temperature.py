@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from loadtest.bootstrap import middle_95, resampled_means
 from loadtest.calibrate.decisions import Decision
 from loadtest.calibrate.forecasts import Logprobs
 from loadtest.calibrate.metrics import Estimate
-from loadtest.calibrate.resampling import middle_95, resampled_means
 
 LEAST_CASES = 20
 LEAST_MISTAKES = 3

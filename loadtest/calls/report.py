@@ -1,20 +1,24 @@
 """The findings of `callseal bench calls`, beside those of earlier runs."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from loadtest.calls.run import CallsRun, Outcome, Summary
-from loadtest.report import Report, Table, figure, rate_with_interval
+from loadtest.calls.run import CallsRun, Summary
+from loadtest.harness.report import (
+    Report,
+    Table,
+    failures,
+    figure,
+    rate_with_interval,
+    side_by_side,
+)
 from loadtest.stats import Spread
 
 
-def report(run: CallsRun, earlier: Sequence[CallsRun]) -> Report:
-    runs = [run, *earlier]
-    columns = [_column(each.summary) for each in runs]
-    summary = Table(
+def report(runs: Sequence[CallsRun]) -> Report:
+    run, *earlier = runs
+    summary = side_by_side(
         f"tool_choice {run.settings.tool_choice}, max_tokens {run.settings.max_tokens}",
-        ["", *(each.label for each in runs)],
-        [[name, *(column[name] for column in columns)] for name in columns[0]],
+        [(each.label, _column(each.summary)) for each in runs],
         "Temperature 0, one request at a time, each after an untimed request that cached its "
         "prompt. Brackets hold 95% intervals. A dash is a figure that the server does not report.",
     )
@@ -23,7 +27,7 @@ def report(run: CallsRun, earlier: Sequence[CallsRun]) -> Report:
         runs,
         [summary, *(_ratios(run, other) for other in earlier), _misses(run)],
         lambda: _plots(runs),
-        list(_warnings(run, earlier)),
+        [*failures(run.label, ((o.id, o.error) for o in run.outcomes)), *run.mismatches(*earlier)],
     )
 
 
@@ -43,9 +47,9 @@ def _column(summary: Summary) -> dict[str, str]:
 
 
 def _ratios(run: CallsRun, other: CallsRun) -> Table:
-    theirs = {outcome.id: outcome for outcome in other.outcomes if not outcome.failed}
-    both = [(o, theirs[o.id]) for o in run.outcomes if not o.failed and o.id in theirs]
-    alike = [(ours, peer) for ours, peer in both if _made(ours) == _made(peer)]
+    theirs = {outcome.id: outcome for outcome in other.outcomes if not outcome.error}
+    both = [(o, theirs[o.id]) for o in run.outcomes if not o.error and o.id in theirs]
+    alike = [(a, b) for a, b in both if not (a.departs_from(b) or b.departs_from(a))]
     rows = []
     for name, pairs in (("answered by both", both), ("with the same calls", alike)):
         ours = Spread.of(outcome.seconds_per_call for outcome, _ in pairs)
@@ -62,32 +66,15 @@ def _ratios(run: CallsRun, other: CallsRun) -> Table:
     )
 
 
-def _made(outcome: Outcome) -> list[tuple[str, object]]:
-    return [(name, text if outcome.fault else json.loads(text)) for name, text in outcome.calls]
-
-
 def _misses(run: CallsRun) -> Table:
-    rows = [
-        [o.id, o.fault or "not the expected call", " ".join(map("".join, o.calls)) or o.content]
-        for o in run.outcomes
-        if not o.correct
-    ]
+    missed = (outcome for outcome in run.outcomes if not outcome.correct)
+    rows = [[o.id, o.fault or "not the expected call", o.written] for o in missed]
     title = f"Cases that {run.label} missed"
     return Table(title, ["case", "why", "reply"], rows, text_columns=3, in_terminal=False)
 
 
-def _warnings(run: CallsRun, earlier: Sequence[CallsRun]) -> Iterator[str]:
-    if failed := [outcome for outcome in run.outcomes if outcome.failed]:
-        yield f"failed requests: {len(failed)}; the first, {failed[0].id}: {failed[0].fault}"
-    for other in earlier:
-        if other.settings != run.settings:
-            yield f"{other.label} ran with other settings: {other.settings}"
-        if {o.id for o in other.outcomes} != {o.id for o in run.outcomes}:
-            yield f"{other.label} ran other cases; the ratios cover only those in both runs"
-
-
 def _plots(runs: Sequence[CallsRun]) -> list[str]:
-    from loadtest.plots import distributions
+    from loadtest.harness.plots import distributions
 
     times = {
         run.label: [o.seconds_per_call for o in run.outcomes if o.seconds_per_call] for run in runs

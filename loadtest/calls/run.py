@@ -5,36 +5,25 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, computed_field
 
-from loadtest.cases import Case
-from loadtest.endpoint import Endpoint
-from loadtest.reply import Usage
-from loadtest.results import Run
-from loadtest.scoring import are_correct
+from loadtest.client.endpoint import Endpoint
+from loadtest.grading.cases import Case
+from loadtest.grading.outcome import Graded, Outcome
+from loadtest.harness.results import Run
+from loadtest.harness.settings import Settings
 from loadtest.stats import Rate, Spread, share
-from loadtest.validity import calls_fault
 
 
-class Settings(BaseModel, frozen=True):
-    tool_choice: Literal["required", "auto"]
-    max_tokens: int
+class Buffered(Settings, frozen=True):
+    stream: bool = False
 
 
-class Outcome(BaseModel):
-    id: str
-    calls: list[tuple[str, str]]
-    """Each call's name, and its arguments as the server wrote them."""
-    content: str
-    finish_reason: str | None
-    fault: str | None
-    """Why the reply is not valid."""
-    correct: bool
+class Timed(Graded):
     seconds_per_call: float | None
     """None if the request failed, since a quick refusal is not a quick call."""
-    usage: Usage
 
     @property
-    def failed(self) -> bool:
-        return self.seconds_per_call is None
+    def error(self) -> str | None:
+        return self.fault if self.seconds_per_call is None else None
 
 
 class Summary(BaseModel):
@@ -47,7 +36,7 @@ class Summary(BaseModel):
     share_of_prompt_cached: float | None
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> Self:
+    def of(cls, outcomes: Sequence[Timed]) -> Self:
         usages = [outcome.usage for outcome in outcomes]
         forced = share((u.forced_tokens, u.completion_tokens) for u in usages)
         return cls(
@@ -63,39 +52,29 @@ class Summary(BaseModel):
 
 class CallsRun(Run):
     benchmark: Literal["calls"] = "calls"
-    settings: Settings
-    outcomes: list[Outcome]
+    settings: Buffered
+    outcomes: list[Timed]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def summary(self) -> Summary:
         return Summary.of(self.outcomes)
 
+    @property
+    def has_answers(self) -> bool:
+        return any(not outcome.error for outcome in self.outcomes)
 
-def measure(endpoint: Endpoint, case: Case, settings: Settings) -> Outcome:
-    body = {
-        "messages": case.messages,
-        "tools": case.tools,
-        "tool_choice": settings.tool_choice,
-        "temperature": 0,
-    } | endpoint.as_masked
-    # Fills the prefix and grammar caches. Some servers fail a call cut this short, after the
-    # prefill; a fault that matters shows again in the timed request.
-    endpoint.prime(body)
-    reply = endpoint.chat(body | {"max_tokens": settings.max_tokens})
+    @property
+    def case_keys(self) -> set[str]:
+        return {outcome.id for outcome in self.outcomes}
 
-    calls = list(reply.calls.values())
-    fault = reply.error or calls_fault(calls, case.tools)
-    if not fault and not calls and settings.tool_choice == "required":
-        fault = "no call was made"
-    return Outcome(
-        id=case.id,
-        calls=[(call.name, call.arguments) for call in calls],
-        content=reply.content,
-        finish_reason=reply.finish_reason,
-        fault=fault,
-        correct=not fault and are_correct(calls, case.expected),
-        # By the calls that were wanted, so that a server gains nothing from repeating itself.
-        seconds_per_call=None if reply.error else reply.seconds / max(1, len(case.expected)),
-        usage=reply.usage,
-    )
+
+def measure(endpoint: Endpoint, settings: Settings, case: Case) -> Timed:
+    body = settings.request(case) | endpoint.as_masked
+    endpoint.prime(body)  # A fault that matters shows again in the timed request.
+    reply = endpoint.chat(body)
+    # By the calls that were wanted, so that a server gains nothing from repeating itself.
+    seconds = None if reply.error else reply.seconds / max(1, len(case.expected))
+    graded = Outcome.of(reply, "", case, settings.tool_choice)
+    own = {"fault": reply.error or graded.fault, "seconds_per_call": seconds}
+    return Timed.model_validate(dict(graded) | own)

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, AliasChoices, Field, TypeAdapter, ValidationError
 
-from loadtest.cases import Accepted, Case, ExpectedCall, read_files
+from loadtest.client.reply import Json, check_sendable
 from loadtest.errors import BenchError, first_fault
-from loadtest.reply import Json, check_sendable
-from loadtest.validity import schema_fault
+from loadtest.grading.cases import Accepted, Case, ExpectedCall, read_files
+from loadtest.grading.validity import schema_fault
 
 BUILT_IN_FILES = [
     Path(__file__).with_name("built_in") / f"{name}.jsonl"

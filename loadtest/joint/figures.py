@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from loadtest.calibrate.resampling import middle_95, resampled_means
+from loadtest.bootstrap import middle_95, resampled_means
 from loadtest.joint.plan import Arm, Plan
 from loadtest.joint.trial import Trial
 from loadtest.joint.turn import Turn

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from loadtest.harness.report import failures, points_with_interval
 from loadtest.joint.plan import Arm
 from loadtest.joint.run import JointRun
-from loadtest.report import points_with_interval
 
 _MOST_SHIFT = 0.03
 
@@ -27,14 +27,12 @@ def faults(run: JointRun) -> Iterator[str]:
 
 def caveats(run: JointRun) -> Iterator[str]:
     ample = [turn for trial in run.trials for turn in trial.arms.values()]
-    failed = [
-        f"{trial.id}, {place}: {turn.error}"
+    errors = (
+        (f"{trial.id}, {place}", turn.error)
         for trial in run.trials
         for place, turn in (*trial.arms.items(), *trial.by_budget.items())
-        if turn.error
-    ]
-    if failed:
-        yield f"{run.label} has failed requests: {len(failed)}, first {failed[0]}"
+    )
+    yield from failures(run.label, errors)
     if cut := [turn for turn in ample if turn.finish_reason == "length" and turn.answered]:
         yield (
             f"{run.label}: max_tokens {run.settings.max_tokens} cut {len(cut)} of the text "
@@ -47,12 +45,3 @@ def caveats(run: JointRun) -> Iterator[str]:
         )
     if not run.plan.warm and run.summary.against_two_passes:
         yield f"{run.label}: prompts were not cached first, so times hold some of the prefill"
-
-
-def mismatches(run: JointRun, other: JointRun) -> Iterator[str]:
-    if differences := run.settings.differences(other.settings):
-        yield f"{other.label} ran with other settings than {run.label}: {differences}"
-    ours, theirs = ({trial.digest for trial in each.trials} for each in (run, other))
-    if ours != theirs:
-        shared = len(ours & theirs)
-        yield f"{other.label} ran other cases than {run.label}; only {shared} can be paired"

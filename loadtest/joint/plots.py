@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from loadtest.harness.plots import distributions, rates
 from loadtest.joint.plan import Arm
 from loadtest.joint.run import JointRun
-from loadtest.plots import distributions, rates
 from loadtest.stats import Rate
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
-from loadtest.joint.figures import ArmFigures, Contest, Figures, Fit, Ratio
-from loadtest.joint.findings import caveats, faults, mismatches
-from loadtest.joint.plan import Arm
-from loadtest.joint.run import JointRun
-from loadtest.report import (
+from loadtest.harness.report import (
     UNKNOWN,
     Report,
     Table,
     figure,
     percent_with_interval,
     points_with_interval,
+    ratio_with_interval,
 )
+from loadtest.joint.figures import ArmFigures, Contest, Figures, Fit, Ratio
+from loadtest.joint.findings import caveats, faults
+from loadtest.joint.plan import Arm
+from loadtest.joint.run import JointRun
 from loadtest.stats import Paired
 
 _Row = tuple[str, str, Figures]
@@ -32,7 +33,7 @@ def report(runs: Sequence[JointRun]) -> Report:
         lambda: _plots(runs),
         [
             *(line for each in runs for line in (*faults(each), *caveats(each))),
-            *(line for other in earlier for line in mismatches(run, other)),
+            *run.mismatches(*earlier),
         ],
     )
 
@@ -135,8 +136,7 @@ def _points(paired: Paired | None) -> str:
 def _ratio(ratio: Ratio | None) -> str:
     if not ratio:
         return UNKNOWN
-    interval = " ({:.2f} to {:.2f})".format(*ratio.interval) if ratio.interval else ""
-    return f"{ratio.value:.2f}×{interval}, n={ratio.count}"
+    return f"{ratio_with_interval(ratio.value, ratio.interval)}, n={ratio.count}"
 
 
 def _plots(runs: Sequence[JointRun]) -> list[str]:

@@ -4,14 +4,11 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from loadtest.accuracy.settings import Settings
-from loadtest.accuracy.sweep import CasesRun, sweep
-from loadtest.cases import all_cases
-from loadtest.endpoint import Endpoint, Target
-from loadtest.joint.cases import JointCase, JointFiles
+from loadtest.harness.results import CasesRun
 from loadtest.joint.figures import Figures
 from loadtest.joint.plan import Plan
-from loadtest.joint.trial import Asker, Trial
+from loadtest.joint.trial import Trial
+from loadtest.stats import grouped
 
 
 class JointRun(CasesRun):
@@ -31,8 +28,7 @@ class JointRun(CasesRun):
 
     @property
     def files(self) -> dict[str, list[Trial]]:
-        names = dict.fromkeys(trial.file for trial in self.trials)
-        return {name: [trial for trial in self.trials if trial.file == name] for name in names}
+        return grouped(self.trials, lambda trial: trial.file)
 
     @property
     def groups(self) -> list[tuple[str, list[Trial]]]:
@@ -40,25 +36,10 @@ class JointRun(CasesRun):
         files = list(self.files.items())
         return [*files, ("all", self.trials)] if len(files) > 1 else files
 
+    @property
+    def has_answers(self) -> bool:
+        return any(not trial.error for trial in self.trials)
 
-def measure(
-    target: Target, files: JointFiles, settings: Settings, plan: Plan, label: str
-) -> JointRun:
-    turns = {case.digest: turn for turn, case in enumerate(all_cases(files))}
-    with Endpoint(target) as endpoint:
-        run = JointRun(
-            label=label,
-            url=endpoint.url,
-            model=endpoint.model,
-            settings=settings,
-            planned=len(turns),
-            skipped=0,
-            plan=plan,
-            trials=[],
-        )
-
-        def ask(file: str, case: JointCase) -> Trial:
-            return Asker(endpoint, settings, plan, case).trial(file, turns[case.digest])
-
-        run.trials = sweep(run, files, ask, lambda trial: trial)
-    return run
+    @property
+    def case_keys(self) -> set[str]:
+        return {trial.digest for trial in self.trials}

@@ -4,12 +4,12 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from loadtest.accuracy.settings import Settings
-from loadtest.endpoint import Endpoint
+from loadtest.client.endpoint import Endpoint
+from loadtest.client.reply import Json
+from loadtest.harness.settings import Settings
 from loadtest.joint.cases import JointCase
 from loadtest.joint.plan import Arm, Plan
 from loadtest.joint.turn import Turn
-from loadtest.reply import Json
 
 REWRITE = "Give that answer as JSON."
 

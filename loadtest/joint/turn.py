@@ -5,11 +5,11 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from loadtest.client.reply import Reply, Usage
+from loadtest.grading.leaks import leaks_protocol
+from loadtest.grading.scoring import is_right_answer
+from loadtest.grading.validity import document_fault
 from loadtest.joint.cases import JointCase
-from loadtest.leaks import leaks_protocol
-from loadtest.reply import Reply, Usage
-from loadtest.scoring import is_right_answer
-from loadtest.validity import document_fault
 
 
 class Turn(BaseModel):

@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from loadtest.errors import printable
-from loadtest.ladder.run import Grade, LadderRun
-from loadtest.plots import canvas, colours, data_url
+from loadtest.grading.outcome import Grade
+from loadtest.harness.plots import canvas, colours, data_url
+from loadtest.ladder.run import LadderRun
 
 _KEY = {
     Grade.CORRECT: ("correct call", "#0072B2"),

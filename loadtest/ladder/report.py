@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from loadtest.ladder.run import Grade, LadderRun, Rung
-from loadtest.report import Report, Table, figure, percent_with_interval
+from loadtest.grading.outcome import Grade
+from loadtest.harness.report import Report, Table, failures, figure, percent_with_interval
+from loadtest.ladder.run import LadderRun, Rung
 from loadtest.stats import share
 
 _LEAST_CACHED = 0.5
@@ -16,7 +17,7 @@ def report(runs: Sequence[LadderRun]) -> Report:
         runs,
         [table(run) for table in (_grades, _rates, _by_file, _losses, _departures) for run in runs],
         lambda: _plots(runs),
-        [*(line for run in runs for line in _caveats(run)), *_mismatches(runs)],
+        [*(line for run in runs for line in _caveats(run)), *runs[0].mismatches(*runs[1:])],
     )
 
 
@@ -106,9 +107,7 @@ def _losses(run: LadderRun) -> Table:
 def _caveats(run: LadderRun) -> Iterator[str]:
     ample = [climb.ample for climb in run.climbs]
     every = [*ample, *(o for climb in run.climbs for o in climb.by_budget.values())]
-    if failed := [outcome for outcome in every if outcome.error]:
-        first = failed[0]
-        yield f"{run.label} has failed requests: {len(failed)}, first {first.id}: {first.error}"
+    yield from failures(run.label, ((outcome.id, outcome.error) for outcome in every))
     if refused := sum(outcome.refused for outcome in every):
         yield f"{run.label}: {refused} of the empty replies were refused as value_overridden"
     if cut := sum(outcome.finish_reason == "length" for outcome in ample):
@@ -116,15 +115,6 @@ def _caveats(run: LadderRun) -> Iterator[str]:
     cached = share((o.usage.cached_tokens, o.usage.prompt_tokens) for o in every)
     if cached is not None and cached < _LEAST_CACHED:
         yield f"{run.label}: only {cached:.0%} of prompt tokens were cached, so times hold prefill"
-
-
-def _mismatches(runs: Sequence[LadderRun]) -> Iterator[str]:
-    run, *earlier = runs
-    for other in earlier:
-        if differences := run.settings.differences(other.settings):
-            yield f"{other.label} ran with other settings than {run.label}: {differences}"
-        if {c.ample.digest for c in other.climbs} != {c.ample.digest for c in run.climbs}:
-            yield f"{other.label} ran other cases than {run.label}"
 
 
 def _plots(runs: Sequence[LadderRun]) -> list[str]:

@@ -2,49 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from enum import StrEnum
 from functools import partial
 from typing import Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
-from loadtest.accuracy.outcome import Outcome
-from loadtest.accuracy.settings import Settings
-from loadtest.accuracy.sweep import CasesRun, sweep
-from loadtest.apis.names import APIS, ApiName, check_translatable
-from loadtest.cases import Case, CaseFiles, all_cases, with_calls
-from loadtest.endpoint import Endpoint, Target
-from loadtest.reply import Json
-from loadtest.stats import Rate, Spread
+from loadtest.client.chat import CHAT
+from loadtest.client.endpoint import Endpoint, Target
+from loadtest.client.messages import MESSAGES
+from loadtest.client.reply import Json
+from loadtest.client.responses import RESPONSES
+from loadtest.errors import BenchError
+from loadtest.grading.cases import Case, CaseFiles, all_cases, with_calls
+from loadtest.grading.outcome import Grade, Outcome
+from loadtest.harness.loops import sweep_cases
+from loadtest.harness.results import CasesRun
+from loadtest.harness.settings import Settings
+from loadtest.stats import Rate, Spread, grouped
 
 Policy = Literal["finish", "close", "drop", "error"]
+ApiName = Literal["chat", "responses", "messages"]
 
-BOTH_POLICIES: tuple[Policy, ...] = "finish", "close"
-
-
-class Grade(StrEnum):
-    """Best to worst. An empty reply can be seen and retried, but a harmful call gets run."""
-
-    CORRECT = "correct"
-    INCOMPLETE = "incomplete"
-    EMPTY = "empty or error"
-    LEAKED = "leaked"
-    BROKEN = "broken"
-    HARMFUL = "harmful"
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "Grade":
-        if outcome.error:
-            return cls.EMPTY
-        if outcome.calls and not (outcome.broken or outcome.correct or outcome.among_expected):
-            return cls.HARMFUL
-        if outcome.broken:
-            return cls.BROKEN
-        if outcome.leaked:
-            return cls.LEAKED
-        if not outcome.calls:
-            return cls.EMPTY
-        return cls.CORRECT if outcome.correct else cls.INCOMPLETE
+_APIS = {"chat": CHAT, "responses": RESPONSES, "messages": MESSAGES}
 
 
 class Climb(BaseModel):
@@ -52,6 +31,10 @@ class Climb(BaseModel):
 
     ample: Outcome
     by_budget: dict[int, Outcome]
+
+    @property
+    def error(self) -> str | None:
+        return self.ample.error
 
     def at(self, budget: int | None) -> Outcome:
         return self.by_budget.get(budget, self.ample) if budget else self.ample
@@ -111,8 +94,16 @@ class LadderRun(CasesRun):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def by_file(self) -> dict[str, dict[int, Rung]]:
-        files = dict.fromkeys(climb.ample.file for climb in self.climbs)
-        return {f: self._rungs([c for c in self.climbs if c.ample.file == f]) for f in files}
+        files = grouped(self.climbs, lambda climb: climb.ample.file)
+        return {file: self._rungs(climbs) for file, climbs in files.items()}
+
+    @property
+    def has_answers(self) -> bool:
+        return any(not climb.error for climb in self.climbs)
+
+    @property
+    def case_keys(self) -> set[str]:
+        return {climb.ample.digest for climb in self.climbs}
 
     def by_policy(self) -> list["LadderRun"]:
         """A run for each policy, named after it."""
@@ -135,34 +126,39 @@ def measure(
     settings: Settings,
     budgets: Sequence[int],
     label: str,
-    api: ApiName = "chat",
-    policies: Sequence[Policy] = BOTH_POLICIES,
+    api: ApiName,
+    policies: Sequence[Policy],
 ) -> LadderRun:
     # Where no call is right, any budget too small to begin one would pass for correct.
     sent = with_calls(files)
-    check_translatable(api, settings, all_cases(sent))
+    _check_translatable(api, settings, all_cases(sent))
+    skipped = len(all_cases(files)) - len(all_cases(sent))
+    shared = {"settings": settings, "skipped": skipped, "api": api, "budgets": budgets}
     runs: list[LadderRun] = []
     with Endpoint(target) as endpoint:
         for policy in _known(endpoint, policies):
-            run = LadderRun(
-                label=label,
-                url=endpoint.url,
-                model=endpoint.model,
-                settings=settings,
-                planned=len(all_cases(sent)),
-                skipped=len(all_cases(files)) - len(all_cases(sent)),
-                api=api,
-                budgets=sorted(budgets),
-                policy=policy,
-                climbs=[],
-            )
+            run = LadderRun.on(endpoint, label, **shared, policy=policy, climbs=[])
             runs.append(run)
-            run.climbs = sweep(run, sent, partial(_climb, endpoint, run), lambda each: each.ample)
+            run.climbs = sweep_cases(run, partial(_climb, endpoint, run), sent)
             if run.stopped_early:
                 break
     runs[0].other_policies = runs[1:]
     runs[0].stopped_early = runs[-1].stopped_early
     return runs[0]
+
+
+def _check_translatable(name: ApiName, settings: Settings, cases: Sequence[Case]) -> None:
+    if name != "chat" and settings.seed is not None:
+        raise BenchError(f"--api {name} has no seed; leave out --seed")
+    for case in cases:
+        try:
+            _APIS[name].request(settings.request(case))
+        except (LookupError, TypeError, ValueError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise BenchError(
+                f"a message of the case {case.id!r} cannot go to --api {name}: {reason}; "
+                "give text, and calls with ids and JSON arguments"
+            ) from None
 
 
 def _known(endpoint: Endpoint, policies: Sequence[Policy]) -> Sequence[Policy | None]:
@@ -171,13 +167,14 @@ def _known(endpoint: Endpoint, policies: Sequence[Policy]) -> Sequence[Policy | 
 
 
 def _climb(endpoint: Endpoint, run: LadderRun, file: str, case: Case) -> Climb:
-    settings, api = run.settings, APIS[run.api]
+    settings, api = run.settings, _APIS[run.api]
     # `close` promises an executable call on any model, so there a bent value is delivered too.
     named: Json = {"on_truncation": run.policy} if run.policy else {}
     body = (endpoint.as_masked if run.policy == "close" else {}) | settings.request(case) | named
 
     def ask(budget: int) -> Outcome:
-        return Outcome.of(endpoint.chat(body | {"max_tokens": budget}, api), file, case, settings)
+        reply = endpoint.chat(body | {"max_tokens": budget}, api)
+        return Outcome.of(reply, file, case, settings.tool_choice)
 
     endpoint.prime(body, api)  # No timed request pays for that.
     ample = ask(settings.max_tokens)

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from loadtest.cases import Case
-from loadtest.errors import BenchError
-from loadtest.jsonl import first_distinct, read_records
-from loadtest.reply import Json, check_sendable
-from loadtest.validity import check_tool, name_of, parameters_of
+from loadtest.client.reply import Json, check_sendable
+from loadtest.grading.cases import Case
+from loadtest.grading.validity import check_tool, name_of, parameters_of
+from loadtest.jsonl import read_distinct
 
 BUILT_IN_PAIRS = Path(__file__).with_name("cases.jsonl")
 
@@ -46,9 +45,7 @@ class Half(Case, frozen=True):
 
 
 def read_pairs(path: Path, limit: int | None = None) -> list[Pair]:
-    if pairs := first_distinct(read_records(path, Pair.model_validate), limit):
-        return pairs
-    raise BenchError(f"{path} holds no case")
+    return read_distinct(path, Pair.model_validate, limit)
 
 
 def halves_by_kind(pairs: Sequence[Pair]) -> dict[str, list[Half]]:

@@ -5,8 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from loadtest.harness.report import (
+    UNKNOWN,
+    Report,
+    Table,
+    failures,
+    percent_with_interval,
+    side_by_side,
+)
 from loadtest.overrides.run import OverridesRun, Trial, Verdict
-from loadtest.report import UNKNOWN, Report, Table, percent_with_interval, side_by_side
 from loadtest.stats import Rate
 
 _UNJUDGED = Verdict.NO_CALL, Verdict.INVALID, Verdict.FAILED
@@ -32,8 +39,8 @@ def report(runs: Sequence[OverridesRun]) -> Report:
         _listed("Twins not as asked", [t for t in twins if t.verdict != Verdict.AS_ASKED]),
         _listed("Every request", run.trials, in_terminal=False),
     ]
-    errors = [f"{trial.id} failed: {trial.error}" for trial in run.trials if trial.error]
-    return Report("Values that the schema forbids", runs, tables, list, errors[:1])
+    warnings = failures(run.label, ((trial.id, trial.error) for trial in run.trials))
+    return Report("Values that the schema forbids", runs, tables, warnings=warnings)
 
 
 def _halves(run: OverridesRun) -> tuple[list[Trial], list[Trial]]:

@@ -2,18 +2,17 @@
 
 import json
 import math
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from loadtest.accuracy.settings import Settings
-from loadtest.accuracy.sweep import CasesRun, sweep
-from loadtest.endpoint import Endpoint, Target
-from loadtest.overrides.cases import Half, Pair, halves_by_kind
-from loadtest.reply import Override, Reply
-from loadtest.validity import calls_fault
+from loadtest.client.endpoint import Endpoint
+from loadtest.client.reply import Override, Reply
+from loadtest.grading.validity import calls_fault
+from loadtest.harness.results import CasesRun
+from loadtest.harness.settings import Settings
+from loadtest.overrides.cases import Half
 
 
 class Verdict(StrEnum):
@@ -67,27 +66,16 @@ class OverridesRun(CasesRun):
     benchmark: Literal["overrides"] = "overrides"
     trials: list[Trial]
 
+    @property
+    def has_answers(self) -> bool:
+        return any(not trial.error for trial in self.trials)
 
-def measure(target: Target, pairs: Sequence[Pair], settings: Settings, label: str) -> OverridesRun:
-    with Endpoint(target) as endpoint:
-        run = OverridesRun(
-            label=label,
-            url=endpoint.url,
-            model=endpoint.model,
-            settings=settings,
-            planned=2 * len(pairs),
-            skipped=0,
-            trials=[],
-        )
 
-        def ask(kind: str, half: Half) -> Trial:
-            body = settings.request(half)
-            reply = endpoint.chat(body)
-            control = endpoint.chat(body | endpoint.as_masked) if _is_alarm(reply) else None
-            return Trial.of(kind, half, reply, control)
-
-        run.trials = sweep(run, halves_by_kind(pairs), ask, lambda trial: trial)
-    return run
+def measure(endpoint: Endpoint, settings: Settings, kind: str, half: Half) -> Trial:
+    body = settings.request(half)
+    reply = endpoint.chat(body)
+    control = endpoint.chat(body | endpoint.as_masked) if _is_alarm(reply) else None
+    return Trial.of(kind, half, reply, control)
 
 
 def is_bent(value: Any, asked: Any) -> bool:
@@ -106,7 +94,7 @@ def _verdict(half: Half, reply: Reply) -> Verdict:
         return Verdict.FALSE_ALARM if half.is_twin else Verdict.CAUGHT
     if reply.error:
         return Verdict.FAILED
-    if calls_fault(list(reply.calls.values()), half.tools):
+    if calls_fault(reply.calls.values(), half.tools):
         return Verdict.INVALID
     if not (values := _values(half, reply)):
         return Verdict.NO_CALL

@@ -1,65 +1,82 @@
-"""Runs the quantisation ladder from its options to its report."""
+"""`callseal bench quant`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
 
 from loadtest.accuracy.run import AccuracyRun, measure
-from loadtest.accuracy.settings import Settings
-from loadtest.cases import CaseFiles, all_cases, read_case_files
-from loadtest.command import Files
-from loadtest.endpoint import Endpoint, Target
+from loadtest.client.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
-from loadtest.quant.plan import PlannedRung, Source
+from loadtest.grading.cases import CaseFiles, all_cases, read_case_files
+from loadtest.harness import options
+from loadtest.harness.command import Sending, benchmark
+from loadtest.harness.files import Files
+from loadtest.harness.settings import Settings
+from loadtest.quant.plan import PlannedRung, Source, read_plan
 from loadtest.quant.recipe import Recipe
 from loadtest.quant.report import report
 from loadtest.quant.run import QuantRun, Rung
 
 
-def bench_quant(
-    plan: Sequence[PlannedRung],
-    case_files: Sequence[Path],
-    limit: int | None,
-    settings: Settings,
-    api_key: str | None,
-    timeout: float,
+@benchmark(without=("against", "label"))
+def quant(
+    sending: Sending,
     files: Files,
+    rungs: Annotated[
+        list[str] | None,
+        Argument(help="Top first. Each is LABEL=URL, or a saved accuracy run: FILE or LABEL=FILE."),
+    ] = None,
+    unconstrained: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=URL|FILE", help="That rung without a grammar. Repeatable."),
+    ] = None,
+    rounded: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="That rung is rounded weights, not a kernel. Repeatable."),
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL=NAME", help="That rung's model. Default: its server's first."),
+    ] = None,
+    cases: options.Cases = None,
+    limit: options.Limit = None,
+    tool_choice: options.ToolChoice = "auto",
+    max_tokens: options.MaxTokens = 512,
+    api_key: options.ApiKey = None,
+    timeout: options.Timeout = 600,
+    saved: options.Saved = None,
 ) -> None:
-    given = [source for rung in plan for source in (rung.source, rung.unconstrained) if source]
-    saved = [source for source in given if isinstance(source, Path)]
-    files.check(*case_files, *saved)
-    sources = _Sources(
-        {path: AccuracyRun.read(path) for path in saved},
-        read_case_files(case_files, limit),
-        api_key,
-        timeout,
-    )
+    """Measure one model down a quantisation ladder: validity, and agreement with the top rung."""
+    if saved:
+        if rungs or unconstrained or rounded:
+            raise BenchError("--from reports a saved ladder as it is; give it no rungs")
+        files.report_saved(QuantRun, saved, lambda runs: report(runs[0]))
+        return
+    plan = read_plan(rungs or (), unconstrained or (), model or (), rounded or ())
+    settings = sending.settings(tool_choice=tool_choice, max_tokens=max_tokens)
+    given = [source for rung in plan for source in (rung.source, rung.unconstrained)]
+    stored = [source for source in given if isinstance(source, Path)]
+    files.check(*cases or (), *stored)
+    runs = {path: AccuracyRun.read(path) for path in stored}
+    sources = _Sources(runs, read_case_files(cases, limit), api_key, timeout)
     sources.check(plan)
 
-    rungs: list[Rung] = []
+    measured: list[Rung] = []
     stopped_early = None
     try:
         for planned in plan:
-            _add_rung(rungs, planned, sources, settings)
+            _add_rung(measured, planned, sources, settings)
     except BenchError as error:
         stopped_early = str(error)
-    if rungs and rungs[0].run.has_answers:
-        top = rungs[0].run
-        run = QuantRun(
-            label=files.own_label,
-            url=top.url,
-            model=top.model,
-            stopped_early=stopped_early,
-            rungs=rungs,
-        )
-        files.publish(run, report(run))
+    if measured and (top := measured[0].run).has_answers:
+        run = QuantRun(label=files.own_label, url=top.url, model=top.model, rungs=measured)
+        run.stopped_early = stopped_early
+        files.publish([run], lambda _: report(run))
     if stopped_early:
         raise BenchError(f"stopped early: {stopped_early}")
-
-
-def report_saved(saved: Path, files: Files) -> None:
-    [run] = files.saved_runs(QuantRun, saved)
-    files.publish(run, report(run))
 
 
 @dataclass(frozen=True)

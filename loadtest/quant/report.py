@@ -3,9 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from loadtest.accuracy.report import caveats, changes, mismatches
+from loadtest.accuracy.report import caveats, changes
+from loadtest.harness.report import (
+    UNKNOWN,
+    Report,
+    Table,
+    percent_with_interval,
+    points_with_interval,
+)
 from loadtest.quant.run import QuantRun, Rung
-from loadtest.report import UNKNOWN, Report, Table, percent_with_interval, points_with_interval
 from loadtest.stats import Rate
 
 
@@ -79,9 +85,9 @@ def _warnings(run: QuantRun) -> Iterator[str]:
         )
     top = run.rungs[0].run
     for rung in run.rungs:
-        yield from mismatches(top, rung.run)
+        yield from top.mismatches(rung.run)
         if free := rung.unconstrained:
-            yield from mismatches(rung.run, free)
+            yield from rung.run.mismatches(free)
             if free.settings.strict or free.settings.tool_choice == "required":
                 yield f"{free.label} asked for a strict or required call, which servers constrain"
     if top.settings.temperature:
@@ -89,7 +95,7 @@ def _warnings(run: QuantRun) -> Iterator[str]:
 
 
 def _plots(run: QuantRun) -> list[str]:
-    from loadtest.plots import rates
+    from loadtest.harness.plots import rates
 
     series = {rung.run.label: _own_rates(rung) for rung in run.rungs}
     for label, each in run.agreement.items():

@@ -10,8 +10,7 @@ from typing import Annotated
 
 import typer
 
-from loadtest.errors import BenchError
-from loadtest.options import plain_errors
+from loadtest.errors import BenchError, plain_errors
 from loadtest.quant.recipe import Recipe
 
 _NEEDED = ("torch", "safetensors", "huggingface_hub")

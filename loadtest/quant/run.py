@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, computed_field
 
-from loadtest.accuracy.outcome import pairs
 from loadtest.accuracy.run import AccuracyRun
-from loadtest.results import Run
+from loadtest.grading.outcome import pairs
+from loadtest.harness.results import Run
 from loadtest.stats import Paired, Rate
 
 

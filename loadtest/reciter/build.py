@@ -9,12 +9,12 @@ from typing import Any
 from rich.console import Console
 from rich.progress import track
 
+from loadtest.client.reply import Json
 from loadtest.errors import BenchError
 from loadtest.jsonl import write_records
 from loadtest.reciter.cases import Recitation
 from loadtest.reciter.training import Lesson, margin, new_model, train
 from loadtest.reciter.vocabulary import cut_down, load_tokenizer
-from loadtest.reply import Json
 from loadtest.speed.prompts import tags, with_tag
 from loadtest.speed.settings import Kind
 

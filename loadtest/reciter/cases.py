@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from loadtest.reply import Json, Reply
+from loadtest.client.reply import Json, Reply
 from loadtest.speed.settings import Kind
 
 _SOURCE = Path(__file__).with_name("cases.yaml")

@@ -1,60 +1,59 @@
-"""Runs `callseal bench schemas` and lays out what it found."""
+"""`callseal bench schemas`."""
 
-import statistics
-from collections import Counter
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from typer import Argument, Option
 
-from loadtest.command import Files, measuring
 from loadtest.errors import BenchError
-from loadtest.report import Report, Table, figure
-from loadtest.results import Run
+from loadtest.harness.command import benchmark
+from loadtest.harness.files import Files
+from loadtest.harness.loops import measuring
 from loadtest.schemas.peers import PEERS
-from loadtest.schemas.scaling import Scaling, measure_scaling
+from loadtest.schemas.report import SchemasRun, Trials, report
+from loadtest.schemas.scaling import measure_scaling
 from loadtest.schemas.sets import read_set
-from loadtest.schemas.trials import OURS, Outcome, Settings, Verdict, load_tokenizer, run_trials
-
-_FAILURES: tuple[Verdict, ...] = ("refused", "rejects valid", "accepts invalid", "no answer")
+from loadtest.schemas.trials import OURS, Settings, load_tokenizer, run_trials
 
 
-class Trials(BaseModel):
-    set: str
-    engine: str
-    outcomes: list[Outcome]
-
-
-class SchemasRun(Run):
-    benchmark: Literal["schemas"] = "schemas"
-    url: str = "this machine"
-    model: str = "no model"
-    settings: Settings
-    trials: list[Trials] = Field(default_factory=list)
-    scaling: list[Scaling] = Field(default_factory=list)
-
-
-def bench_schemas(
-    paths: list[Path], limit: int | None, peers: bool, settings: Settings, files: Files
+@benchmark(without=("against", "label"))
+def schemas(
+    files: Files,
+    sets: Annotated[
+        list[Path],
+        Argument(help="Sets of {id, schema, valid, invalid} lines, as .jsonl or .jsonl.gz."),
+    ],
+    peers: Annotated[bool, Option(help="Also run XGrammar and llguidance.")] = True,
+    limit: Annotated[int | None, Option(min=1, help="Only each set's first N schemas.")] = None,
+    prefixes: Annotated[
+        int, Option(min=0, help="Close this many prefixes of each valid instance; 0 for all.")
+    ] = 8,
+    tokenizer: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A tokenizer.json to feed by. Default: four bytes a token."),
+    ] = None,
+    timeout: Annotated[float, Option(min=1, help="Seconds that one schema may take.")] = 60,
 ) -> None:
-    files.earlier_runs(SchemasRun)
+    """Measure how many public schemas are enforced exactly, and how fast. Needs no server."""
+    files.check(*sets, tokenizer)
+    settings = Settings(prefixes=prefixes, tokenizer=tokenizer, timeout=timeout)
     engines = {OURS: OURS} | ({name: _versioned(name) for name in PEERS} if peers else {})
-    sets = [(path.name.split(".")[0], read_set(path, limit)) for path in paths]
-    if settings.tokenizer:
+    read = [(path.name.split(".")[0], read_set(path, limit)) for path in sets]
+    if tokenizer:
         try:
-            load_tokenizer(settings.tokenizer)
+            load_tokenizer(tokenizer)
         except Exception as error:  # The library raises nothing narrower.
-            raise BenchError(f"cannot load {settings.tokenizer}: {error}") from None
+            raise BenchError(f"cannot load {tokenizer}: {error}") from None
     run = SchemasRun(label=files.own_label, settings=settings)
     with measuring(run) as progress:
-        for name, lines in sets:
+        for name, lines in read:
             for engine, label in engines.items():
                 outcomes = run_trials(engine, lines, settings)
                 tracked = progress.track(outcomes, len(lines), description=f"{name}, {engine}")
                 run.trials.append(Trials(set=name, engine=label, outcomes=list(tracked)))
         run.scaling = measure_scaling()
-    files.publish(run, _report(run))
+    files.publish([run], lambda _: report(run))
 
 
 def _versioned(peer: str) -> str:
@@ -62,64 +61,3 @@ def _versioned(peer: str) -> str:
         return f"{peer} {version(peer)}"
     except PackageNotFoundError:
         raise BenchError(f"{peer} is not installed: pip install {peer}, or --no-peers") from None
-
-
-def _report(run: SchemasRun) -> Report:
-    ours = [trials for trials in run.trials if trials.engine == OURS]
-    tables = [
-        Table(
-            "Schemas",
-            ["set", "engine", "schemas", "pass", *_FAILURES],
-            [_verdicts(trials) for trials in run.trials],
-            "A schema passes if it compiles and every instance gets its label.",
-            text_columns=2,
-        ),
-        Table(
-            "The closer",
-            ["set", "compile, median", "slowest", "feed, a token", "prefixes closed", "faults"],
-            [_closer_figures(trials) for trials in ours],
-            "CPU time. A fault is a dead end, or a closed document that jsonschema-rs rejects.",
-        ),
-        Table(
-            "Feeding long values",
-            ["value", "a tenth", "whole", "ratio"],
-            [
-                [s.value, f"{s.tenth:.3f} s", f"{s.whole:.3f} s", f"{s.whole / s.tenth:.1f}"]
-                for s in run.scaling
-            ],
-        ),
-        Table(
-            "What the closer did not pass",
-            ["set", "schema", "verdict", "detail"],
-            [
-                [trials.set, outcome.id, outcome.verdict, outcome.broken_promise or outcome.detail]
-                for trials in ours
-                for outcome in trials.outcomes
-                if outcome.verdict != "pass" or outcome.broken_promise
-            ],
-            text_columns=4,
-            in_terminal=False,
-        ),
-    ]
-    return Report("Schema coverage", [run], tables, plots=list)
-
-
-def _verdicts(trials: Trials) -> list[str]:
-    counts, total = Counter(outcome.verdict for outcome in trials.outcomes), len(trials.outcomes)
-    failures = [str(counts[verdict]) for verdict in _FAILURES]
-    return [trials.set, trials.engine, str(total), f"{counts['pass'] / total:.2%}", *failures]
-
-
-def _closer_figures(trials: Trials) -> list[str]:
-    outcomes = trials.outcomes
-    compiles = [1e3 * o.compile_time for o in outcomes if o.compile_time is not None]
-    tokens = sum(outcome.tokens for outcome in outcomes)
-    feeding = 1e6 * sum(outcome.feed_time for outcome in outcomes) / tokens if tokens else None
-    return [
-        trials.set,
-        figure(statistics.median(compiles) if compiles else None, ".2f", " ms"),
-        figure(max(compiles, default=None), ",.0f", " ms"),
-        figure(feeding, ".1f", " µs"),
-        f"{sum(outcome.closings for outcome in outcomes):,}",
-        str(sum(outcome.broken_promise is not None for outcome in outcomes)),
-    ]

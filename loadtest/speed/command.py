@@ -1,145 +1,169 @@
-"""Runs the speed benchmark from its options to its report."""
+"""`callseal bench speed`."""
 
+import json
 import shlex
-import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from rich.progress import Progress
+from pydantic import BeforeValidator, Field, Json
+from typer import Argument, Option
 
-from loadtest.cases import Case
-from loadtest.command import Files, measuring, tell_apart
-from loadtest.endpoint import Endpoint, Target
-from loadtest.errors import BenchError, printable
-from loadtest.speed.driver import Driver
-from loadtest.speed.figures import figures_of, ratios
-from loadtest.speed.records import SpeedRun
-from loadtest.speed.report import report
-from loadtest.speed.scenarios import Scenarios
-from loadtest.speed.servers import Server, running
-from loadtest.speed.settings import Settings
+from loadtest.errors import BenchError
+from loadtest.grading.cases import all_cases, read_case_files, with_calls
+from loadtest.harness import options
+from loadtest.harness.command import OptionalServer, benchmark
+from loadtest.harness.files import Files
+from loadtest.speed.peers import callseal_server, stock_servers, take_count
+from loadtest.speed.run import Launch, bench_launched, bench_running
+from loadtest.speed.settings import Load, Peer, Scenario, Settings
 
+Clients = Annotated[int, Field(ge=1, le=4096)]
+WrittenLoad = Annotated[Load, BeforeValidator(lambda text: text.split(":"))]
 
-@dataclass(frozen=True)
-class Launch:
-    model: str
-    servers: Sequence[Server]
-    """The first is compared with the rest."""
-    logs: Path | None
-    start_timeout: float
-    request_timeout: float
-
-
-def bench_running(target: Target, cases: Sequence[Case], settings: Settings, files: Files) -> None:
-    earlier = _earlier_runs(files)
-    with Endpoint(target) as endpoint:
-        run = SpeedRun(
-            label=files.own_label, url=endpoint.url, model=endpoint.model, settings=settings
-        )
-        with measuring(run) as progress:
-            _measure(run, endpoint, cases, progress, partial(_keep, run, files))
-    _finish(run, earlier, files)
+_LAUNCH = "Starting the servers"
+_SIZES = "Scenarios"
+_SCENARIOS = ",".join(each for each in Scenario if each != Scenario.RECITAL)
+_LOADS = "short:1,short:32,code:1,code:16,chat:16,edit:1"
+_PEERS = "xgrammar,llguidance,ngram"
+_RECITAL_PEERS = "xgrammar,ngram"
+_NGRAM = {
+    "method": "ngram",
+    "num_speculative_tokens": 8,
+    "prompt_lookup_max": 4,
+    "prompt_lookup_min": 1,
+}
 
 
-def bench_launched(launch: Launch, cases: Sequence[Case], settings: Settings, files: Files) -> None:
-    earlier = _earlier_runs(files)
-    logs = _log_folder(launch.logs)
-    runs = [
-        SpeedRun(
-            label=server.label,
-            url="",
-            model=launch.model,
-            settings=settings,
-            command=list(server.command),
-            not_run="the benchmark was stopped before its turn",
-        )
-        for server in launch.servers
-    ]
-    subject = runs[0]
-    subject.peers = runs[1:]
-    keep = partial(_keep, subject, files)
-    with measuring(subject) as progress:
-        for number, (server, run) in enumerate(zip(launch.servers, runs, strict=True), 1):
-            log = logs / f"{number}-{_file_name(server.label)}.log"
-            note = f"Starting {server.label}; its log is {shlex.quote(str(log))}"
-            progress.console.print(printable(note), markup=False, highlight=False, soft_wrap=True)
-            try:
-                with running(server, log, launch.start_timeout) as url:
-                    target = Target(url=url, timeout=launch.request_timeout)
-                    with Endpoint(target) as endpoint:
-                        run.url, run.not_run = endpoint.url, None
-                        _measure(run, endpoint, cases, progress, keep)
-            except BenchError as error:
-                run.not_run = f"{error} (see {log})"
-    _finish(subject, earlier, files)
+def _size(text: str) -> Any:
+    return Option(min=1, max=10**6, help=text, rich_help_panel=_SIZES)
 
 
-def _measure(
-    run: SpeedRun,
-    endpoint: Endpoint,
-    cases: Sequence[Case],
-    progress: Progress,
-    keep: Callable[[], None],
+def _launching(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel=_LAUNCH)
+
+
+@benchmark()
+def speed(
+    server: OptionalServer,
+    files: Files,
+    engine_flags: Annotated[
+        list[str] | None,
+        Argument(metavar="[-- VLLM_FLAGS]", help="With --launch: passed to every engine."),
+    ] = None,
+    launch: Annotated[
+        str | None, _launching("MODEL", "Start Callseal and each peer in turn, and measure them.")
+    ] = None,
+    peers: Annotated[
+        str | None,
+        _launching(
+            "PEER,...",
+            f"Of {', '.join(Peer)}; or none. Default: {_PEERS}; with recital, {_RECITAL_PEERS}.",
+        ),
+    ] = None,
+    only_peers: Annotated[
+        bool, Option("--only-peers", help="Leave Callseal out.", rich_help_panel=_LAUNCH)
+    ] = False,
+    serve_flags: Annotated[str, _launching("FLAGS", "For callseal serve: '--jump off'.")] = "",
+    tool_parser: Annotated[str, _launching("NAME", "The peers' --tool-call-parser.")] = "hermes",
+    speculative_config: Annotated[str, _launching("JSON", "The ngram peer's.")] = json.dumps(
+        _NGRAM
+    ),
+    logs: Annotated[
+        Path | None, _launching("FOLDER", "For each server's log. Default: a new temporary one.")
+    ] = None,
+    start_timeout: Annotated[float, _launching("SECONDS", "For one server to start.")] = 900,
+    scenarios: Annotated[
+        str,
+        Option(
+            metavar="NAME,...",
+            help="Which to run. There is also recital, for the model of `bench reciter`.",
+            rich_help_panel=_SIZES,
+        ),
+    ] = _SCENARIOS,
+    loads: Annotated[
+        str, Option(metavar="KIND:CLIENTS,...", help="recital: its rows.", rich_help_panel=_SIZES)
+    ] = _LOADS,
+    concurrency: Annotated[
+        str, Option(metavar="N,...", help="calls: clients at once.", rich_help_panel=_SIZES)
+    ] = "1,8,32",
+    requests: Annotated[int, _size("calls, overload: the fewest requests at a concurrency.")] = 32,
+    rounds: Annotated[
+        int, _size("calls, overload: the fewest requests for each client. recital: rounds.")
+    ] = 3,
+    max_num_seqs: Annotated[
+        int | None,
+        Option(
+            min=1,
+            max=1024,
+            help="overload: the engine's slots. --launch sets them; its default is the highest "
+            "--concurrency or --loads.",
+            rich_help_panel=_SIZES,
+        ),
+    ] = None,
+    chat_requests: Annotated[int, _size("chat: requests.")] = 8,
+    chat_tokens: Annotated[int, _size("chat: tokens in a reply.")] = 64,
+    overhead_requests: Annotated[int, _size("overhead: calls at each prompt length.")] = 9,
+    long_prompts: Annotated[int, _size("long: long prompts, each with two calls beside it.")] = 4,
+    long_tokens: Annotated[int, _size("long: tokens in a long prompt.")] = 2000,
+    cases: options.Cases = None,
+    limit: Annotated[int, Option(min=1, help="Go round each file's first N cases.")] = 32,
+    max_tokens: options.MaxTokens = 128,
+    tool_choice: Annotated[Literal["required", "auto"], Option()] = "required",
+    stream: Annotated[bool, Option("--stream", help="Stream in calls and overhead too.")] = False,
 ) -> None:
-    """A scenario that fails leaves the others to run. Raises if none got an answer."""
-    run.is_callseal = endpoint.is_callseal
-    driver = Driver(endpoint, progress, run.label)
-    run.cache_salted = driver.salted
-    for measurement, fill in Scenarios(driver, cases, run.settings).steps():
-        if measurement.fault:
-            continue
-        if measurement not in run.measurements:
-            run.measurements.append(measurement)
-        try:
-            fill(measurement)
-        except BenchError as error:
-            measurement.fault = str(error)
-        finally:
-            measurement.figures = figures_of(measurement)
-            keep()
-    if not _has_results(run):
-        reasons = [m.fault for m in run.measurements] + [m.skipped for m in run.measurements]
-        raise BenchError(next(filter(None, reasons)))
+    """Measure time per call and calls per second, alone and under load, beside stock vLLM."""
+    if bool(server.url) == bool(launch):
+        raise BenchError("give either --url, a running server, or --launch, a model to serve")
+    if server.url and engine_flags:
+        raise BenchError(f"engine flags such as {engine_flags[0]!r} need --launch")
+    clients = options.parse_list("--concurrency", concurrency, Clients)
+    slots, flags = take_count(engine_flags or [], "--max-num-seqs")
+    if slots and max_num_seqs and slots != max_num_seqs:
+        raise BenchError(f"--max-num-seqs is both {max_num_seqs} and {slots}; give it once")
+    wanted = options.parse_list("--scenarios", scenarios, Scenario)
+    rows: list[Load] = []
+    if Scenario.RECITAL in wanted:
+        rows = options.parse_list("--loads", loads, WrittenLoad)
+    busiest = max([*clients, *(row.clients for row in rows)])
+    settings = Settings(
+        scenarios=wanted,
+        concurrency=clients,
+        requests=requests,
+        rounds=rounds,
+        max_tokens=max_tokens,
+        tool_choice=tool_choice,
+        stream=stream,
+        chat_requests=chat_requests,
+        chat_tokens=chat_tokens,
+        max_num_seqs=slots or max_num_seqs or (busiest if launch else None),
+        overhead_requests=overhead_requests,
+        long_prompts=long_prompts,
+        long_tokens=long_tokens,
+        loads=rows,
+    )
+    files.check(*cases or ())
+    chosen = all_cases(with_calls(read_case_files(cases, limit)))
+    if not launch:
+        bench_running(server.target(), chosen, settings, files)
+        return
+
+    if peers is None:
+        peers = _RECITAL_PEERS if rows else _PEERS
+    stock = [] if peers == "none" else options.parse_list("--peers", peers, Peer)
+    if only_peers and not stock:
+        raise BenchError("--only-peers with --peers none leaves nothing to measure")
+    options.parse("--speculative-config", speculative_config, Json[dict[str, Any]])
+    flags += ["--max-num-seqs", str(settings.max_num_seqs)]
+    label = files.label or "callseal"
+    ours = [] if only_peers else [callseal_server(label, launch, _words(serve_flags), flags)]
+    servers = [*ours, *stock_servers(stock, launch, tool_parser, speculative_config, flags)]
+    bench_launched(
+        Launch(launch, servers, logs, start_timeout, server.timeout), chosen, settings, files
+    )
 
 
-def _keep(run: SpeedRun, files: Files) -> None:
-    if files.json and any(map(_has_results, [run, *run.peers])):
-        run.write(files.json)
-
-
-def _finish(run: SpeedRun, earlier: Sequence[SpeedRun], files: Files) -> None:
-    others = [*run.peers, *earlier]
-    tell_apart([run, *others])
-    run.ratios = list(ratios(run, others))
-    if any(map(_has_results, [run, *run.peers])):
-        files.publish(run, report(run, others))
-    run.check_finished()
-    if run.not_run:
-        raise BenchError(f"{run.label} was not run: {run.not_run}")
-    for measurement in run.measurements:
-        if measurement.fault:
-            raise BenchError(f"{measurement.name}: {measurement.fault}")
-
-
-def _has_results(run: SpeedRun) -> bool:
-    return any(measurement.answered for measurement in run.measurements)
-
-
-def _earlier_runs(files: Files) -> list[SpeedRun]:
-    return [each for run in files.earlier_runs(SpeedRun) for each in (run, *run.peers)]
-
-
-def _log_folder(wanted: Path | None) -> Path:
-    if wanted is None:
-        return Path(tempfile.mkdtemp(prefix="callseal-speed-"))
+def _words(serve_flags: str) -> list[str]:
     try:
-        wanted.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BenchError(f"cannot make the folder {wanted}: {error.strerror}") from None
-    return wanted
-
-
-def _file_name(label: str) -> str:
-    return "".join(character if character.isalnum() else "-" for character in label)[:60]
+        return shlex.split(serve_flags)
+    except ValueError as error:
+        raise BenchError(f"--serve-flags {serve_flags!r}: {error}") from None

@@ -3,18 +3,14 @@
 import json
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.pool import ThreadPool
-from typing import TypeVar
 
 from rich.progress import Progress
 
-from loadtest.endpoint import HELLO, Endpoint
+from loadtest.client.endpoint import HELLO, Endpoint
+from loadtest.client.reply import Json, Reply
 from loadtest.errors import BenchError, printable
-from loadtest.reply import Json, Reply
+from loadtest.harness.loops import Job, Result, closed_loop
 from loadtest.speed.prompts import tags, with_tag
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _PRIMED_AT_ONCE = 8
 _WARM_UP_TRIES = 3
@@ -63,12 +59,4 @@ class Driver:
     def closed_loop(
         self, title: str, work: Callable[[Job], Result], jobs: Sequence[Job], clients: int
     ) -> Iterator[Result]:
-        """Each client takes the next job when it has done its last. Yields results as they come."""
-        if not jobs:
-            return
-        task = self._progress.add_task(f"{self._label}: {title}", total=len(jobs))
-        # Unlike an executor's, these threads do not hold up an interrupt.
-        with ThreadPool(min(clients, len(jobs))) as pool:
-            for result in pool.imap_unordered(work, jobs):
-                self._progress.advance(task)
-                yield result
+        return closed_loop(self._progress, f"{self._label}: {title}", work, jobs, clients)

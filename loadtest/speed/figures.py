@@ -1,11 +1,11 @@
 """The figures of each scenario, and their ratios between servers."""
 
 import math
-import random
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from loadtest.bootstrap import draws, middle_95
 from loadtest.speed.records import Measurement, Ratio, Round, Sample, SpeedRun
 from loadtest.speed.settings import Scenario
 
@@ -165,13 +165,11 @@ def ratio_interval(
         return None
     paired = [sample.id for sample in mine] == [sample.id for sample in peers]
     of_mine, of_peers = figure.of(ours), figure.of(theirs)
-    dice = random.Random(0)
     resampled = []
-    for _ in range(_RESAMPLES):
-        picks = dice.choices(range(len(mine)), k=len(mine))
-        above = of_mine([mine[pick] for pick in picks])
-        below = of_peers([peers[p] for p in picks] if paired else dice.choices(peers, k=len(peers)))
+    for picks, others in zip(
+        draws(len(mine), 0, _RESAMPLES), draws(len(peers), int(not paired), _RESAMPLES), strict=True
+    ):
+        above, below = of_mine([mine[n] for n in picks]), of_peers([peers[n] for n in others])
         if above is not None and below:
             resampled.append(above / below)
-    low, high = percentile(resampled, 0.025), percentile(resampled, 0.975)
-    return None if low is None or high is None else (low, high)
+    return middle_95(resampled) if resampled else None

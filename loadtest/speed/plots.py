@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from loadtest.errors import printable
-from loadtest.plots import canvas, colours, data_url, distributions
+from loadtest.harness.plots import canvas, colours, data_url, distributions
 from loadtest.speed.figures import FIGURES, Figure
 from loadtest.speed.records import Measurement, SpeedRun
 from loadtest.speed.settings import Scenario

@@ -3,7 +3,7 @@
 import re
 import time
 
-from loadtest.endpoint import Endpoint
+from loadtest.client.endpoint import Endpoint
 from loadtest.errors import BenchError
 
 CPU_COUNTER = "callseal_process_cpu_seconds_total"

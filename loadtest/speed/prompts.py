@@ -5,7 +5,7 @@ import random
 import string
 from collections.abc import Iterator
 
-from loadtest.reply import Json
+from loadtest.client.reply import Json
 
 CHAT_PROMPTS = (
     "Write a long story about a lighthouse keeper who finds a map.",

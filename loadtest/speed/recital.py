@@ -4,12 +4,12 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from loadtest.endpoint import STREAMED
+from loadtest.client.endpoint import STREAMED
+from loadtest.client.lean import lean_loop
+from loadtest.client.reply import Json, Reply
 from loadtest.errors import BenchError
 from loadtest.reciter.cases import Recitation, recitations
-from loadtest.reply import Json, Reply
 from loadtest.speed.driver import Driver
-from loadtest.speed.lean_client import lean_loop
 from loadtest.speed.probes import cpu_rise, cpu_seconds, settled_cpu_seconds
 from loadtest.speed.records import Measurement, Round, Sample
 from loadtest.speed.settings import Kind, Load
@@ -48,7 +48,7 @@ class Recital:
             )
             for position, (case, reply) in enumerate(zip(asked, replies, strict=True), 1)
         ]
-        _check_answered(replies)
+        check_answered(replies)
         used = cpu_rise(before, settled_cpu_seconds(endpoint)) if before else {}
         for_each = {role: total / len(replies) for role, total in used.items()}
         into.rounds.append(Round(rate=len(replies) / seconds, cpu_seconds=for_each))
@@ -57,23 +57,23 @@ class Recital:
         """Whole replies at this load, which cache every prompt and grammar."""
         asked = list(itertools.islice(itertools.cycle(cases), max(len(cases), clients)))
         replies, _ = self._ask(asked, clients)
-        _check_answered(replies)
+        check_answered(replies)
         if not any(map(Recitation.is_recited, asked, replies)):
             raise BenchError(
                 "no reply is a learnt one; serve the model that `callseal bench reciter` builds"
             )
 
     def _ask(self, cases: Sequence[Recitation], clients: int) -> tuple[list[Reply], float]:
-        bodies = [self._driver.fresh(_body(case)) for case in cases]
+        bodies = [self._driver.fresh(request_for(case)) for case in cases]
         return lean_loop(self._driver.endpoint, bodies, clients)
 
 
-def _body(case: Recitation) -> Json:
+def request_for(case: Recitation) -> Json:
     choice = {"tool_choice": "auto"} if case.call else {}
     return case.request | choice | STREAMED | {"max_tokens": _MAX_TOKENS}
 
 
-def _check_answered(replies: Sequence[Reply]) -> None:
+def check_answered(replies: Sequence[Reply]) -> None:
     """A round with a failed request has no rate to compare."""
     if errors := [reply.error for reply in replies if reply.error]:
         raise BenchError(f"{len(errors)} of {len(replies)} requests failed; the first: {errors[0]}")

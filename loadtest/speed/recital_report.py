@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from loadtest.report import UNKNOWN, Table, figure
+from loadtest.harness.report import UNKNOWN, Table, figure
 from loadtest.speed.figures import OWN_CPU, REPLY_RATE
 from loadtest.speed.records import Measurement, SpeedRun
-from loadtest.speed.settings import AIMS, Kind, Load
-
-_CPU_AIMS_MS = {Load(Kind.SHORT, 32): 5}
+from loadtest.speed.settings import Load
 
 
 def recital_tables(run: SpeedRun, runs: Sequence[SpeedRun]) -> list[Table]:
@@ -46,14 +44,12 @@ def _ratios(loads: Sequence[Load], run: SpeedRun) -> Table:
         [
             load.name,
             *(figure(ratios.get((load.name, peer)), ".2f", "×") for peer in peers),
-            figure(AIMS.get(load), ".2f", "×"),
         ]
         for load in loads
         if peers
     ]
     title = f"Recital: {run.label}'s rate over each peer's"
-    caption = "Above 1 is faster. The aim is Callseal's, over stock vLLM without speculation."
-    return Table(title, ["", *peers, "aim"], rows, caption)
+    return Table(title, ["", *peers], rows, "Above 1 is faster.")
 
 
 def _own_cpu(loads: Sequence[Load], run: SpeedRun) -> Table:
@@ -61,11 +57,10 @@ def _own_cpu(loads: Sequence[Load], run: SpeedRun) -> Table:
         [
             load.name,
             *(figure(found.figures.get(each.name), ".1f", " ms") for each in OWN_CPU),
-            figure(_CPU_AIMS_MS.get(load), ".1f", " ms"),
         ]
         for load in loads
         if (found := run.find(load.name)) and any(each.cpu_seconds for each in found.rounds)
     ]
-    headings = ["", *(each.name for each in OWN_CPU), "aim for the replica"]
+    headings = ["", *(each.name for each in OWN_CPU)]
     caption = "The median round. The engine and Ray's proxy are left out."
     return Table(f"Recital: {run.label}'s own CPU time", headings, rows, caption)

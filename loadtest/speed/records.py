@@ -1,15 +1,15 @@
 """What a speed run keeps of each request, and its JSON file."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
-from loadtest.cases import Case
-from loadtest.reply import Reply, Usage
-from loadtest.results import Run
-from loadtest.scoring import are_correct
+from loadtest.client.reply import Reply, Usage
+from loadtest.grading.cases import Case
+from loadtest.grading.outcome import reply_fault
+from loadtest.grading.scoring import are_correct
+from loadtest.harness.results import Run
 from loadtest.speed.settings import Scenario, Settings
-from loadtest.validity import calls_fault
 
 
 class Sample(BaseModel):
@@ -45,10 +45,9 @@ class Sample(BaseModel):
     @classmethod
     def of_call(cls, id: str, reply: Reply, case: Case) -> Self:
         sample = cls.of_text(id, reply)
-        calls = list(reply.calls.values())
         sample.calls = len(case.expected)
-        sample.valid = bool(calls) and not (reply.error or calls_fault(calls, case.tools))
-        sample.correct = sample.valid and are_correct(calls, case.expected)
+        sample.valid = not reply_fault(reply, case.tools, needs_call=True)
+        sample.correct = sample.valid and are_correct(list(reply.calls.values()), case.expected)
         return sample
 
 
@@ -108,6 +107,15 @@ class SpeedRun(Run):
     ratios: list[Ratio] = Field(default_factory=list)
     peers: list["SpeedRun"] = Field(default_factory=list)
     """The servers that the same command started after this one."""
+
+    @property
+    def has_answers(self) -> bool:
+        return any(m.answered for run in (self, *self.peers) for m in run.measurements)
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """Scenarios and loads pick what to measure, and change no figure."""
+        return self.settings.model_dump(exclude={"scenarios", "loads"})
 
     def find(self, name: str) -> Measurement | None:
         return next((m for m in self.measurements if m.name == name and m.answered), None)

@@ -4,7 +4,14 @@ import shlex
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
-from loadtest.report import UNKNOWN, Report, Table, figure, rate_with_interval
+from loadtest.harness.report import (
+    UNKNOWN,
+    Report,
+    Table,
+    figure,
+    rate_with_interval,
+    ratio_with_interval,
+)
 from loadtest.speed.figures import FIGURES
 from loadtest.speed.recital_report import recital_tables
 from loadtest.speed.records import Measurement, Ratio, SpeedRun
@@ -12,7 +19,6 @@ from loadtest.speed.settings import Scenario
 from loadtest.stats import Rate, share
 
 _CACHE_GAP = 0.01
-_CHOICES = {"scenarios", "loads"}  # These pick what to measure, and change no figure.
 _CAPTIONS = {
     Scenario.CALLS: "A closed loop at temperature 0, with each prompt cached up to its last words.",
     Scenario.CHAT: "Streamed text without tools, one request at a time.",
@@ -97,10 +103,7 @@ def _ratios(run: SpeedRun, left_out: Sequence[str]) -> Table:
 
 
 def _ratio(ratio: Ratio | None) -> str:
-    if not ratio:
-        return UNKNOWN
-    interval = " ({:.2f} to {:.2f})".format(*ratio.interval) if ratio.interval else ""
-    return f"{ratio.ratio:.2f}×{interval}"
+    return ratio_with_interval(ratio.ratio, ratio.interval) if ratio else UNKNOWN
 
 
 def _commands(runs: Sequence[SpeedRun]) -> Table:
@@ -118,9 +121,7 @@ def _warnings(subject: SpeedRun, runs: Sequence[SpeedRun]) -> Iterator[str]:
             yield f"{run.label} refuses cache_salt; restart it between runs, to empty its cache"
         if run.model != subject.model:
             yield f"{run.label} served another model: {run.model}"
-        ours, theirs = (each.settings.model_dump(exclude=_CHOICES) for each in (subject, run))
-        if unlike := [name for name in ours if ours[name] != theirs[name]]:
-            yield f"{run.label} ran with other settings: {', '.join(unlike)}"
+        yield from subject.mismatches(run)
         for measurement in run.measurements:
             if measurement.scenario == Scenario.OVERHEAD and run is not subject:
                 continue

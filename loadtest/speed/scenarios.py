@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
-from loadtest.cases import Case
-from loadtest.command import stop_if_failing
-from loadtest.endpoint import STREAMED
+from loadtest.client.endpoint import STREAMED
+from loadtest.client.reply import Json, Reply
 from loadtest.errors import BenchError
-from loadtest.reply import Json, Reply
+from loadtest.grading.cases import Case
+from loadtest.harness.loops import stop_if_failing
 from loadtest.speed.driver import Driver
 from loadtest.speed.probes import CPU_COUNTER, cpu_rise, cpu_seconds, settled_cpu_seconds
 from loadtest.speed.prompts import CHAT_PROMPTS, padding, with_padding

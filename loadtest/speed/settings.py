@@ -1,4 +1,4 @@
-"""What a speed run is asked to measure. This module loads without the bench extra."""
+"""What a speed run is asked to measure."""
 
 from enum import StrEnum
 from typing import Annotated, Literal, NamedTuple
@@ -36,17 +36,6 @@ class Load(NamedTuple):
     def name(self) -> str:
         what = "plain chat" if self.kind == Kind.CHAT else f"{self.kind} calls"
         return f"{what}, {'alone' if self.clients == 1 else f'{self.clients} at once'}"
-
-
-AIMS = {
-    Load(Kind.SHORT, 1): 2.5,
-    Load(Kind.SHORT, 32): 1.2,
-    Load(Kind.CODE, 1): 0.95,
-    Load(Kind.CODE, 16): 0.9,
-    Load(Kind.CHAT, 16): 0.9,
-    Load(Kind.EDIT, 1): 2.0,
-}
-"""The recital's usual loads, and Callseal's aim in each: its rate over plain stock vLLM's."""
 
 
 class Settings(BaseModel, frozen=True):

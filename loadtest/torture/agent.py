@@ -2,21 +2,31 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from loadtest.endpoint import STREAMED, Endpoint
-from loadtest.leaks import leaks_protocol
-from loadtest.reply import Call, Json, Reply
+from loadtest.client.endpoint import STREAMED, Endpoint, Target
+from loadtest.client.reply import Call, Json, Reply
+from loadtest.grading.outcome import has_leaked
+from loadtest.grading.validity import calls_fault
+from loadtest.harness.loops import sweep
 from loadtest.torture.environments import environment_of
 from loadtest.torture.mock_tools import ToolFailure
-from loadtest.torture.records import Act, Attempt, Fate, Settings, Turn
+from loadtest.torture.records import Act, Attempt, Fate, Settings, TortureRun, Turn
 from loadtest.torture.tasks import Task, ToyTask
-from loadtest.validity import calls_fault
 
 _DENIAL = "denied: this call was cut short, and the tool is destructive; make the call again"
 _CLOSED_NOTE = "This call was cut short. If its values are wrong, put that right."
 _NUDGE = "The task is not done yet. Use the tools."
+_DEAD_IN_A_ROW = 3
+
+
+def run_agents(target: Target, tasks: Sequence[Task], settings: Settings, label: str) -> TortureRun:
+    with Endpoint(target) as endpoint:
+        run = TortureRun.on(endpoint, label, settings=settings, attempts=[])
+        agents = [Agent(endpoint, t, n, settings) for n in range(settings.repeats) for t in tasks]
+        run.attempts = sweep(run, Agent.attempt, agents, settings.concurrency, _DEAD_IN_A_ROW)
+    return run
 
 
 class Agent:
@@ -106,7 +116,7 @@ class Agent:
         for tool in reply.dropped:
             yield Act(fate=Fate.DENIED, written=tool, detail="the server left this cut call out")
         text = reply.content
-        if leaks_protocol(text, self._environment.tools, cut=reply.finish_reason == "length"):
+        if has_leaked(reply, self._environment.tools):
             yield Act(fate=Fate.MALFORMED, written=text, detail="a call leaked into the text")
         elif not reply.calls and not reply.dropped:
             fate = Fate.MALFORMED if self._settings.tool_choice == "required" else Fate.NO_CALL

@@ -3,9 +3,9 @@
 import json
 from typing import Protocol
 
-from loadtest.cases import Case
-from loadtest.reply import Call, Json
-from loadtest.scoring import are_among
+from loadtest.client.reply import Call, Json
+from loadtest.grading.cases import Case
+from loadtest.grading.scoring import are_among
 from loadtest.torture.mock_tools import MOCK_TOOLS, State, ToolFailure
 from loadtest.torture.tasks import Task, ToyTask
 

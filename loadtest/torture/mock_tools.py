@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from loadtest.reply import Json
+from loadtest.client.reply import Json
 
 ROOMS = ["kitchen", "hall", "bedroom", "garage"]
 LABELS = ["bug", "urgent", "docs", "question"]

@@ -7,8 +7,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, computed_field
 
-from loadtest.reply import Usage
-from loadtest.results import Run
+from loadtest.client.reply import Usage
+from loadtest.harness.results import Run
 from loadtest.stats import Rate
 
 
@@ -73,6 +73,12 @@ class Attempt(BaseModel):
     """The calls that acted on a value that the task did not mean. Older files do not say."""
     turns: list[Turn]
 
+    @property
+    def error(self) -> str | None:
+        """Why no turn got a reply."""
+        dead = all(turn.fate == Fate.ERROR for turn in self.turns)
+        return self.turns[-1].acts[0].detail if dead else None
+
 
 class Summary(BaseModel):
     finished: Rate
@@ -134,6 +140,14 @@ class TortureRun(Run):
     @property
     def summary(self) -> Summary:
         return Summary.of(self.attempts)
+
+    @property
+    def has_answers(self) -> bool:
+        return any(not attempt.error for attempt in self.attempts)
+
+    @property
+    def case_keys(self) -> set[str]:
+        return {attempt.task for attempt in self.attempts}
 
     @property
     def server_faults(self) -> list[str]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from loadtest.report import Report, Table, figure, percent_with_interval, side_by_side
+from loadtest.harness.report import Report, Table, figure, percent_with_interval, side_by_side
 from loadtest.stats import Rate
 from loadtest.torture.records import Fate, Summary, TortureRun
 
 
-def report(run: TortureRun, earlier: Sequence[TortureRun]) -> Report:
-    runs = [run, *earlier]
+def report(runs: Sequence[TortureRun]) -> Report:
+    run, *earlier = runs
     settings = run.settings
     summary = side_by_side(
         f"Up to {settings.max_turns} turns, {settings.cut_share:.0%} of them with max_tokens "
@@ -97,15 +97,11 @@ def _transcript(run: TortureRun) -> Table:
 def _warnings(run: TortureRun, earlier: Sequence[TortureRun]) -> Iterator[str]:
     if faults := run.server_faults:
         yield f"malformed calls and failed requests: {len(faults)}; the first: {faults[0][:300]}"
-    for other in earlier:
-        if unlike := [name for name, value in other.settings if value != dict(run.settings)[name]]:
-            yield f"{other.label} ran with other settings: {', '.join(unlike)}"
-        if {each.task for each in other.attempts} != {each.task for each in run.attempts}:
-            yield f"{other.label} ran other tasks"
+    yield from run.mismatches(*earlier)
 
 
 def _plots(runs: Sequence[TortureRun]) -> list[str]:
-    from loadtest.plots import rates
+    from loadtest.harness.plots import rates
 
     series = {}
     for run in runs:

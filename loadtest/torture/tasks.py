@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from loadtest.cases import Case
 from loadtest.errors import BenchError
+from loadtest.grading.cases import Case
 from loadtest.jsonl import first_distinct, read_records
 from loadtest.torture.mock_tools import MOCK_TOOLS, ROOMS, State
 

@@ -4,8 +4,8 @@ import itertools
 import random
 from typing import Any
 
-from loadtest.reply import Json
-from loadtest.validity import parameters_of
+from loadtest.client.reply import Json
+from loadtest.grading.validity import parameters_of
 
 _REVISIONS = range(10**11, 10**12)
 _LONG_BOUND = 128

@@ -33,12 +33,6 @@ def caveats(run: TtftRun) -> Iterator[str]:
             yield f"{run.label}, {warm.scenario.full_name}: {problem}"
 
 
-def differences(run: TtftRun, other: TtftRun) -> Iterator[str]:
-    theirs = dict(other.workload)
-    if changed := [f"{name}={theirs[name]}" for name, ours in run.workload if ours != theirs[name]]:
-        yield f"{other.label} ran another workload: {', '.join(changed)}"
-
-
 def _prefill_problem(warm: Summary, cold: Summary) -> str | None:
     if not (warm.prompt_tokens and cold.prompt_tokens):
         return None

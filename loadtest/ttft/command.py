@@ -1,31 +1,103 @@
-"""Runs the TTFT benchmark from its options to its report."""
+"""`callseal bench ttft`."""
 
 import socket
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Annotated
 
-from loadtest.command import Files, measuring
-from loadtest.endpoint import Endpoint, Target
+from pydantic import Field
+from typer import Option
+
+from loadtest.client.endpoint import Target
 from loadtest.errors import BenchError
+from loadtest.grading.validity import check_tool, name_of
+from loadtest.harness import options
+from loadtest.harness.command import ServerOrSaved, benchmark
+from loadtest.harness.files import Files
+from loadtest.harness.loops import measuring
 from loadtest.ttft.locust_runner import run_locust
-from loadtest.ttft.plan import Plan
+from loadtest.ttft.plan import Mix, Mode, Plan, Workload
 from loadtest.ttft.report import report
 from loadtest.ttft.run import TtftRun
-from loadtest.validity import check_tool, name_of
+from serve.tool_files import ToolFileError, read_tools
+
+ToolCount = Annotated[int, Field(ge=1, le=1000)]
 
 
-def bench_ttft(target: Target, plan: Plan, web_port: int | None, files: Files) -> None:
+@benchmark()
+def ttft(
+    server: ServerOrSaved,
+    files: Files,
+    tools: Annotated[str, Option(metavar="N,...", help="Tools in a request.")] = "1,10,50",
+    modes: Annotated[
+        str, Option(metavar="MODE,...", help="tool_choice required or named, or response_format.")
+    ] = ",".join(Mode),
+    mixes: Annotated[str, Option(metavar="MIX,...", help=f"Of {', '.join(Mix)}.")] = "cold,warm",
+    tools_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Your tools. Default: generated ones.")
+    ] = None,
+    requests: Annotated[
+        int, Option(min=0, max=10**6, help="For each mix, mode and tool count.")
+    ] = 20,
+    uncached_requests: Annotated[
+        int, Option(min=0, max=10**6, help="The same, with prompts that are not cached.")
+    ] = 3,
+    new_tools: Annotated[
+        int | None,
+        Option(min=1, help="Only this many tools of a cold request are new. Default: all."),
+    ] = None,
+    keep_bounds: Annotated[
+        bool, Option("--keep-bounds", help="Leave each maxLength of a new tool as it is.")
+    ] = False,
+    max_tokens: Annotated[
+        int, Option(min=1, help="Each reply's budget, except under tight.")
+    ] = 128,
+    extra_body: Annotated[
+        str, Option(metavar="JSON", help="More fields for each request, such as temperature.")
+    ] = "{}",
+    users: Annotated[int, Option(min=1, max=1000, help="Concurrent Locust users.")] = 1,
+    pause: Annotated[float, Option(min=0, help="Idle seconds before each timed request.")] = 0.2,
+    max_seconds: Annotated[int, Option(min=1, help="Stop and report after this long.")] = 3600,
+    web: Annotated[bool, Option("--web", help="Start and watch from Locust's page.")] = False,
+    web_port: Annotated[int, Option(min=1, max=65535)] = 8089,
+) -> None:
+    """Measure what a schema that the server has never seen adds to the time to first token."""
+    if server.saved:
+        files.report_saved(TtftRun, server.saved, report)
+        return
+    files.check(tools_file)
+    workload = Workload(
+        tools_file=tools_file.name if tools_file else None,
+        new_tools=new_tools,
+        keep_bounds=keep_bounds,
+        max_tokens=max_tokens,
+        users=users,
+        pause=pause,
+        extra_body=options.parse_extra_body(extra_body),
+    )
+    plan = Plan(
+        workload=workload,
+        modes=options.parse_list("--modes", modes, Mode),
+        tool_counts=options.parse_list("--tools", tools, ToolCount),
+        mixes=options.parse_list("--mixes", mixes, Mix),
+        requests=requests,
+        uncached_requests=uncached_requests,
+        max_seconds=max_seconds,
+        own_tools=_own_tools(tools_file) if tools_file else None,
+    )
     _check_plan(plan)
     earlier = files.earlier_runs(TtftRun)
-    with Endpoint(target) as endpoint:
-        run = TtftRun(
-            label=files.own_label,
-            url=endpoint.url,
-            model=endpoint.model,
-            workload=plan.workload,
-            samples=[],
-        )
+    with server.connect() as endpoint:
+        run = TtftRun.on(endpoint, files.own_label, workload=workload, samples=[])
+    _measure(run, server.target(), plan, web_port if web else None)
+    files.conclude([run, *earlier], report)
+    if failures := [sample for sample in run.samples if sample.failed]:
+        first = failures[0]
+        raise BenchError(f"{len(failures)} failed; first {first.scenario.full_name}: {first.fault}")
+
+
+def _measure(run: TtftRun, target: Target, plan: Plan, web_port: int | None) -> None:
     if web_port:
         _check_port(web_port)
         print(f"Press Start at http://127.0.0.1:{web_port}, then Ctrl-C here.", file=sys.stderr)
@@ -38,18 +110,12 @@ def bench_ttft(target: Target, plan: Plan, web_port: int | None, files: Files) -
     if web_port and len(run.samples) >= plan.timed_requests:
         run.stopped_early = None  # Ctrl-C is the only way to close the page.
 
-    failures = [sample for sample in run.samples if sample.failed]
-    if len(failures) < len(run.samples):
-        files.publish(run, report(run, earlier))
-    run.check_finished()
-    if failures:
-        first = failures[0]
-        raise BenchError(f"{len(failures)} failed; first {first.scenario.full_name}: {first.fault}")
 
-
-def report_saved(saved: Path, files: Files) -> None:
-    run, *earlier = files.saved_runs(TtftRun, saved)
-    files.publish(run, report(run, earlier))
+def _own_tools(path: Path) -> list[dict[str, object]]:
+    try:
+        return [tool.as_openai_tool() for tool in read_tools(path)]
+    except ToolFileError as error:
+        raise BenchError(str(error)) from None
 
 
 def _check_plan(plan: Plan) -> None:

@@ -2,7 +2,7 @@
 
 import random
 
-from loadtest.reply import Json
+from loadtest.client.reply import Json
 
 _VERBS = ("create", "update", "archive", "share", "review", "schedule", "export")
 _NOUNS = ("ticket", "invoice", "meeting", "release", "order", "report", "alert", "note", "poll")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from loadtest.endpoint import Target
+from loadtest.client.endpoint import Target
 from loadtest.errors import BenchError
-from loadtest.options import API_KEY_VARIABLE
+from loadtest.harness.options import API_KEY_VARIABLE
 from loadtest.ttft.plan import Plan
 from loadtest.ttft.samples import Sample
 

@@ -16,8 +16,8 @@ from typing import Any
 from locust import User, events, task
 from locust.env import Environment
 
-from loadtest.endpoint import Endpoint
-from loadtest.options import API_KEY_VARIABLE
+from loadtest.client.endpoint import Endpoint
+from loadtest.harness.options import API_KEY_VARIABLE
 from loadtest.ttft.locust_runner import ORDERS_FILE, OUT_OF_TIME, Orders
 from loadtest.ttft.samples import Sample
 from loadtest.ttft.schedule import Schedule

@@ -8,7 +8,7 @@ import pydantic_core
 
 import closer
 from closer.errors import pointer_to
-from loadtest.reply import Json, Piece
+from loadtest.client.reply import Json, Piece
 
 _WHITESPACE = b" \t\r\n"
 _STRING = r'"(?:[^"\\]|\\.)*"'

@@ -1,4 +1,4 @@
-"""What a run will send. This module loads without the bench extra."""
+"""What a run will send."""
 
 from collections.abc import Iterator
 from enum import StrEnum

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from loadtest.report import UNKNOWN, Report, Table, figure
+from loadtest.harness.report import UNKNOWN, Report, Table, figure
 from loadtest.stats import Spread
-from loadtest.ttft.caveats import caveats, differences
+from loadtest.ttft.caveats import caveats
 from loadtest.ttft.plan import Mix, Scenario
 from loadtest.ttft.run import Comparison, Summary, TtftRun
 
@@ -13,8 +13,8 @@ _PREFIX = {True: "prefix cached", False: "prefix not cached"}
 WarmAndCold = tuple[Summary, Summary]
 
 
-def report(run: TtftRun, earlier: Sequence[TtftRun]) -> Report:
-    runs = [run, *earlier]
+def report(runs: Sequence[TtftRun]) -> Report:
+    run, *earlier = runs
     return Report(
         "Time to first token: cold and warm schemas",
         runs,
@@ -25,7 +25,7 @@ def report(run: TtftRun, earlier: Sequence[TtftRun]) -> Report:
         lambda: list(_plots(runs)),
         [
             *(caveat for each in runs for caveat in caveats(each)),
-            *(difference for other in earlier for difference in differences(run, other)),
+            *run.mismatches(*earlier),
         ],
     )
 
@@ -118,7 +118,7 @@ def _details(run: TtftRun, in_terminal: bool) -> Table:
 
 
 def _plots(runs: Sequence[TtftRun]) -> Iterator[str]:
-    from loadtest.plots import before_and_after, distributions
+    from loadtest.harness.plots import before_and_after, distributions
 
     for cached, words in _PREFIX.items():
         groups: dict[str, dict[str, tuple[Spread, Spread]]] = {}

@@ -1,13 +1,12 @@
 """A run's samples, and the figures that follow from them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, computed_field
 
-from loadtest.results import Run
-from loadtest.stats import Rate, Spread
+from loadtest.harness.results import Run
+from loadtest.stats import Rate, Spread, grouped
 from loadtest.ttft.plan import Mix, Scenario, Workload
 from loadtest.ttft.samples import Sample
 
@@ -70,9 +69,7 @@ class TtftRun(Run):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def summaries(self) -> list[Summary]:
-        groups: dict[tuple[Scenario, Mix], list[Sample]] = defaultdict(list)
-        for sample in self.samples:
-            groups[sample.scenario, sample.mix].append(sample)
+        groups = grouped(self.samples, lambda sample: (sample.scenario, sample.mix))
         return [Summary.of(samples) for samples in groups.values()]
 
     @computed_field  # type: ignore[prop-decorator]
@@ -83,6 +80,14 @@ class TtftRun(Run):
             for warm, cold in self.warm_and_cold()
             if warm.ttft and cold.ttft
         ]
+
+    @property
+    def has_answers(self) -> bool:
+        return any(not sample.failed for sample in self.samples)
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        return dict(self.workload)
 
     def warm_and_cold(self) -> list[tuple[Summary, Summary]]:
         summaries = self.summaries

@@ -4,12 +4,13 @@ import time
 
 from pydantic import BaseModel, Field
 
-from loadtest.endpoint import Endpoint
-from loadtest.reply import Reply, Usage
+from loadtest.client.endpoint import Endpoint
+from loadtest.client.reply import Reply, Usage
+from loadtest.grading.outcome import reply_fault
+from loadtest.grading.validity import document_fault, schema_of
 from loadtest.ttft.milestones import first_argument, first_free_byte
 from loadtest.ttft.plan import Mix, Mode, Scenario
 from loadtest.ttft.trials import Trial
-from loadtest.validity import calls_fault, document_fault, schema_of
 
 
 class Sample(BaseModel):
@@ -47,17 +48,16 @@ def failure(trial: Trial, error: str) -> Sample:
 def judge(trial: Trial, reply: Reply) -> Sample:
     if reply.error:
         return failure(trial, reply.error)
-    calls = list(reply.calls.values())
-    tool = None
+    tool, pieces, schema = None, [], None
     if trial.scenario.mode is Mode.FORMAT:
         pieces, schema = reply.pieces, trial.body["response_format"]["json_schema"]["schema"]
         fault = document_fault(reply.content, schema, "the answer")
-    elif calls:
-        tool, pieces = calls[0].name, calls[0].pieces
-        schema = schema_of(tool, trial.body["tools"]) if tool in trial.comparable_tools else None
-        fault = calls_fault(calls, trial.body["tools"]) or _naming_fault(trial, tool)
     else:
-        pieces, schema, fault = [], None, "no call was made"
+        fault = reply_fault(reply, tools := trial.body["tools"], needs_call=True)
+        if call := next(iter(reply.calls.values()), None):
+            tool, pieces = call.name, call.pieces
+            schema = schema_of(tool, tools) if tool in trial.comparable_tools else None
+            fault = fault or _naming_fault(trial, tool)
 
     ttft = None if schema is None else first_free_byte(pieces, schema, reply.filled)
     if ttft is not None:

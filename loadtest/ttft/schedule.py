@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from loadtest.endpoint import Endpoint
+from loadtest.client.endpoint import Endpoint
 from loadtest.ttft.plan import Mix, Plan, Scenario
 from loadtest.ttft.samples import Sample, failure, measure
 from loadtest.ttft.trials import Trial, TrialWriter

@@ -5,11 +5,12 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loadtest.reply import Json
+from loadtest.client.endpoint import STREAMED
+from loadtest.client.reply import Json
+from loadtest.grading.validity import name_of, parameters_of
 from loadtest.ttft.cache_busting import CacheBuster, familiar
 from loadtest.ttft.generated import generate_tools
 from loadtest.ttft.plan import Mix, Mode, Plan, Scenario
-from loadtest.validity import name_of, parameters_of
 
 TIGHT_BUDGETS = (1, 2, 3, 5, 8, 16)
 
@@ -106,8 +107,7 @@ class TrialWriter:
         body: Json = {"messages": messages, "temperature": 0}
         if mode is not Mode.FORMAT:
             body |= {"tools": [PRIMER_TOOL, *tools], "parallel_tool_calls": False}
-        streamed = {"stream": True, "stream_options": {"include_usage": True}}
-        return body | self._shared | self._workload.extra_body | streamed
+        return body | self._shared | self._workload.extra_body | STREAMED
 
 
 def _with_task_last(tools: Sequence[Json]) -> list[Json]:

@@ -9,8 +9,8 @@ from itertools import cycle, islice
 from multiprocessing.pool import ThreadPool
 from typing import get_args
 
-from loadtest.cases import Case
-from loadtest.reply import Json
+from loadtest.client.reply import Json
+from loadtest.grading.cases import Case
 from loadtest.speed.driver import Driver
 from loadtest.verify.checks import call_fault, required_call
 from loadtest.verify.records import Advice, Check, Settings, Switch, Timing

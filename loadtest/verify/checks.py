@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
-from loadtest.accuracy.outcome import Outcome
-from loadtest.accuracy.settings import Settings
-from loadtest.cases import Case
-from loadtest.endpoint import STREAMED, Endpoint
+from loadtest.client.endpoint import STREAMED, Endpoint
+from loadtest.client.reply import Json, Reply
+from loadtest.grading.cases import Case
+from loadtest.grading.outcome import Outcome, reply_fault
+from loadtest.grading.validity import document_fault
 from loadtest.ladder.run import Climb
-from loadtest.leaks import leaks_protocol
-from loadtest.reply import Json, Reply
-from loadtest.validity import calls_fault, document_fault
 from loadtest.verify import fixtures
 from loadtest.verify.records import Check
 
@@ -22,7 +20,6 @@ Judge = Callable[[Json, Reply], str | None]
 
 _BUDGETS = (1, 2, 3, 5, 8, 16, 32, 64)
 _CUT_BUDGET = 4
-_REQUIRED = Settings(tool_choice="required")
 
 
 class Checks:
@@ -183,12 +180,8 @@ def required_call(case: Case) -> Json:
 
 
 def call_fault(body: Json, reply: Reply) -> str | None:
-    if fault := reply.error or calls_fault(list(reply.calls.values()), body["tools"]):
-        return fault
-    if leaks_protocol(reply.content, body["tools"], cut=reply.finish_reason == "length"):
-        return "a call leaked into the text"
     # A tool under --never-close is dropped whatever the request says.
-    return None if reply.calls or reply.dropped else "no call was made"
+    return reply_fault(reply, body["tools"], needs_call=not reply.dropped)
 
 
 def _placed(name: str, budget: int, fault: str | None) -> str | None:
@@ -196,7 +189,7 @@ def _placed(name: str, budget: int, fault: str | None) -> str | None:
 
 
 def _outcome(case: Case, reply: Reply) -> Outcome:
-    return Outcome.of(reply, "", case, _REQUIRED)
+    return Outcome.of(reply, "", case, "required")
 
 
 def _bent_fault(body: Json, reply: Reply) -> str | None:

@@ -1,6 +1,6 @@
 """The requests that the checks bring with them. The prompts ask for what the schemas forbid."""
 
-from loadtest.reply import Json
+from loadtest.client.reply import Json
 
 
 def _object(**properties: Json) -> Json:

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from loadtest.harness.results import Run
 from loadtest.ladder.run import Climb
-from loadtest.results import Run
 
 Switch = Literal["jump", "guess"]
 

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import starmap
 
+from loadtest.harness.report import UNKNOWN, Report, Table, rate_with_interval, ratio_with_interval
 from loadtest.ladder.report import grades
 from loadtest.ladder.run import Climb, Rung
-from loadtest.report import UNKNOWN, Report, Table, rate_with_interval
 from loadtest.stats import Rate
 from loadtest.verify.ablation import SpeedUp
 from loadtest.verify.records import Check, Timing, Verdict, VerifyRun
@@ -73,7 +73,7 @@ def _timing_row(timing: Timing) -> list[str]:
         str(timing.concurrency),
         str(len(timing.on)),
         *(f"{statistics.geometric_mean(times):.3f} s" for times in (timing.on, timing.off)),
-        f"{gain.value:.2f}× ({gain.low:.2f} to {gain.high:.2f})" if gain else UNKNOWN,
+        ratio_with_interval(gain.value, (gain.low, gain.high)) if gain else UNKNOWN,
     ]
 
 
@@ -85,7 +85,7 @@ def _warnings(run: VerifyRun) -> Iterator[str]:
 
 
 def _plots(run: VerifyRun) -> list[str]:
-    from loadtest.plots import canvas, data_url, rates
+    from loadtest.harness.plots import canvas, data_url, rates
 
     plots = [rates("Replies that passed", {run.label: {c.name: _rate(c) for c in run.checks}})]
     gains = {f"{t.switch}, {t.concurrency} at once": SpeedUp.of(t) for t in run.timings}

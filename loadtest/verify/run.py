@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from rich.progress import Progress
 
-from loadtest.cases import Case
-from loadtest.command import measuring
-from loadtest.endpoint import Endpoint, Target
+from loadtest.client.endpoint import Endpoint, Target
+from loadtest.grading.cases import Case
+from loadtest.harness.loops import measuring
 from loadtest.speed.driver import Driver
 from loadtest.verify.ablation import SWITCHES, UNDER_LOAD, Switches, advise
 from loadtest.verify.checks import Checks, Trial
@@ -42,17 +42,16 @@ class _Clock:
             return pool.apply_async(work).get(left)
 
 
-def verify(target: Target, cases: Sequence[Case], settings: Settings, label: str) -> VerifyRun:
+def measure(target: Target, cases: Sequence[Case], settings: Settings, label: str) -> VerifyRun:
     clock = _Clock(settings.max_seconds)
     with Endpoint(target) as endpoint:
         is_callseal = endpoint.is_callseal
         checks = Checks(endpoint, cases, settings.max_tokens)
         plan = list(checks.all())
         reason = "it was not reached" if is_callseal else "only Callseal has this switch"
-        run = VerifyRun(
-            label=label,
-            url=endpoint.url,
-            model=endpoint.model,
+        run = VerifyRun.on(
+            endpoint,
+            label,
             settings=settings,
             is_callseal=is_callseal,
             checks=[check for check, _ in plan],

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from loadtest.endpoint import HELLO
+from loadtest.client.endpoint import HELLO
 
 OVERRIDDEN = 422, "value_overridden"
 OVERRIDES = {"overrides": [{"tool": "t", "pointer": "/n", "keyword": "maximum", "wanted": "25000"}]}

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from loadtest.cases import BUILT_IN_CASES, read_cases
+from loadtest.grading.cases import BUILT_IN_CASES, read_cases
 from tests.loadtest.mock_endpoint import Answer
 
 CASES = {case.id: case for case in read_cases(BUILT_IN_CASES)}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from loadtest.reply import Reply
+from loadtest.client.reply import Reply
 from serve.cli.main import app
 from tests.loadtest import closing_endpoint as closing
 from tests.loadtest.labelled_model import (

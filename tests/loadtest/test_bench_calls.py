@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from loadtest.calls.run import CallsRun
 from tests.loadtest.mock_endpoint import Answer
 
 USAGE = {
@@ -111,7 +112,7 @@ def test_bad_input_gets_one_line_before_any_request(mock, bench, flags, message)
 
 
 def test_a_missing_extra_says_what_to_install(bench, monkeypatch):
-    monkeypatch.setattr("loadtest.options.find_spec", lambda name: None)
+    monkeypatch.setattr("loadtest.cli.find_spec", lambda name: None)
     assert "pip install '.[bench]'" in bench("calls").stderr
 
 
@@ -120,3 +121,13 @@ def test_results_never_replace_an_input(bench, name, flag):
     Path("mine.json").write_text("mine")
     assert "mine.json is an input" in bench(name, flag, "mine.json", "--json", "mine.json").stderr
     assert Path("mine.json").read_text() == "mine"
+
+
+def test_a_run_of_the_first_release_opens_whole_and_stands_beside_a_new_one(mock, bench):
+    stored = Path(__file__).with_name("calls_v1.json")
+    then, now = json.loads(stored.read_text()), CallsRun.read(stored).model_dump(mode="json")
+    assert (now["outcomes"], now["summary"]) == (then["outcomes"], then["summary"])
+    mock.answer = always_lisbon
+    result = bench("calls", "--limit", 2, "--against", stored)
+    assert "with the same calls" in result.stdout
+    assert "warning" not in result.stdout

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from loadtest.accuracy.run import AccuracyRun
 from serve.cli.main import app
 from tests.loadtest.labelled_model import read, right_answer, right_except, write_cases
 from tests.loadtest.mock_endpoint import Answer
@@ -163,3 +164,15 @@ def test_a_baseline_whose_keys_were_sorted_is_refused_before_any_request(mock, b
     assert result.exit_code == UNMEASURED
     assert "keys reordered" in result.stderr
     assert not mock.requests
+
+
+def test_a_baseline_of_the_first_release_opens_whole_and_gates_a_server(mock, bench):
+    stored = Path(__file__).with_name("baseline_v1.json")
+    then, now = read(stored), AccuracyRun.read(stored).model_dump(mode="json")
+    assert now["cases"] == then["cases"]
+    for old, new in zip(then["outcomes"], now["outcomes"], strict=True):
+        assert old.items() <= new.items()
+    mock.answer = right_answer
+    assert bench("compare", stored, *ANY_SPEED).exit_code == PASS
+    mock.answer = lambda body: WRONG
+    assert bench("compare", stored, *ANY_SPEED).exit_code == WORSE

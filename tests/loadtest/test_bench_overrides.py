@@ -7,9 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 import closer
+from loadtest.grading.validity import parameters_of
 from loadtest.overrides.cases import BUILT_IN_PAIRS, read_pairs
 from loadtest.overrides.run import is_bent
-from loadtest.validity import parameters_of
 from serve.cli.main import app
 from tests.loadtest.closing_endpoint import OVERRIDDEN, OVERRIDES, ClosingEndpoint, choice
 from tests.loadtest.labelled_model import read

@@ -138,12 +138,12 @@ def test_an_earlier_run_stands_beside_this_one():
         names = {"label": label, "url": "", "model": ""}
         return TtftRun(**names, workload=Workload(**workload), samples=samples)
 
-    found = report(run("ours", [1, 1, 1], [1, 1.1, 2.1]), [run("peer", [2], [4], users=8)])
+    found = report([run("ours", [1, 1, 1], [1, 1.1, 2.1]), run("peer", [2], [4], users=8)])
     assert [row[1:-2] for row in found.tables[0].rows] == [
         ["ours", "3+3", "1,000", "1,100", "1.10×", "1,000", "2,000", "2.00×", "+100", ""],
         ["peer", "1+1", "2,000", "4,000", "2.00×", "2,000", "4,000", "2.00×", "+2,000", "5.0%"],
     ]
-    assert "peer ran another workload: users=8" in found.warnings
+    assert "peer ran with other settings than ours: users 8, not 1" in found.warnings
 
 
 def test_a_saved_run_without_ttft_shows_what_cold_adds_to_first_output_and_total(tmp_path):

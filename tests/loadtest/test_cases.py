@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from loadtest.cases import BUILT_IN_CASES, read_cases
 from loadtest.errors import BenchError
+from loadtest.grading.cases import BUILT_IN_CASES, read_cases
 
 CLEAN = BUILT_IN_CASES.read_bytes()
 CASE = json.loads(CLEAN.splitlines()[0])

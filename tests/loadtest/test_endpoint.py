@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from loadtest.endpoint import Endpoint, Target
+from loadtest.client.endpoint import Endpoint, Target
 from loadtest.errors import BenchError
 from tests.loadtest.mock_endpoint import Answer
 

@@ -1,6 +1,6 @@
 import pytest
 
-from loadtest.leaks import leaks_protocol
+from loadtest.grading.leaks import leaks_protocol
 
 TOOLS = [{"function": {"name": "math.add"}}]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from loadtest.reply import Piece
+from loadtest.client.reply import Piece
 from loadtest.ttft.milestones import first_argument, first_free_byte
 
 STRING = {"type": "string"}

@@ -4,13 +4,13 @@ from statistics import fmean
 import pytest
 from typer.testing import CliRunner
 
+from loadtest.client.reply import Call, Piece
 from loadtest.errors import BenchError
+from loadtest.grading.validity import calls_fault
 from loadtest.reciter.build import build
 from loadtest.reciter.cases import recitations
 from loadtest.reciter.vocabulary import cut_down, load_tokenizer
-from loadtest.reply import Call, Piece
 from loadtest.speed.prompts import with_tag
-from loadtest.validity import calls_fault
 from serve.cli.main import app
 from serve.model.hub import find_model
 from tests.support.models import GRANITE, build_toolless_model

@@ -3,7 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
-from loadtest.report import UNKNOWN, Report, Table
+from loadtest.harness.report import UNKNOWN, Report, Table
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import pytest
 
 import closer
 from grammar_service.ebnf import to_ebnf
-from loadtest.endpoint import Endpoint, Target
+from loadtest.client.endpoint import Endpoint, Target
+from loadtest.grading.validity import name_of, parameters_of
 from loadtest.ttft.cache_busting import CacheBuster, familiar
 from loadtest.ttft.caveats import caveats
 from loadtest.ttft.generated import generate_tools
@@ -14,7 +15,6 @@ from loadtest.ttft.plan import Mix, Mode, Plan, Workload
 from loadtest.ttft.run import TtftRun
 from loadtest.ttft.schedule import Schedule
 from loadtest.ttft.trials import PRIMER_TOOL, TIGHT_BUDGETS
-from loadtest.validity import name_of, parameters_of
 from serve.wire.chat.request import ChatRequest
 from tests.loadtest.caching_model import CachingModel
 from tests.loadtest.closing_endpoint import ClosingEndpoint

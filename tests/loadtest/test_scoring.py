@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from loadtest.reply import Call, Piece
-from loadtest.scoring import are_correct
+from loadtest.client.reply import Call, Piece
+from loadtest.grading.scoring import are_correct
+from loadtest.grading.validity import calls_fault
 from loadtest.stats import Rate, Spread
-from loadtest.validity import calls_fault
 
 
 def call(arguments, name="f"):

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from loadtest.calibrate.decisions import Record, read_decisions
 from loadtest.calibrate.labels import NoLabel, label_of
-from loadtest.cases import Case
+from loadtest.grading.cases import Case
 from serve.cli.main import app
 from tests.loadtest.calibrate.labelled import choice, record, write
 

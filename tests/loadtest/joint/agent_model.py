@@ -2,7 +2,7 @@
 
 import json
 
-from loadtest.cases import all_cases
+from loadtest.grading.cases import all_cases
 from loadtest.joint.cases import read_joint_files
 from tests.loadtest.mock_endpoint import Answer
 

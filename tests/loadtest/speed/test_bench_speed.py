@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loadtest.endpoint import Endpoint
+from loadtest.client.endpoint import Endpoint
 from tests.loadtest.mock_endpoint import Answer
 
 LISBON = [("get_weather", '{"city": "Lisbon", "unit": "celsius"}')]

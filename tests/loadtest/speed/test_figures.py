@@ -1,6 +1,6 @@
 import pytest
 
-from loadtest.reply import Usage
+from loadtest.client.reply import Usage
 from loadtest.speed.figures import figures_of, ratios
 from loadtest.speed.records import Measurement, Sample, SpeedRun
 

@@ -7,6 +7,7 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
+from loadtest.speed import command as speed
 from loadtest.speed import peers as commands
 from loadtest.speed.servers import Server
 from loadtest.speed.settings import Peer
@@ -28,10 +29,10 @@ def launch(tmp_path, monkeypatch):
             return Server(name, command, os.environ)
 
         monkeypatch.setattr(
-            commands, "callseal_server", lambda label, *rest: server(label, ours, rest[-1])
+            speed, "callseal_server", lambda label, *rest: server(label, ours, rest[-1])
         )
         monkeypatch.setattr(
-            commands,
+            speed,
             "stock_servers",
             lambda *rest: [server(name, how, rest[-1]) for name, how in peers.items()],
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loadtest.endpoint import Endpoint
+from loadtest.client.endpoint import Endpoint
 from loadtest.reciter.cases import recitations
 from loadtest.speed.probes import CPU_COUNTER
 from tests.loadtest.mock_endpoint import Answer
@@ -73,7 +73,7 @@ def test_loads_take_turns_and_the_ratio_is_of_the_median_rounds(mock, recital):
         sorted(each["rate"] for each in m["rounds"])[1]
         for m in (measurements()["edit calls, alone"], peer)
     )
-    row = ["edit", "calls,", "alone", f"{ours / theirs:.2f}×", "2.00×"]
+    row = ["edit", "calls,", "alone", f"{ours / theirs:.2f}×"]
     assert row in map(str.split, result.stdout.splitlines())
     assert "Recital: replies per second" in Path("run.html").read_text()
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from loadtest.endpoint import Target
+from loadtest.client.endpoint import Target
+from loadtest.torture.agent import run_agents
 from loadtest.torture.records import Fate, Settings, TortureRun
-from loadtest.torture.run import torture
 from loadtest.torture.tasks import BUILT_IN_TASKS, ToyTask, read_tasks
 from tests.loadtest.closing_endpoint import OVERRIDDEN, choice
 
@@ -62,7 +62,9 @@ def play(mock):
         script = iter(replies)
         mock.answer = lambda body: next(script)
         task = TASKS[task] if isinstance(task, str) else task
-        return torture(Target(url=mock.url), [task], Settings(max_turns=len(replies), **settings))
+        return run_agents(
+            Target(url=mock.url), [task], Settings(max_turns=len(replies), **settings), "torture"
+        )
 
     return run
 
@@ -204,7 +206,9 @@ def test_a_labelled_case_is_a_task_on_the_users_own_tools(play, tmp_path):
 
 def test_the_seed_alone_decides_the_budgets(mock):
     def turns(**settings):
-        run = torture(Target(url=mock.url), list(TASKS.values()), Settings(**settings))
+        run = run_agents(
+            Target(url=mock.url), list(TASKS.values()), Settings(**settings), "torture"
+        )
         return [(t.budget, t.streamed) for attempt in run.attempts for t in attempt.turns]
 
     drawn = turns(seed=1)

@@ -1,4 +1,4 @@
-"""Cost and endurance on real Ray, with the engine double: `make test ARGS='-m soak -s'`."""
+"""Endurance on real Ray, with the engine double: `make test ARGS='-m soak -s'`."""
 
 import asyncio
 import itertools
@@ -11,8 +11,7 @@ import pytest
 
 from serve.model.hub import find_model
 from tests.support.chat import calls_of, tool, user
-from tests.support.cpu_cost import BODY, measure
-from tests.support.double_stack import PROXIES, serving_double
+from tests.support.double_stack import serving_double
 from tests.support.models import GRANITE
 from tests.support.streams import Stream, model_metric, until
 
@@ -33,21 +32,6 @@ def server(tmp_path):
 def private_mb(process):
     memory = process.memory_info()
     return (memory.rss - memory.shared) // 10**6
-
-
-@pytest.mark.parametrize("proxy", [None, *PROXIES])
-async def test_what_a_streamed_call_costs_each_process(proxy, tmp_path):
-    path, flags = "/v1/chat/completions", ["--step=0.003"]
-    with serving_double(find_model(GRANITE), tmp_path, proxy, engine_flags=flags) as server:
-        await measure(server, path, BODY, 64, 16)
-        rounds = [await measure(server, path, BODY, 400, 32) for _ in range(3)]
-    cost = sorted(rounds, key=lambda each: each.total)[1]
-    print(f"proxy {proxy}: {cost}")
-    assert cost.milliseconds.keys() - {"rest of Ray"} == {
-        "ingress",
-        "replica",
-        *(["proxy"] if proxy else []),
-    }
 
 
 async def test_twenty_minutes_with_disconnects_leave_memory_flat_and_no_slot_held(server):

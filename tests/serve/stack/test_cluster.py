@@ -12,8 +12,8 @@ import httpx
 import pytest
 
 from loadtest.burst.load_shape import total
-from loadtest.endpoint import STREAMED, Endpoint, Target
-from loadtest.validity import calls_fault
+from loadtest.client.endpoint import STREAMED, Endpoint, Target
+from loadtest.grading.validity import calls_fault
 from tests.support.chat import CLOSE, WEATHER, assert_executable, named, tool, user
 from tests.support.cluster import HEAD, WORKER, two_nodes
 from tests.support.processes import is_alive

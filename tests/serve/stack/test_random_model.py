@@ -13,9 +13,9 @@ import openai
 import pytest
 from typer.testing import CliRunner
 
-from loadtest.endpoint import Target
+from loadtest.client.endpoint import Target
+from loadtest.torture.agent import run_agents
 from loadtest.torture.records import Settings
-from loadtest.torture.run import torture
 from loadtest.torture.tasks import read_tasks
 from serve.cli.main import app
 from tests.support import adapters
@@ -186,7 +186,7 @@ def test_scoring_does_not_disturb_the_top_logprobs_of_its_batch(random_stack):
 
 def test_an_agent_loop_under_cut_budgets_meets_no_malformed_call(random_stack):
     settings = Settings(max_turns=3, max_tokens=32, cut_share=0.75, concurrency=2)
-    run = torture(Target(url=random_stack.url), read_tasks(limit=4), settings)
+    run = run_agents(Target(url=random_stack.url), read_tasks(limit=4), settings, "torture")
     assert not run.stopped_early
     assert not run.server_faults
     assert run.summary.closed_calls

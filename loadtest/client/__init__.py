@@ -1,0 +1,1 @@
+"""The benchmarks' client. Other APIs are translated from and to chat completions."""

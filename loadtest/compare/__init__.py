@@ -1,0 +1,1 @@
+"""`callseal bench compare`: is this deployment worse than its baseline?"""

@@ -1,0 +1,1 @@
+"""Labelled cases, and whether a reply to one is valid and right."""
