@@ -6,7 +6,7 @@ EXTRA ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 BIN := .venv/bin
 INSTALLED := .venv/.installed-$(EXTRA)
 PIP := $(BIN)/pip install --quiet --constraint constraints-$(EXTRA).txt
-# Each runs a file of tests at a time, and needs a core and 10 GB. With 0, pytest runs them itself.
+# One runs the tests that serve a model, and the other the rest. 0 runs them all in pytest itself.
 WORKERS ?= 2
 UV_VERSION := 0.13.15
 UV_HOME := .tools/uv-$(UV_VERSION)

@@ -5,13 +5,16 @@ import pytest
 from serve.engine.platform import prepare_process
 from tests.support.models import build_random_model, build_toolless_model
 
-prepare_process(int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+prepare_process()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The files that start servers go first, so that no worker is left alone with a long one."""
-    slow = {item.path for item in items if item.get_closest_marker("stack")}
-    items.sort(key=lambda item: item.path not in slow)
+    """One worker runs the model servers, one at a time. The other takes the rest, file by file."""
+    for item in items:
+        group = "models" if item.path.parent.name == "stack" else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: item.path.parent.name != "stack")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -94,14 +94,3 @@ class ModelMetrics:
 
 
 FAMILIES = {metric.name: metric for metric in (*SHARED, *ModelMetrics("").all)}
-
-
-def exposed_names() -> set[str]:
-    """The names that a Prometheus query can use."""
-
-    def suffixes(metric: Metric) -> tuple[str, ...]:
-        if metric.histogram:
-            return ("_bucket", "_count", "_sum")
-        return ("",) if metric.gauge else ("_total",)
-
-    return {name + suffix for name, metric in FAMILIES.items() for suffix in suffixes(metric)}

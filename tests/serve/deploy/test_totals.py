@@ -10,6 +10,21 @@ from serve.deploy.metrics.totals import SILENCE_S, Totals
 METRICS = definitions.ModelMetrics('a "model"')
 
 
+def exposed_names():
+    """The names that a Prometheus query can use."""
+
+    def suffixes(metric):
+        if metric.histogram:
+            return ("_bucket", "_count", "_sum")
+        return ("",) if metric.gauge else ("_total",)
+
+    return {
+        name + suffix
+        for name, metric in definitions.FAMILIES.items()
+        for suffix in suffixes(metric)
+    }
+
+
 def samples(totals):
     families = text_string_to_metric_families(totals.render().decode())
     return [sample for family in families for sample in family.samples]
@@ -23,7 +38,7 @@ def value(totals, name, **labels):
 def test_every_series_of_a_model_exists_once_the_model_is_heard_of():
     totals = Totals()
     totals.add([(METRICS.replicas, 0), (Metric("callseal_of_a_later_release", ""), 1)])
-    assert {sample.name for sample in samples(totals)} == definitions.exposed_names()
+    assert {sample.name for sample in samples(totals)} == exposed_names()
     assert value(totals, "callseal_requests_total", model='a "model"', outcome="failed") == 0
 
 
@@ -31,7 +46,7 @@ def test_an_adapter_has_counts_and_no_gauge_that_would_say_that_it_has_no_replic
     totals = Totals()
     totals.add([(METRICS.rejections, 0)])
     gauges = {metric.name for metric in METRICS.all if metric.gauge}
-    assert {sample.name for sample in samples(totals)} == definitions.exposed_names() - gauges
+    assert {sample.name for sample in samples(totals)} == exposed_names() - gauges
     totals.add([(METRICS.replicas, 1), (METRICS.rejections, 2)])
     assert value(totals, "callseal_replicas") == 1
 
@@ -56,6 +71,6 @@ def test_the_manual_names_every_metric_and_label_value_and_no_other_metric():
         for word in (*metric.labels, *(metric.label or ())):
             assert f"`{word}`" in rows[metric.name], (metric.name, word)
     assert set(re.findall(r"callseal_\w+", page)) <= {
-        *definitions.exposed_names(),
+        *exposed_names(),
         *definitions.FAMILIES,
     }

@@ -74,10 +74,37 @@ def plain(random_model, tmp_path_factory):
         yield stack
 
 
-def test_two_workers_are_served_by_the_store_that_one_has_filled(plain, tmp_path):
-    alone = [plain.buffered(**MASKED), plain.buffered(**SCORED)]
+@pytest.fixture(scope="module")
+def alone(plain):
+    """Replies of one worker, whose automata are now in its store."""
+    replies = [plain.buffered(**MASKED), plain.buffered(**SCORED)]
     plain.wait_until(lambda: plain.metric("callseal_grammar_compiles_total") == 2)
+    return replies
 
+
+@pytest.mark.usefixtures("alone")
+async def test_sigterm_turns_new_requests_away_and_finishes_the_rest(plain):
+    """It ends the module's server."""
+    (engine,) = plain.named("EngineCore")
+    engine.suspend()
+    try:
+        body = {"tools": [WEATHER], "tool_choice": "required", "max_tokens": 8}
+        stream = Stream(plain.url, messages=user("Hi"), on_truncation="close", **body)
+        await until(lambda: stream.status)
+        plain.process.terminate()
+        await until(lambda: plain.named("callseal:Stopping"))
+        await until(lambda: httpx.get(f"{plain.url}/v1/models").status_code == 503)
+    finally:
+        engine.resume()
+    await stream.task
+    assert_executable(stream.reply["choices"][0], [WEATHER])
+    assert plain.process.wait(timeout=120) == 0
+    assert not is_alive(engine.pid)
+    assert "Traceback" not in plain.log.read_text()
+
+
+def test_two_workers_are_served_by_the_store_that_one_has_filled(plain, alone, tmp_path):
+    plain.stop()
     flags = ["--tensor-parallel-size=2", "--", "--dtype=float32"]
     same_store = {"XDG_CACHE_HOME": str(plain.cache)}
     with serving(plain.model, tmp_path, *flags, variables=same_store) as stack:
@@ -97,26 +124,6 @@ def test_two_workers_are_served_by_the_store_that_one_has_filled(plain, tmp_path
         for replies in (alone, split)
     ]
     assert masses[1] == pytest.approx(masses[0], rel=0.01)
-
-
-async def test_sigterm_turns_new_requests_away_and_finishes_the_rest(plain):
-    """It ends the module's server."""
-    (engine,) = plain.named("EngineCore")
-    engine.suspend()
-    try:
-        body = {"tools": [WEATHER], "tool_choice": "required", "max_tokens": 8}
-        stream = Stream(plain.url, messages=user("Hi"), on_truncation="close", **body)
-        await until(lambda: stream.status)
-        plain.process.terminate()
-        await until(lambda: plain.named("callseal:Stopping"))
-        await until(lambda: httpx.get(f"{plain.url}/v1/models").status_code == 503)
-    finally:
-        engine.resume()
-    await stream.task
-    assert_executable(stream.reply["choices"][0], [WEATHER])
-    assert plain.process.wait(timeout=120) == 0
-    assert not is_alive(engine.pid)
-    assert "Traceback" not in plain.log.read_text()
 
 
 def test_an_engine_that_cannot_start_says_why(random_model, tmp_path):
