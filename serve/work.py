@@ -24,8 +24,8 @@ TOKEN_STEPS = 5000
 TURN_STEPS = 2000
 _LANE_SECONDS = (0.05, 0.5, math.inf)
 PATIENCE_S = 5.0
-"""How long in all a dear request waits for others of its kind. It bounds their backlog."""
-_DEAR_SHARE = 1 / 16
+"""How long in all an expensive request waits for others of its kind. It bounds their backlog."""
+_EXPENSIVE_SHARE = 1 / 16
 _REMEDIES = {
     "schemas": "send fewer tools, or simpler patterns, grammars and alternatives",
     "reply": "ask for fewer choices or records, or require fewer items and alternatives",
@@ -98,11 +98,11 @@ class Work:
         """A call that outstays a lane starts again in the next, behind others of its kind."""
         context = copy_context()
         context.run(self.count_from_here)
-        for is_dear, (lane, seconds) in enumerate(self._turns.lanes):
+        for is_expensive, (lane, seconds) in enumerate(self._turns.lanes):
             queued, began = lane.submit(context.run, self._within, seconds, call), time.monotonic()
             result = asyncio.wrap_future(queued)
             try:
-                if is_dear:
+                if is_expensive:
                     await asyncio.wait([result], timeout=max(self._patience, 0.01))
                     if queued.cancel():
                         raise _overloaded()
@@ -152,7 +152,7 @@ class Work:
             began, is_contested = time.monotonic(), await self._turns.take()
             self._since_turn = 0
             # What an ordinary reply spends, its tokens have earned.
-            if is_contested and self._allowed - self.spent < (1 - _DEAR_SHARE) * self._limit:
+            if is_contested and self._allowed - self.spent < (1 - _EXPENSIVE_SHARE) * self._limit:
                 self._patience -= time.monotonic() - began
 
 

@@ -32,7 +32,7 @@ def awkward(
     ] = None,
     seed: Annotated[int, Option()] = 0,
 ) -> None:
-    """Send requests that are dear to serve, and measure what they do to other clients."""
+    """Send requests that are expensive to serve, and measure what they do to other clients."""
     files.check(*body or ())
     if unknown := [name for name in kind or () if name not in KINDS]:
         raise BenchError(f"there is no kind {unknown[0]!r}; there are {', '.join(KINDS)}")

@@ -1,4 +1,4 @@
-"""Requests that are cheap to send and dear to serve. Each kind takes a size of up to 1."""
+"""Requests that are cheap to send and expensive to serve. Each kind takes a size of up to 1."""
 
 from collections.abc import Callable
 from random import Random

@@ -1,4 +1,4 @@
-"""Times the same calls with and without jumping and guessing, and says which to keep."""
+"""Times the same calls with and without jump-forward and guesses, and says which to keep."""
 
 import math
 import statistics

@@ -29,7 +29,7 @@ def verify(
     cases: options.Cases = None,
     limit: options.Limit = None,
 ) -> None:
-    """Check a new deployment: does the guarantee hold, and do jumping and guessing pay?"""
+    """Check a new deployment: are calls always valid, and do draft tokens save time?"""
     files.check(*cases or ())
     chosen = all_cases(with_calls(read_case_files(cases, limit)))
     settings = Settings(

@@ -1,4 +1,4 @@
-"""Requests that are cheap to send and dear to serve. Work is counted, never timed."""
+"""Requests that are cheap to send and expensive to serve. Work is counted, never timed."""
 
 import json
 from random import Random
