@@ -6,6 +6,7 @@ from serve.engine.platform import prepare_process
 from tests.support.models import build_random_model, build_toolless_model
 
 prepare_process()
+pytest.register_assert_rewrite("tests.support.lost_ingress")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -9,7 +9,7 @@ from types import FrameType
 
 from serve.config import ServerConfig
 from serve.deploy.listener import Listener
-from serve.launch.local import end_descendants
+from serve.launch.local import end_descendants, ray_has_died
 
 _SILENCE_LIMIT_S = 40  # After 60 s without its head, Ray ends this process with no clean-up.
 _ECHO_S = 1  # A wrapper may pass on the signal that the terminal has already sent.
@@ -58,7 +58,7 @@ class Stopper:
         while undoing.is_alive():
             undoing.join(0.2)
             silent = time.monotonic() - self._heard > _SILENCE_LIMIT_S
-            if silent or (self.owns_ray and _hurry.is_set()):
+            if silent or (self.owns_ray and (_hurry.is_set() or ray_has_died())):
                 end_descendants()
                 os._exit(0)
 

@@ -67,6 +67,14 @@ def local_ray(verbose: bool) -> Iterator[Path]:
             end_descendants()
 
 
+def ray_has_died() -> bool:
+    for process in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            if process.name() == "gcs_server" and process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
+
+
 def end_descendants() -> None:
     while descendants := psutil.Process().children(recursive=True):
         for process in descendants:

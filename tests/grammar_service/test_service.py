@@ -18,6 +18,7 @@ from grammar_service.client import GrammarClient
 from grammar_service.entry import Entry, automaton_key
 from grammar_service.store import EmbeddedStore, RedisStore
 from grammar_service.workers import CompileError
+from tests.support.processes import is_alive
 
 YES_OR_NO = 'root ::= "yes" | "no"'
 # XGrammar works through these rules one by one, for far longer than any cap below.
@@ -218,7 +219,8 @@ async def test_a_compile_that_nobody_waits_for_is_ended(
     abandoned.cancel()
     async with asyncio.timeout(120):
         await replica(service).fetch(word("next"))
-    assert not all(worker.is_running() and worker.status() != "zombie" for worker in busy)
+        while all(is_alive(worker.pid) for worker in busy):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
     assert counts[metrics.FAILURES] == 0
 
 

@@ -17,7 +17,7 @@ def note(text):
     return {"messages": messages, "tools": [NOTE], "on_truncation": "close"}
 
 
-async def assert_no_reply_looks_whole_and_the_engine_is_freed(server, *, proxied):
+async def assert_no_reply_looks_whole_and_the_engine_is_freed(server, proxy):
     def slots():
         return model_metric(server, "engine_slots", model="double")
 
@@ -28,9 +28,9 @@ async def assert_no_reply_looks_whole_and_the_engine_is_freed(server, *, proxied
     errors = await asyncio.gather(streamed.task, buffered.task, return_exceptions=True)
     assert isinstance(errors[0], aiohttp.ClientPayloadError)
     assert b"[DONE]" not in streamed.received
-    if proxied:
-        assert (buffered.status, buffered.received) == (500, b"Internal Server Error")
-    else:
-        assert isinstance(errors[1], aiohttp.ClientConnectionError)
+    answered = (buffered.status, buffered.received) == (500, b"Internal Server Error")
+    hung_up = buffered.status is None and isinstance(errors[1], aiohttp.ClientConnectionError)
+    # HAProxy hangs up if it had reused its connection to the ingress, and otherwise answers.
+    assert {None: hung_up, "python": answered, "haproxy": answered or hung_up}[proxy], errors
     await until(lambda: server.post(**note("b")).status_code == 200)
     await until(lambda: slots() == 0)

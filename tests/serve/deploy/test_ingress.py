@@ -226,4 +226,4 @@ async def test_health_fails_while_every_engine_is_dead_and_they_are_replaced(fle
 
 
 async def test_the_ingress_dies(fleet):
-    await assert_no_reply_looks_whole_and_the_engine_is_freed(fleet, proxied=False)
+    await assert_no_reply_looks_whole_and_the_engine_is_freed(fleet, proxy=None)

@@ -27,11 +27,16 @@ def collector():
 
 
 @pytest.fixture(scope="module", params=PROXIES)
-def server(request, collector, tmp_path_factory):
+def proxy(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def server(proxy, collector, tmp_path_factory):
     settings = {"engine_flags": ["--step=0.05"], "limits": {"body_seconds": 2}}
     settings |= {"cors": {"origins": [PAGE]}, "otlp_traces_endpoint": collector.endpoint}
     folder = tmp_path_factory.mktemp("proxied")
-    with serving_double(find_model(GRANITE), folder, proxy=request.param, **settings) as stack:
+    with serving_double(find_model(GRANITE), folder, proxy, **settings) as stack:
         yield stack
 
 
@@ -81,5 +86,5 @@ async def test_a_client_that_leaves_frees_its_slot(server, streamed):
         await until(lambda: model_metric(server, "engine_slots") == 0)
 
 
-async def test_the_ingress_dies(server):
-    await assert_no_reply_looks_whole_and_the_engine_is_freed(server, proxied=True)
+async def test_the_ingress_dies(server, proxy):
+    await assert_no_reply_looks_whole_and_the_engine_is_freed(server, proxy)
