@@ -16,21 +16,25 @@ _NAMES = (
 )
 
 
+def _missing() -> list[str]:
+    return [package for package in _EXTRA if find_spec(package) is None]
+
+
+def _unavailable() -> None:
+    """Needs the bench extra: pip install '.\\[bench]' in a checkout."""
+    with plain_errors():
+        raise BenchError(
+            f"benchmarks need {', '.join(_missing())}; install the bench extra, "
+            "from a checkout with pip install '.[bench]'"
+        )
+
+
 class _Benchmarks(TyperGroup):
     """The command NAME is the function of that name in `loadtest/NAME/command.py`."""
 
-    def list_commands(self, ctx: Any) -> list[str]:
-        return list(_NAMES)
-
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in _NAMES:
-            return None
-        with plain_errors():
-            if missing := [package for package in _EXTRA if find_spec(package) is None]:
-                raise BenchError(
-                    f"benchmarks need {', '.join(missing)}; install the bench extra, "
-                    "from a checkout with pip install '.[bench]'"
-                )
+        if cmd_name not in _NAMES or _missing():
+            return super().get_command(ctx, cmd_name)
         alone = typer.Typer(add_completion=False)
         alone.command()(getattr(import_module(f"loadtest.{cmd_name}.command"), cmd_name))
         return typer.main.get_command(alone)
@@ -39,3 +43,6 @@ class _Benchmarks(TyperGroup):
 bench = typer.Typer(
     cls=_Benchmarks, no_args_is_help=True, help="Measure any OpenAI-compatible server."
 )
+_ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True}
+for _name in _NAMES:
+    bench.command(_name, context_settings=_ANY_ARGUMENTS)(_unavailable)

@@ -2,8 +2,10 @@ import json
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from loadtest.calls.run import CallsRun
+from serve.cli.main import app
 from tests.loadtest.mock_endpoint import Answer
 
 USAGE = {
@@ -113,7 +115,17 @@ def test_bad_input_gets_one_line_before_any_request(mock, bench, flags, message)
 
 def test_a_missing_extra_says_what_to_install(bench, monkeypatch):
     monkeypatch.setattr("loadtest.cli.find_spec", lambda name: None)
-    assert "pip install '.[bench]'" in bench("calls").stderr
+    refused = bench("calls")
+    assert refused.exit_code == 1
+    assert "pip install '.[bench]'" in refused.stderr
+    for arguments in (["--help"], ["calls", "--help"]):
+        helped = CliRunner().invoke(app, ["bench", *arguments])
+        assert helped.exit_code == 0
+        assert "'.[bench]'" in helped.output
+
+
+def test_a_misspelt_benchmark_gets_a_suggestion():
+    assert "'accuracy'" in CliRunner().invoke(app, ["bench", "acuracy"]).output
 
 
 @pytest.mark.parametrize(("name", "flag"), [("calls", "--cases"), ("ttft", "--tools-file")])

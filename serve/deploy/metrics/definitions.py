@@ -91,6 +91,3 @@ class ModelMetrics:
             each.values() if isinstance(each, dict) else [each] for each in vars(self).values()
         )
         return [metric for group in groups for metric in group]
-
-
-FAMILIES = {metric.name: metric for metric in (*SHARED, *ModelMetrics("").all)}

@@ -8,6 +8,7 @@ from serve.deploy.metrics import definitions
 from serve.deploy.metrics.totals import SILENCE_S, Totals
 
 METRICS = definitions.ModelMetrics('a "model"')
+FAMILIES = {metric.name: metric for metric in (*definitions.SHARED, *METRICS.all)}
 
 
 def exposed_names():
@@ -18,11 +19,7 @@ def exposed_names():
             return ("_bucket", "_count", "_sum")
         return ("",) if metric.gauge else ("_total",)
 
-    return {
-        name + suffix
-        for name, metric in definitions.FAMILIES.items()
-        for suffix in suffixes(metric)
-    }
+    return {name + suffix for name, metric in FAMILIES.items() for suffix in suffixes(metric)}
 
 
 def samples(totals):
@@ -66,11 +63,11 @@ def test_counts_stay_and_gauges_go_with_their_process():
 def test_the_manual_names_every_metric_and_label_value_and_no_other_metric():
     page = (Path(__file__).parents[3] / "docs/metrics.md").read_text()
     rows = dict(re.findall(r"^\| `(callseal_\w+?)(?:_total)?` \|(.*)", page, re.M))
-    assert rows.keys() == definitions.FAMILIES.keys()
+    assert rows.keys() == FAMILIES.keys()
     for metric in (*definitions.SHARED, *METRICS.all):
         for word in (*metric.labels, *(metric.label or ())):
             assert f"`{word}`" in rows[metric.name], (metric.name, word)
     assert set(re.findall(r"callseal_\w+", page)) <= {
         *exposed_names(),
-        *definitions.FAMILIES,
+        *FAMILIES,
     }
