@@ -10,14 +10,14 @@ from itertools import cycle, islice
 
 import psutil
 import typer
+from rich.progress import Progress
 
-from loadtest.client.endpoint import Endpoint
-from loadtest.client.lean import lean_loop
 from loadtest.errors import BenchError
 from loadtest.harness.command import Server, benchmark
 from loadtest.harness.options import Concurrency
-from loadtest.reciter.cases import recitations
-from loadtest.speed.recital import check_answered, request_for
+from loadtest.reciter.cases import Recitation, recitations
+from loadtest.speed.driver import Driver
+from loadtest.speed.recital import Recital, check_answered
 from loadtest.speed.settings import Kind
 
 _ROUNDS, _CALLS = 3, 384
@@ -41,19 +41,20 @@ def cpu_by_role() -> Counter[str]:
     return used
 
 
-def _round(endpoint: Endpoint, clients: int) -> Counter[str]:
-    bodies = (request_for(case) for case in recitations() if case.kind == Kind.SHORT)
-    asked = [body | {"temperature": 0} for body in islice(cycle(bodies), _CALLS)]
+def _round(recital: Recital, cases: list[Recitation], clients: int) -> Counter[str]:
     before = cpu_by_role()
-    check_answered(lean_loop(endpoint, asked, clients)[0])
+    check_answered(recital.ask(list(islice(cycle(cases), _CALLS)), clients)[0])
     return cpu_by_role() - before
 
 
 @benchmark()
 def process_cpu(server: Server, concurrency: Concurrency = 32) -> None:
     """Serve the reciting model, and run no other Ray on the machine."""
+    cases = [case for case in recitations() if case.kind == Kind.SHORT]
     with server.connect() as endpoint:
-        _warm_up, *rounds = (_round(endpoint, concurrency) for _ in range(1 + _ROUNDS))
+        recital = Recital(Driver(endpoint, Progress(disable=True), "process_cpu"))
+        recital.warm_up(cases, concurrency)
+        rounds = [_round(recital, cases, concurrency) for _ in range(_ROUNDS)]
     if not rounds[0]["replica"]:
         raise BenchError("no replica runs on this machine; run this beside the server")
     for role in dict.fromkeys(_ROLES.values()):

@@ -32,12 +32,12 @@ class Recital:
         self._driver.announce(f"{load.name}, round {number}")
         cases = [case for case in self._cases if case.kind == load.kind]
         if number == 1:
-            self._warm_up(cases, load.clients)
+            self.warm_up(cases, load.clients)
         each = _SHORT_CALLS_FOR_A_CLIENT if load.kind == Kind.SHORT else _LONG_REPLIES_FOR_A_CLIENT
         asked = cases * math.ceil(each * load.clients / len(cases))
 
         before = settled_cpu_seconds(endpoint) if self._counts_cpu else {}
-        replies, seconds = self._ask(asked, load.clients)
+        replies, seconds = self.ask(asked, load.clients)
         into.samples += [
             Sample(
                 id=f"{case.id} (round {number}, request {position})",
@@ -53,22 +53,22 @@ class Recital:
         for_each = {role: total / len(replies) for role, total in used.items()}
         into.rounds.append(Round(rate=len(replies) / seconds, cpu_seconds=for_each))
 
-    def _warm_up(self, cases: Sequence[Recitation], clients: int) -> None:
+    def warm_up(self, cases: Sequence[Recitation], clients: int) -> None:
         """Whole replies at this load, which cache every prompt and grammar."""
         asked = list(itertools.islice(itertools.cycle(cases), max(len(cases), clients)))
-        replies, _ = self._ask(asked, clients)
+        replies, _ = self.ask(asked, clients)
         check_answered(replies)
         if not any(map(Recitation.is_recited, asked, replies)):
             raise BenchError(
                 "no reply is a learnt one; serve the model that `callseal bench reciter` builds"
             )
 
-    def _ask(self, cases: Sequence[Recitation], clients: int) -> tuple[list[Reply], float]:
-        bodies = [self._driver.fresh(request_for(case)) for case in cases]
+    def ask(self, cases: Sequence[Recitation], clients: int) -> tuple[list[Reply], float]:
+        bodies = [self._driver.fresh(_request_for(case)) for case in cases]
         return lean_loop(self._driver.endpoint, bodies, clients)
 
 
-def request_for(case: Recitation) -> Json:
+def _request_for(case: Recitation) -> Json:
     choice = {"tool_choice": "auto"} if case.call else {}
     return case.request | choice | STREAMED | {"max_tokens": _MAX_TOKENS}
 
