@@ -1,9 +1,11 @@
 """A private Ray on this machine: it listens on loopback, calls nobody, and leaves nothing."""
 
 import ctypes
+import errno
 import logging
 import os
 import secrets
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -68,11 +70,13 @@ def local_ray(verbose: bool) -> Iterator[Path]:
 
 
 def ray_has_died() -> bool:
-    for process in psutil.Process().children():
-        with suppress(psutil.NoSuchProcess):
-            if process.name() == "gcs_server" and process.status() != psutil.STATUS_ZOMBIE:
-                return False
-    return True
+    """Ray's head process outlives a SIGTERM for a long while, but closes its port at once."""
+    import ray
+
+    host, _, port = ray.get_runtime_context().gcs_address.rpartition(":")
+    with socket.socket() as probe:
+        probe.settimeout(1)
+        return probe.connect_ex((host, int(port))) == errno.ECONNREFUSED
 
 
 def end_descendants() -> None:

@@ -132,3 +132,24 @@ def test_an_engine_that_cannot_start_says_why(random_model, tmp_path):
         assert "unrecognized arguments: --no-such-flag" in stack.log.read_text()
         assert "Traceback" not in stack.log.read_text()
         assert stack.processes() == []
+
+
+SIGNALS_ITS_GROUP = """
+import os, signal, time
+from serve.launch.local import end_descendants, local_ray, ray_has_died
+
+with local_ray(verbose=False):
+    before = ray_has_died()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.killpg(0, signal.SIGTERM)
+    after = any(ray_has_died() or time.sleep(0.1) for _ in range(100))
+    print(before, after, flush=True)
+    end_descendants()
+    os._exit(0)
+"""
+
+
+def test_a_ray_that_a_signal_has_stopped_is_known_to_be_dead():
+    command = [sys.executable, "-c", SIGNALS_ITS_GROUP]
+    done = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+    assert done.stdout.split()[-2:] == ["False", "True"], done.stderr
