@@ -4,7 +4,9 @@ import pytest
 
 from serve.engine.platform import prepare_process
 from tests.support.models import build_random_model, build_toolless_model
+from tests.support.stack import QUICK_IMPORTS
 
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [QUICK_IMPORTS, os.getenv("PYTHONPATH")]))
 prepare_process()
 pytest.register_assert_rewrite("tests.support.lost_ingress")
 

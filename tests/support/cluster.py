@@ -16,7 +16,7 @@ import psutil
 import yaml
 
 from tests.support.machine import lacks
-from tests.support.stack import START_TIMEOUT_S, free_port
+from tests.support.stack import QUICK_IMPORTS, START_TIMEOUT_S, free_port
 
 HEAD, WORKER = "127.0.0.2", "127.0.0.3"
 _BIN = Path(sys.executable).parent
@@ -38,7 +38,7 @@ class Cluster:
         self.environment = {
             "HOME": str(folder),
             "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")),
-            "PYTHONPATH": str(Path(__file__).parents[2]),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).parents[2]), QUICK_IMPORTS]),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),

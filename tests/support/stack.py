@@ -18,6 +18,7 @@ from tests.support.chat import join_stream
 
 START_TIMEOUT_S = 600
 CONTEXT = 2048
+QUICK_IMPORTS = str(Path(__file__).with_name("quick_imports"))
 
 
 def free_port():
@@ -34,7 +35,8 @@ class Stack:
         self.cache = folder / "cache"
         self._mark = uuid.uuid4().hex
         environment = {
-            **{name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+            **os.environ,
+            "PYTHONPATH": QUICK_IMPORTS,
             "HF_HOME": os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface")),
             "XDG_CACHE_HOME": str(self.cache),
             "STARTED_BY_TEST": self._mark,
@@ -126,7 +128,7 @@ def started(model, folder, *flags, kind=Stack, **options):
         yield stack
     finally:
         try:
-            stack.stop()
+            stack.stop(group=True)  # Draining would take ten seconds.
         finally:
             for process in stack.processes():
                 process.kill()

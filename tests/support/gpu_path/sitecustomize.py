@@ -1,12 +1,14 @@
 """With this folder on PYTHONPATH, vLLM's CPU build takes the path that GPUs take: the V2 model
 runner under asynchronous scheduling. Triton interprets the runner's kernels, slowly."""
 
+import gc
 import os
 import sys
 from importlib.machinery import PathFinder
 from types import SimpleNamespace
 
 os.environ |= {"TRITON_INTERPRET": "1", "VLLM_USE_V2_MODEL_RUNNER": "1"}
+gc.set_threshold(20_000)  # This file hides the one in quick_imports.
 
 
 def offer_a_cpu_backend(triton_backends):
