@@ -7,6 +7,7 @@ locust -f loadtest/burst/locustfile.py --headless -H http://127.0.0.1:8000 --bur
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
 import itertools
+import logging
 import os
 import sys
 from argparse import ArgumentParser, Namespace
@@ -70,6 +71,7 @@ def run_of(environment: Environment) -> Run:
 
 @events.init.add_listener
 def prepare(environment: Environment, **_: Any) -> None:
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # Or Locust logs a line for each request.
     # A user that is told to stop first finishes its stream, which is judged like any other.
     environment.stop_timeout = environment.stop_timeout or 600
     try:
